@@ -1,0 +1,1 @@
+"""Pipelines that audit every table before publishing it."""

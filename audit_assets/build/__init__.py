@@ -1,0 +1,1 @@
+"""Candidate, audit, publish, and the release."""

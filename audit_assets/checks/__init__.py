@@ -1,0 +1,1 @@
+"""Rules become SQL, and its answers become results."""

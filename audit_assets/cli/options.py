@@ -1,0 +1,48 @@
+"""The options that every command shares."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from audit_assets.settings import Settings
+
+_SHARED = (
+    click.Option(["--project"], metavar="DIR", help="Folder with audit_project.yml."),
+    click.Option(["--data-dir"], metavar="DIR", help="Landing files and state. [default: ./data]"),
+    click.Option(["--target"], metavar="NAME|URL", help="Where to build. [default: DuckDB]"),
+    click.Option(["--debug"], is_flag=True, help="Show tracebacks and Dagster's log."),
+)
+
+
+def shared_options() -> list[click.Parameter]:
+    return list(_SHARED)
+
+
+def command(name: str) -> Callable[[Callable[..., int | None]], click.Command]:
+    """Make a command of a function that takes `Settings` first and returns its exit code.
+
+    The shared options may stand before or after the command's name. `is_debug()` tells `--debug`.
+    """
+
+    def decorate(function: Callable[..., int | None]) -> click.Command:
+        @functools.wraps(function)
+        def callback(**options: Any) -> None:
+            context = click.get_current_context()
+            root = context.find_root().params
+            for option in _SHARED:
+                assert option.name is not None
+                root[option.name] = options.pop(option.name) or root.get(option.name)
+            settings = Settings.resolve(root["project"], root["data_dir"], root["target"])
+            context.exit(function(settings, **options) or 0)
+
+        made = click.command(name)(callback)
+        made.params.extend(_SHARED)
+        return made
+
+    return decorate
+
+
+def is_debug() -> bool:
+    return bool(click.get_current_context().find_root().params.get("debug"))

@@ -1,0 +1,1 @@
+"""The project as Dagster assets, checks, jobs, schedules and sensors."""

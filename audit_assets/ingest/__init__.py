@@ -1,0 +1,1 @@
+"""Landing files become typed batches, exactly or not at all."""

@@ -1,0 +1,1 @@
+"""Declarations: load them, layer the config, validate, and order the tables."""

@@ -1,0 +1,76 @@
+"""Which project, which data folder and which target, and where things lie in the data folder."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+PROJECT_FILE = "audit_project.yml"
+DELIVERY_AUDIT = Path(__file__).parent / "delivery"
+
+
+@dataclass(frozen=True)
+class DataDir:
+    """All local state lies under `root`. Naming a path here creates nothing."""
+
+    root: Path
+
+    @property
+    def landing(self) -> Path:
+        return self.root / "landing"
+
+    @property
+    def published(self) -> Path:
+        return self.root / "published"
+
+    @property
+    def current_release(self) -> Path:
+        return self.published / "current"
+
+    @property
+    def warehouse(self) -> Path:
+        return self.root / "warehouse.duckdb"
+
+    @property
+    def state(self) -> Path:
+        """Locks, caches and scratch files."""
+        return self.root / "state"
+
+    @property
+    def journal(self) -> Path:
+        return self.root / "journal.sqlite"
+
+    @property
+    def dagster_home(self) -> Path:
+        return Path(os.environ.get("DAGSTER_HOME") or self.root / "dagster")
+
+
+@dataclass(frozen=True)
+class Settings:
+    project_dir: Path
+    data: DataDir
+    target: str | None = None
+
+    @classmethod
+    def resolve(
+        cls,
+        project: str | Path | None = None,
+        data_dir: str | Path | None = None,
+        target: str | None = None,
+    ) -> "Settings":
+        """Each setting from its argument, else from the environment, else its default."""
+        default_project = Path.cwd() if Path(PROJECT_FILE).is_file() else DELIVERY_AUDIT
+        project = project or os.environ.get("AUDIT_ASSETS_PROJECT") or default_project
+        data_dir = data_dir or os.environ.get("AUDIT_ASSETS_DATA_DIR") or "data"
+        return cls(
+            Path(project).expanduser().resolve(),
+            DataDir(Path(data_dir).expanduser().resolve()),
+            target or os.environ.get("AUDIT_ASSETS_TARGET") or None,
+        )
+
+    def environment(self) -> dict[str, str]:
+        """The variables that give a child process these same settings."""
+        return {
+            "AUDIT_ASSETS_PROJECT": str(self.project_dir),
+            "AUDIT_ASSETS_DATA_DIR": str(self.data.root),
+            "AUDIT_ASSETS_TARGET": self.target or "",
+        }
