@@ -1,0 +1,101 @@
+"""Content hashes, and a cache that spares a run from reading its whole history again."""
+
+import contextlib
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+_VERSION = 1
+_FINE_TICK_NS = 50_000_000
+_COARSE_TICK_NS = 2_000_000_000
+_WORTH_A_THREAD = 2**20
+
+
+class Stamp(NamedTuple):
+    """What the file system says of a file. Any write changes it, once the clock has ticked."""
+
+    size: int
+    mtime_ns: int
+    ctime_ns: int
+    inode: int
+
+    def is_older_than(self, moment_ns: int) -> bool:
+        """Whether a write at that moment would have had another time."""
+        tick = _FINE_TICK_NS if self.ctime_ns % 10_000_000 else _COARSE_TICK_NS
+        return self.ctime_ns + tick < moment_ns
+
+
+def stamp_of(path: Path | str) -> Stamp | None:
+    try:
+        status = os.stat(path)  # noqa: PTH116 (making a Path costs more than the call)
+    except FileNotFoundError:
+        return None
+    return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+
+
+def hash_files(paths: Mapping[str, Path]) -> dict[str, str | None]:
+    """Each file's SHA-256, or None if it has gone."""
+    large = {
+        name: path
+        for name, path in paths.items()
+        if (stamp := stamp_of(path)) and stamp.size >= _WORTH_A_THREAD
+    }
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        digests = pool.map(_hash, large.values())
+        small = {name: _hash(path) for name, path in paths.items() if name not in large}
+        return small | dict(zip(large, digests, strict=True))
+
+
+def _hash(path: Path) -> str | None:
+    digest = hashlib.sha256()
+    try:
+        with path.open("rb", buffering=0) as file:
+            while block := file.read(2**20):
+                digest.update(block)
+    except FileNotFoundError:
+        return None
+    return digest.hexdigest()
+
+
+class HashCache:
+    """Losing it, or finding it damaged or of another version, costs only time."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def known(self, stamps: Mapping[str, Stamp]) -> dict[str, str]:
+        """The hashes of the files that stand as they did when they were hashed."""
+        try:
+            head, _, body = self._path.read_bytes().partition(b"\n")
+        except OSError:
+            return {}
+        if head != _head(body):
+            return {}
+        return {
+            name: digest
+            for name, (digest, *stamp) in json.loads(body).items()
+            if stamps.get(name) == tuple(stamp)
+        }
+
+    def save(self, stamps: Mapping[str, Stamp], hashes: Mapping[str, str], read_at_ns: int) -> None:
+        entries = {
+            name: [digest, *stamps[name]]
+            for name, digest in hashes.items()
+            if stamps[name].is_older_than(read_at_ns)
+        }
+        body = json.dumps(entries).encode()
+        with contextlib.suppress(OSError):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self._path.parent) as folder:
+                draft = Path(folder) / self._path.name
+                draft.write_bytes(_head(body) + b"\n" + body)
+                draft.replace(self._path)
+
+
+def _head(body: bytes) -> bytes:
+    return json.dumps({"version": _VERSION, "sha256": hashlib.sha256(body).hexdigest()}).encode()
