@@ -1,0 +1,173 @@
+"""Auditing a table: run its probes, in as few scans as prove the answer, and keep what offends."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+from audit_assets.checks import verdicts
+from audit_assets.checks.probes import Probe, Subject, grain_probes, rule_probe
+from audit_assets.checks.verdicts import Finding
+from audit_assets.engines.base import Engine
+from audit_assets.engines.changes import Replace
+from audit_assets.errors import QueryError
+from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.project.tables import Source
+from audit_assets.sql import quote
+
+SAMPLE_ROWS = 5
+STORED_ROWS = 100_000
+_LONGEST_NAME = 63  # PostgreSQL's limit
+
+
+@dataclass(frozen=True)
+class Audit:
+    results: tuple[RuleResult, ...]
+    findings: Mapping[str, Finding]
+    """By rule. Given to the next audit, they let it skip what is already proven."""
+    evidence: tuple[Replace, ...]
+    """The offending rows, staged."""
+
+
+def failures_table(table: str, rule: str) -> str:
+    name = f"{table.replace('.', '__')}__{rule}".lower()
+    if len(name.encode()) > _LONGEST_NAME:
+        start = name.encode()[: _LONGEST_NAME - 9].decode(errors="ignore")
+        name = f"{start}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return f"failures.{name}"
+
+
+def audit(
+    engine: Engine,
+    subject: Subject,
+    previous: Mapping[str, Finding],
+    *,
+    today: date,
+    store_warnings: bool = False,
+) -> Audit:
+    """Judge the grain, emptiness and every declared rule. `previous` is from the published table."""
+    probes = grain_probes(subject) + [
+        rule_probe(subject, rule, verdicts.holds(rule.waiver, today))
+        for rule in subject.table.rules
+    ]
+    active = [probe for probe in probes if not probe.exempt]
+    findings = _find(engine, subject, active, previous, store_warnings)
+    results = verdicts.built_in(subject)
+    evidence = []
+    for probe in probes:
+        name = probe.rule.name
+        if probe.exempt:
+            results.append(RuleResult(probe.check, name, Verdict.EXEMPT, probe.exempt))
+            continue
+        finding = findings[name]
+        result = verdicts.judge(subject, probe, finding, today)
+        is_recounted = finding is not previous.get(name)
+        if finding.failures and is_recounted and probe.rule.store_failures is not False:
+            keep = result.blocks or store_warnings or bool(probe.rule.store_failures)
+            findings[name], staged = _gather(engine, subject, probe, finding, keep)
+            evidence += staged
+            result = verdicts.judge(subject, probe, findings[name], today)
+        results.append(result)
+    return Audit(tuple(results), findings, tuple(evidence))
+
+
+def _find(
+    engine: Engine,
+    subject: Subject,
+    probes: Sequence[Probe],
+    previous: Mapping[str, Finding],
+    store_warnings: bool,
+) -> dict[str, Finding]:
+    """Count each probe's offenders.
+
+    Where the published rows are known to be clean, clean new rows prove the whole table clean.
+    Any other answer is worked out on the whole table, so the verdict is always the full one.
+    A source is the exception: each delivery is judged by itself, or a long history would dilute
+    a bad file, and a tolerated row would be reported for ever.
+    """
+    is_source = isinstance(subject.table, Source)
+    findings: dict[str, Finding] = {}
+    on_new, on_all = [], []
+    for probe in probes:
+        before = previous.get(probe.rule.name)
+        if before is None or not probe.fingerprint or before.fingerprint != probe.fingerprint:
+            on_all.append(probe)
+        elif subject.is_unchanged:
+            if store_warnings and before.failures and not before.stored_in:
+                on_all.append(probe)
+            else:
+                findings[probe.rule.name] = before
+        elif (
+            subject.new_rows is not None
+            and probe.can_judge_new_rows_alone
+            and (is_source or before.failures == 0)
+        ):
+            on_new.append(probe)
+        else:
+            on_all.append(probe)
+    for probe, finding in zip(on_new, _count(engine, subject, on_new, only_new=True), strict=True):
+        if is_source:
+            findings[probe.rule.name] = finding
+        elif finding.failures or finding.error:
+            on_all.append(probe)
+        else:
+            findings[probe.rule.name] = replace(finding, rows=subject.rows, only_new=False)
+    counted = _count(engine, subject, on_all, only_new=False)
+    return findings | {probe.rule.name: found for probe, found in zip(on_all, counted, strict=True)}
+
+
+def _count(
+    engine: Engine, subject: Subject, probes: Sequence[Probe], *, only_new: bool
+) -> list[Finding]:
+    """One scan serves every condition. If it fails, each is tried alone to find the culprit."""
+    if not probes:
+        return []
+    rows = subject.new_rows if only_new else subject.relation
+    counts = ["count(*)"]
+    for probe in probes:
+        counts.append(f"count(*) filter (where {probe.where})")
+        counts.append(f"count(*) filter (where {probe.where} and {probe.condition or 'false'})")
+    try:
+        totals = engine.rows(f"select {', '.join(counts)} from {rows} as audited")[0]
+    except QueryError as error:
+        if len(probes) == 1:
+            return [Finding("", error=str(error))]
+        return [_count(engine, subject, [probe], only_new=only_new)[0] for probe in probes]
+    findings = []
+    for probe, checked, failures in zip(probes, totals[1::2], totals[2::2], strict=True):
+        try:
+            if probe.condition is None:
+                failures = engine.count(f"({probe.offenders(subject, only_new=only_new)})")
+            findings.append(Finding(probe.fingerprint, int(failures), int(checked), only_new))
+        except QueryError as error:
+            findings.append(Finding("", error=str(error)))
+    return findings
+
+
+def _gather(
+    engine: Engine, subject: Subject, probe: Probe, finding: Finding, keep: bool
+) -> tuple[Finding, list[Replace]]:
+    """Add a sample of the offending rows to a finding, and stage them if they are to be kept."""
+    rows = f"({probe.offenders(subject, only_new=finding.only_new)})"
+    stored_in, staged = None, []
+    if keep:
+        stored_in = failures_table(subject.table.key, probe.rule.name)
+        select = f"select * from {rows} as offenders limit {STORED_ROWS}"
+        rows = engine.stage(select, becomes=stored_in)
+        staged.append(Replace(stored_in, rows))
+    columns = {name.lower(): name for name in engine.describe(rows)}
+    place = ("_file", "_line") if isinstance(subject.table, Source) else subject.table.grain
+    wanted = [name.lower() for name in (*place, *probe.shows)] if probe.shows else []
+    shown = list(dict.fromkeys(columns[name] for name in wanted if name in columns))
+    shown = (shown or list(columns.values()))[:8]
+    as_text = ", ".join(f"cast({quote(name)} as varchar)" for name in shown)
+    found = engine.rows(
+        f"select {as_text} from {rows} as offenders "
+        f"order by {', '.join(f'offenders.{quote(name)}' for name in shown[:2])} "
+        f"limit {SAMPLE_ROWS}"
+    )
+    sample = tuple(
+        {name: value and value[:200] for name, value in zip(shown, row, strict=True)}
+        for row in found
+    )
+    return replace(finding, sample=sample, stored_in=stored_in), staged

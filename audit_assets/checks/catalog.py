@@ -1,0 +1,74 @@
+"""Which checks a table has, and in a sentence what each protects."""
+
+from audit_assets.project import rules
+from audit_assets.project.tables import Model, Source, Table
+
+
+def check_of(rule: rules.Rule) -> str:
+    return rule.name if isinstance(rule.test, rules.SqlCheck) else "contract"
+
+
+def checks_of(table: Table) -> dict[str, str]:
+    """The table's Dagster checks and their descriptions. They are few, as each costs time."""
+    grain = ", ".join(table.grain)
+    checks = {
+        "unique": f"Nothing is counted twice: one row per {grain}, never null or blank."
+        if table.grain
+        else f"This table has no grain: {table.no_grain}",
+        "non_empty": f"This table may be empty: {table.allow_empty}"
+        if table.allow_empty
+        else "Nobody computes on an empty table: it has at least one row.",
+        "fresh": "Nobody takes old data for today's: new rows arrived as recently as promised.",
+    }
+    declared = [describe(rule) for rule in table.rules if check_of(rule) == "contract"]
+    if isinstance(table, Source):
+        declared.insert(0, "every file is read exactly")
+    if declared:
+        checks["contract"] = f"Rows mean what was declared: {'; '.join(declared)}."
+    if table.history.enabled:
+        checks["history"] = "A truncated, missing or distorted day does not pass for a normal one."
+    elif isinstance(table, Model) and table.never_shrinks:
+        checks["history"] = "Rows do not vanish for no recorded reason."
+    elif learns_parents(table):
+        checks["history"] = "As many keys find their parent as usual."
+    for rule in table.rules:
+        if check_of(rule) != "contract":
+            checks[rule.name] = rule.description or f"The query in {rule.origin.file} finds no row."
+    return checks
+
+
+def learns_parents(table: Table) -> tuple[rules.Rule, ...]:
+    """The relationships that tolerate some orphans, and so need their share watched."""
+    if table.history.reason or "parents" in table.history.skip:
+        return ()
+    return tuple(
+        rule
+        for rule in table.rules
+        if isinstance(rule.test, rules.Relationship)
+        and (rule.severity == "warn" or rule.error_if.limit > 0)
+    )
+
+
+def describe(rule: rules.Rule) -> str:
+    """What must be true, as a clause."""
+    if rule.description:
+        return rule.description.strip().rstrip(".")
+    match rule.test:
+        case rules.NotNull(column):
+            return f"{column} is not null"
+        case rules.Unique(columns):
+            return f"{', '.join(columns)} is unique"
+        case rules.AcceptedValues(column, values):
+            return f"{column} is one of {', '.join(map(str, values))}"
+        case rules.AcceptedRange(column, low, high, inclusive):
+            above, below = ("at least", "at most") if inclusive else ("above", "below")
+            bounds = [f"{word} {at}" for word, at in ((above, low), (below, high)) if at is not None]
+            return f"{column} is {' and '.join(bounds)}"
+        case rules.Relationship(column, to, field):
+            return f"{column} is found in {to}.{field}"
+        case rules.Expression(expression):
+            return " ".join(expression.split())
+        case rules.Reconciles(to, measures):
+            return f"it agrees with {to} in {', '.join(measure.name for measure in measures)}"
+        case rules.SqlCheck():
+            return f"the query in {rule.origin.file} finds no row"

@@ -1,0 +1,248 @@
+"""Rules as SQL. A probe is a condition on one row, or a query that gives the offending rows."""
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from audit_assets.checks.catalog import check_of
+from audit_assets.project import rules
+from audit_assets.project.tables import Model, Source, Table
+from audit_assets.sql import literal, literals, quote, quote_all, same_key, subquery
+
+VOLATILE = re.compile(
+    r"\b(now|today|random|uuid\w*|gen_random_uuid|get_current_\w+|transaction_timestamp|age|glob"
+    r"|read_\w+|\w+_scan)\s*\(|\b(current_(date|time\w*|localtime\w*)|localtime\w*)\b"
+    r"|\b(from|join)\s+'",
+    re.IGNORECASE,
+)
+"""SQL whose answer can change while no table does."""
+
+_LOOKS_BEYOND_ITS_ROW = re.compile(r"\b(select|from|over)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A table as it would be if its candidate were published."""
+
+    table: Table
+    relation: str
+    columns: Mapping[str, str]
+    rows: int
+    new_rows: str | None
+    """The rows that the published table lacks. None if any row may be new."""
+    is_unchanged: bool
+    is_connected: bool
+    replaced_by: tuple[str, ...]
+    """Published rows that share these columns with a new row are gone."""
+    render: Callable[[str, str], str]
+    """Renders a template, given the SQL that stands for this table in it."""
+    relation_of: Callable[[str], str | None]
+    """Another table; None if it is not connected."""
+    version_of: Callable[[str], str]
+
+
+@dataclass(frozen=True)
+class Probe:
+    check: str
+    rule: rules.Rule
+    fingerprint: str
+    """Equal fingerprints give equal findings on equal rows. Empty if nothing can promise that."""
+    where: str = "true"
+    condition: str | None = None
+    """True of an offending row."""
+    query: str | None = None
+    """Selects what offends in the whole table."""
+    query_on_new: str | None = None
+    """Selects what offends and involves a new row."""
+    looks_beyond_its_row: bool = False
+    shows: tuple[str, ...] = ()
+    """The columns that explain a failure."""
+    exempt: str = ""
+
+    def offenders(self, subject: Subject, *, only_new: bool) -> str:
+        if self.condition is None:
+            query = self.query_on_new if only_new else self.query
+            assert query is not None
+            return query
+        rows = subject.new_rows if only_new else subject.relation
+        return f"select * from {rows} as audited where {self.where} and {self.condition}"
+
+    @property
+    def can_judge_new_rows_alone(self) -> bool:
+        has_query = self.condition is not None or self.query_on_new is not None
+        return has_query and not self.looks_beyond_its_row
+
+
+def grain_probes(subject: Subject) -> list[Probe]:
+    """The two halves of `unique`: no key is missing, and none is repeated."""
+    table = subject.table
+    if not table.grain:
+        return []
+    keys = list(table.grain)
+    if isinstance(table, Model) and table.materialized == "incremental":
+        # Rows are replaced by these columns, and a null would never match its own replacement.
+        keys += [*table.unique_key, *([table.partition_by] if table.partition_by else [])]
+    keys = list(dict.fromkeys(keys))
+    types = {name.lower(): kind for name, kind in subject.columns.items()}
+    missing = " or ".join(_is_blank(key, types.get(key.lower(), "")) for key in keys)
+    present = rules.Rule(
+        "key_is_present",
+        rules.Expression(missing),
+        table.origin,
+        description=f"{', '.join(keys)} is never null or blank",
+    )
+    unique = rules.Rule("key_is_unique", rules.Unique(table.grain), table.origin)
+    whole, on_new = _repeats(subject, table.grain, "true")
+    return [
+        Probe("unique", present, _hash(missing), condition=f"({missing})", shows=tuple(keys)),
+        Probe("unique", unique, _hash(table.grain), query=whole, query_on_new=on_new),
+    ]
+
+
+def _is_blank(column: str, data_type: str) -> str:
+    if data_type != "VARCHAR":
+        return f"{quote(column)} is null"
+    name = quote(column)
+    # Comparing first spares nearly every row the trim.
+    blank = f"({name} < '!' or {name} >= '\u00a0') and trim({name}, ' \t\r\n\u00a0') = ''"
+    return f"{name} is null or ({blank})"
+
+
+def rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool) -> Probe:
+    def render(template: str, this: str = subject.relation) -> str:
+        return subject.render(template, this)
+
+    where = f"coalesce((\n{render(rule.where)}\n), false)" if rule.where else "true"
+    condition = query = query_on_new = None
+    exempt = ""
+    shows: tuple[str, ...] = ()
+    templates = [rule.where or ""]
+    match rule.test:
+        case rules.NotNull(column):
+            condition, shows = f"{quote(column)} is null", (column,)
+        case rules.AcceptedValues(column, values, allow_null):
+            if subject.columns.get(column) == "VARCHAR":
+                values = tuple(v if isinstance(v, str) else literal(v).strip("()") for v in values)
+            holds = f"{quote(column)} in ({literals(values)})"
+            condition, shows = _violates(holds, allow_null), (column,)
+        case rules.AcceptedRange(column) as test:
+            condition, shows = _violates(_in_range(test, subject), test.allow_null), (column,)
+        case rules.Expression(expression, allow_null):
+            templates.append(expression)
+            holds = render(expression)
+            condition = _violates(f"\n{holds}\n", allow_null)
+            words = set(re.findall(r"\w+", holds.lower()))
+            shows = tuple(name for name in subject.columns if name.lower() in words)
+        case rules.Unique(columns):
+            query, query_on_new = _repeats(subject, columns, where)
+        case rules.Relationship(column, to) as test:
+            shows = (column,)
+            parent = subject.relation if to == subject.table.key else subject.relation_of(to)
+            if parent is None:
+                exempt = f"{to} is not connected."
+            else:
+                query = orphans(test, subject.relation, parent, where)
+                if subject.new_rows is not None and to != subject.table.key:
+                    query_on_new = orphans(test, subject.new_rows, parent, where)
+        case rules.Reconciles(to, measures):
+            templates += [side for measure in measures for side in (measure.here, measure.there)]
+            other = subject.relation_of(to)
+            if other is None:
+                exempt = f"{to} is not connected."
+            else:
+                here = f"(select * from {subject.relation} as audited where {where})"
+                query = _disagreements(measures, here, other, render)
+        case rules.SqlCheck(sql):
+            templates.append(sql)
+            rows = f"(select * from {subject.relation} as audited where {where})"
+            found = subquery(render(sql, rows) if rule.where else render(sql))
+            query = f"select * from {found} as found"
+    # Scratch tables change their names from run to run, so they stay out of the fingerprint.
+    text = "\n".join(render(template, "this") for template in templates)
+    versions = [subject.version_of(key) for key in rule.reads if key != subject.table.key]
+    limits = (rule.severity, rule.error_if, rule.warn_if, rule.store_failures, is_waived)
+    return Probe(
+        check_of(rule),
+        rule,
+        "" if VOLATILE.search(text) else _hash(rule.test, text, versions, limits),
+        where,
+        condition,
+        query,
+        query_on_new,
+        bool(_LOOKS_BEYOND_ITS_ROW.search(text)),
+        shows,
+        exempt,
+    )
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _violates(holds: str, allow_null: bool) -> str:
+    return f"not coalesce(({holds}), {literal(allow_null)})"
+
+
+def _in_range(test: rules.AcceptedRange, subject: Subject) -> str:
+    name, equal = quote(test.column), "=" if test.inclusive else ""
+    bounds = [
+        f"{name} {sign}{equal} {literal(value)}"
+        for sign, value in ((">", test.min_value), ("<", test.max_value))
+        if value is not None
+    ]
+    if subject.columns.get(test.column) in ("DOUBLE", "FLOAT"):
+        # NaN compares as greater than everything, so it would pass any lower bound.
+        bounds.append(f"{name} < cast('Infinity' as double)")
+    return " and ".join(bounds)
+
+
+def _repeats(subject: Subject, key: tuple[str, ...], where: str) -> tuple[str, str | None]:
+    """Selects of the repeated keys: all of them, and those that a new row has."""
+    present = " and ".join(f"{quote(name)} is not null" for name in key)
+
+    def repeated(rows: str, also: str = "true") -> str:
+        return (
+            f"select {quote_all(key)}, count(*) as times from {rows} as audited "
+            f"where {where} and {present} and {also} group by {quote_all(key)} having count(*) > 1"
+        )
+
+    whole = repeated(subject.relation)
+    if subject.new_rows is None:
+        return whole, None
+    is_own_batch = isinstance(subject.table, Source) and "_batch_id" in key
+    if is_own_batch or (subject.replaced_by and set(subject.replaced_by) <= set(key)):
+        return whole, repeated(subject.new_rows)  # no old row can share a key with a new one
+    matches = same_key(key, "arrived", "audited")
+    is_new = f"exists (select 1 from {subject.new_rows} as arrived where {matches})"
+    return whole, repeated(subject.relation, is_new)
+
+
+def orphans(test: rules.Relationship, rows: str, parent: str, where: str = "true") -> str:
+    child = f"audited.{quote(test.column)}"
+    found = f"select 1 from {parent} as parent where parent.{quote(test.field)} = {child}"
+    counted = f"{child} is not null" if test.allow_null else "true"
+    return f"select * from {rows} as audited where {where} and {counted} and not exists ({found})"
+
+
+def _disagreements(
+    measures: tuple[rules.Measure, ...], here: str, there: str, render: Callable[[str], str]
+) -> str:
+    def totals(templates: list[str], rows: str) -> str:
+        each = ", ".join(f"(\n{render(text)}\n) as m{i}" for i, text in enumerate(templates))
+        return f"(select {each} from {rows} as measured)"
+
+    def differs(ours: str, theirs: str) -> str:
+        # Doubles added in another order differ in their last bits; a cent in a billion does not hide.
+        apart = f"abs({ours} - {theirs}) > abs({theirs}) * cast('1e-13' as double)"
+        return f"coalesce({apart}, coalesce({ours}, 0) <> coalesce({theirs}, 0))"
+
+    rows = " union all ".join(
+        f"select {literal(measure.name)} as measure, cast(ours.m{i} as varchar) as this_table, "
+        f"cast(theirs.m{i} as varchar) as other_table from ours cross join theirs "
+        f"where {differs(f'ours.m{i}', f'theirs.m{i}')}"
+        for i, measure in enumerate(measures)
+    )
+    ours = totals([measure.here for measure in measures], here)
+    theirs = totals([measure.there for measure in measures], there)
+    return f"with ours as {ours}, theirs as {theirs} {rows}"

@@ -1,0 +1,131 @@
+"""From a count of offending rows to a verdict, with what to do about it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+
+from audit_assets.checks.catalog import describe
+from audit_assets.checks.probes import Probe, Subject
+from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.project import rules
+from audit_assets.project.tables import Model, Source
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a probe found: `failures` among `rows`."""
+
+    fingerprint: str
+    failures: int = 0
+    rows: int = 0
+    only_new: bool = False
+    sample: tuple[Mapping[str, str | None], ...] = ()
+    stored_in: str | None = None
+    error: str = ""
+
+
+def holds(waiver: rules.Waiver | None, today: date) -> bool:
+    return waiver is not None and today <= waiver.until
+
+
+def waive(result: RuleResult, waiver: rules.Waiver | None, today: date) -> RuleResult:
+    """Apply a waiver to a result, and make it visible whether or not it is needed."""
+    if waiver is None or result.verdict is Verdict.ERRORED:
+        return result
+    if not holds(waiver, today):
+        if result.verdict is not Verdict.FAILED:
+            return result
+        ended = f"The waiver of {waiver.owner} ended on {waiver.until}."
+        return replace(result, message=f"{result.message} {ended}")
+    terms = f"Waived by {waiver.owner} until {waiver.until}: {waiver.reason}"
+    verdict = Verdict.WAIVED if result.verdict is Verdict.FAILED else result.verdict
+    return replace(result, verdict=verdict, message=f"{result.message} {terms}")
+
+
+def built_in(subject: Subject) -> list[RuleResult]:
+    """The verdicts that need no query."""
+    table = subject.table
+    results = []
+    if not table.grain:
+        results.append(RuleResult("unique", "key_is_unique", Verdict.EXEMPT, str(table.no_grain)))
+    verdict, message, advice = Verdict.PASSED, f"{_counted(subject.rows, 'row')}.", ""
+    if not subject.is_connected:
+        verdict, message = Verdict.EXEMPT, "Not connected: the optional source has no file yet."
+    elif subject.rows == 0 and table.allow_empty:
+        verdict, message = Verdict.EXEMPT, f"Empty, which is allowed: {table.allow_empty}"
+    elif subject.rows == 0:
+        verdict, message = Verdict.FAILED, "The table would be empty."
+        advice = (
+            f"Put a file with rows in landing/{table.name}/ in the data folder."
+            if isinstance(table, Source)
+            else f"Check the filters and joins in {table.origin.file}, or set allow_empty: <reason>."
+        )
+    empty = RuleResult("non_empty", "non_empty", verdict, message, advice=advice)
+    return [*results, replace(empty, observed=subject.rows)]
+
+
+def judge(subject: Subject, probe: Probe, finding: Finding, today: date) -> RuleResult:
+    rule = probe.rule
+    if finding.error:
+        message = f"Could not run, so it has not passed: {finding.error}"
+        advice = f"Fix the check or the table it reads ({rule.origin})."
+        return RuleResult(probe.check, rule.name, Verdict.ERRORED, message, advice=advice)
+    verdict = Verdict.PASSED
+    if rule.severity == "error" and rule.error_if.is_reached(finding.failures, finding.rows):
+        verdict = Verdict.FAILED
+    elif rule.warn_if.is_reached(finding.failures, finding.rows):
+        verdict = Verdict.WARNED
+    result = RuleResult(
+        probe.check,
+        rule.name,
+        verdict,
+        _message(rule, finding),
+        finding.failures,
+        "" if verdict is Verdict.PASSED else _advice(subject, probe, finding),
+        finding.sample,
+        finding.stored_in,
+    )
+    return waive(result, rule.waiver, today)
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _message(rule: rules.Rule, finding: Finding) -> str:
+    if not finding.failures:
+        return f"Holds: {describe(rule)}."
+    match rule.test:
+        case rules.Unique():
+            found = _counted(finding.failures, "repeated key")
+        case rules.Reconciles():
+            found = _counted(finding.failures, "differing total")
+        case rules.SqlCheck():
+            found = _counted(finding.failures, "offending row")
+        case _:
+            rows = _counted(finding.rows, "new row" if finding.only_new else "row")
+            found = f"{finding.failures:,} of {rows}"
+    return f"{found} against the rule: {describe(rule)}."
+
+
+def _advice(subject: Subject, probe: Probe, finding: Finding) -> str:
+    table, test = subject.table, probe.rule.test
+    if isinstance(table, Source):
+        advice = "Replace or remove the file, then run again."
+        if not finding.only_new and (subject.is_unchanged or subject.new_rows is not None):
+            advice += " Withdraw a file that is already loaded with `audit-assets retract`."
+    elif isinstance(test, rules.Unique) and isinstance(table, Model) and table.latest_by:
+        advice = "Different rows tie for a key's last event: add a column to latest_by to settle it."
+    elif isinstance(test, rules.Unique):
+        advice = f"Look in {table.origin.file} for a join that fans out, or repeats in its input."
+    elif isinstance(test, rules.Reconciles):
+        advice = f"Look in {table.origin.file} for a filter or join that drops or repeats rows."
+    elif isinstance(test, rules.Relationship):
+        advice = f"Load the file that has the missing rows of {test.to}."
+    else:
+        advice = f"Fix {table.origin.file} or its input, or change the rule ({probe.rule.origin})."
+    if getattr(test, "allow_null", True) is False and probe.check != "unique":
+        shown = [row.get(name, "") for row in finding.sample for name in probe.shows]
+        if None in shown:
+            advice += " A null fails this rule, unless the rule says allow_null: true."
+    return advice

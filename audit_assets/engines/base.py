@@ -1,0 +1,91 @@
+"""The interface that every warehouse implements.
+
+All SQL given to an engine is in DuckDB's dialect, and types come back under DuckDB's names. An
+open engine holds the writer's lock, so two runs take turns. A statement that the engine rejects
+raises QueryError; anything else that goes wrong raises BrokeError.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from audit_assets.engines.changes import Change, Record
+from audit_assets.sql import quote, quote_all
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Row = tuple[Any, ...]
+Kind = Literal["table", "view"]
+
+
+class Engine(ABC):
+    default_strategy: Literal["merge", "delete+insert"] = "merge"
+    local: "DuckDBPyConnection"
+    """A DuckDB on this machine, where files are parsed and DataFrames are read."""
+
+    @abstractmethod
+    def rows(self, select: str) -> list[Row]: ...
+
+    @abstractmethod
+    def describe(self, relation: str) -> dict[str, str]:
+        """The type of each column of anything that can follow `from`, in order."""
+
+    @abstractmethod
+    def kind(self, table: str) -> Kind | None:
+        """What `schema.name` is now; None if it does not exist."""
+
+    @abstractmethod
+    def stage(self, select: str, *, becomes: str | None = None) -> str:
+        """Keep a query's rows in a scratch table, and give its quoted name.
+
+        Only a table staged with `becomes` may be the subject of a Replace, of that table.
+        """
+
+    @abstractmethod
+    def local_stage(self, *, becomes: str | None = None) -> str:
+        """A free, quoted name under which to create a table on `local`, to be `adopt`ed."""
+
+    @abstractmethod
+    def adopt(self, local_table: str) -> str:
+        """Turn a table made under a `local_stage` name into a staged table."""
+
+    @abstractmethod
+    def to_local(self, select: str) -> str:
+        """A relation on `local` that gives the query's rows; it can be read once."""
+
+    @abstractmethod
+    def clear_stage(self) -> None:
+        """Drop every scratch table."""
+
+    @abstractmethod
+    def publish(self, changes: Sequence[Change], records: Sequence[Record]) -> None:
+        """Apply the changes and write the records: all of them or, whatever happens, none."""
+
+    @abstractmethod
+    def records(self) -> list[Record]:
+        """The whole ledger."""
+
+    @abstractmethod
+    def export(self, select: str, folder: Path, *, split_by: str | None = None) -> None:
+        """Write Parquet into `folder`: `all.parquet`, or one file named for each value of the
+        text column `split_by`, which is itself left out."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def value(self, select: str) -> Any:
+        return self.rows(select)[0][0]
+
+    def count(self, relation: str) -> int:
+        return int(self.value(f"select count(*) from {relation} as counted"))
+
+    def latest(
+        self, relation: str, columns: Sequence[str], key: Sequence[str], order: Sequence[str]
+    ) -> str:
+        """A select of each key's greatest rows by `order`, nulls least. Ties are all kept."""
+        newest_first = ", ".join(f"{quote(name)} desc nulls last" for name in order)
+        place = f"rank() over (partition by {quote_all(key)} order by {newest_first})"
+        ranked = f"select {quote_all(columns)}, {place} as _place from {relation} as events"
+        return f"select {quote_all(columns)} from ({ranked}) as ranked where _place = 1"

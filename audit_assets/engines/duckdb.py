@@ -1,0 +1,194 @@
+"""The default warehouse: one DuckDB file in the data folder."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from itertools import count
+from pathlib import Path
+
+import duckdb
+from filelock import FileLock, Timeout
+
+from audit_assets.engines.base import Engine, Kind, Row
+from audit_assets.engines.changes import Change, Comment, Drop, Patch, Record, Replace, View
+from audit_assets.engines.local import connect, reported, write_parquet
+from audit_assets.errors import BrokeError
+from audit_assets.project.tables import Project
+from audit_assets.settings import DataDir
+from audit_assets.sql import literal, literals, quote, quote_all, relation, same_key
+
+_STAGE = "_unaudited_"
+_LEDGER = "audit.ledger"
+
+
+def open_warehouse(
+    data: DataDir, project: Project, *, read_only: bool = False
+) -> duckdb.DuckDBPyConnection:
+    """Connect to the file, waiting a bounded time for another program to let go of it."""
+    patience = project.target.lock_timeout.total_seconds()
+    give_up = time.monotonic() + patience
+    while True:
+        try:
+            return connect(data.warehouse, project, spill=data.state / "spill", read_only=read_only)
+        except duckdb.Error as error:
+            holder = re.search(r"lock is held in (.*?\(PID \d+\))", str(error))
+            if holder is None and "Could not set lock" not in str(error):
+                raise BrokeError(f"Cannot open {data.warehouse}: {error}") from error
+            if time.monotonic() >= give_up:
+                raise BrokeError(
+                    f"{data.warehouse} is held by {holder[1] if holder else 'another program'}, "
+                    f"which did not let go in {patience:g} s. Close it there, and point dashboards "
+                    f"at {data.current_release}, which needs no lock."
+                ) from error
+            time.sleep(0.2)
+
+
+def _take_turn(data: DataDir, project: Project, progress: Callable[[str], None]) -> FileLock:
+    data.state.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(data.state / "run.lock", thread_local=False)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        progress("Waiting for another run to finish")
+        try:
+            lock.acquire(timeout=project.run_deadline.total_seconds())
+        except Timeout:
+            raise BrokeError(
+                f"Another run has held the warehouse for longer than run_deadline "
+                f"({project.run_deadline}). End it, then run again."
+            ) from None
+    return lock
+
+
+class DuckDBEngine(Engine):
+    def __init__(self, data: DataDir, project: Project, progress: Callable[[str], None]) -> None:
+        self._numbers = count(1)
+        self._staged: list[str] = []
+        with ExitStack() as stack, reported():
+            stack.callback(_take_turn(data, project, progress).release)
+            self.local = stack.enter_context(open_warehouse(data, project))
+            self.local.execute("attach ':memory:' as _scratch")
+            self._staged = self._left_by_a_killed_run()
+            self.clear_stage()
+            self._resources = stack.pop_all()
+
+    def _left_by_a_killed_run(self) -> list[str]:
+        found = self.rows(
+            "select schema_name, table_name from duckdb_tables() "
+            f"where database_name = current_database() and starts_with(table_name, '{_STAGE}')"
+        )
+        return [f"{quote(schema)}.{quote(name)}" for schema, name in found]
+
+    def rows(self, select: str) -> list[Row]:
+        with reported():
+            return self.local.execute(select).fetchall()
+
+    def describe(self, relation: str) -> dict[str, str]:
+        return {row[0]: row[1] for row in self.rows(f"describe select * from {relation} as shown")}
+
+    def kind(self, table: str) -> Kind | None:
+        schema, _, name = table.lower().partition(".")
+        here = f"database_name = current_database() and lower(schema_name) = {literal(schema)}"
+        if self.rows(f"from duckdb_tables() where {here} and lower(table_name) = {literal(name)}"):
+            return "table"
+        views = f"select 1 from duckdb_views() where {here} and lower(view_name) = {literal(name)}"
+        return "view" if self.rows(views) else None
+
+    def local_stage(self, *, becomes: str | None = None) -> str:
+        # A table can be renamed only within its schema, so its successor is built beside it.
+        place = "_scratch.main" if becomes is None else self._schema_of(becomes)
+        self._staged.append(f"{place}.{_STAGE}{next(self._numbers)}")
+        return self._staged[-1]
+
+    def stage(self, select: str, *, becomes: str | None = None) -> str:
+        name = self.local_stage(becomes=becomes)
+        self.rows(f"create table {name} as {select}")
+        return name
+
+    def adopt(self, local_table: str) -> str:
+        return local_table
+
+    def to_local(self, select: str) -> str:
+        return f"({select})"
+
+    def clear_stage(self) -> None:
+        while self._staged:
+            self.rows(f"drop table if exists {self._staged.pop()}")
+
+    def publish(self, changes: Sequence[Change], records: Sequence[Record]) -> None:
+        self.rows("begin")
+        try:
+            for change in changes:
+                self._apply(change)
+            self._write(records)
+            self.rows("commit")
+        except BaseException:
+            with suppress(duckdb.Error):  # a failed commit has already ended the transaction
+                self.local.execute("rollback")
+            raise
+
+    def _schema_of(self, table: str) -> str:
+        schema = quote(table.partition(".")[0])
+        self.rows(f"create schema if not exists {schema}")
+        return schema
+
+    def _apply(self, change: Change) -> None:
+        name = relation(change.table)
+        match change:
+            case Drop(table):
+                if kind := self.kind(table):
+                    self.rows(f"drop {kind} {name}")
+            case Replace(table, staged):
+                self._apply(Drop(table))
+                self.rows(f"alter table {staged} rename to {quote(table.partition('.')[2])}")
+            case View(table, select):
+                self._schema_of(table)
+                self._apply(Drop(table))
+                self.rows(f"create view {name} as {select}")
+            case Patch(_, staged, columns, keys, key_columns):
+                if keys is not None:
+                    matches = same_key(key_columns, "gone", "kept")
+                    gone = f"exists (select 1 from {keys} as gone where {matches})"
+                    self.rows(f"delete from {name} as kept where {gone}")
+                names = quote_all(columns)
+                self.rows(f"insert into {name} ({names}) select {names} from {staged}")
+            case Comment(table, description, columns):
+                self.rows(f"comment on {self.kind(table)} {name} is {literal(description or None)}")
+                for column, text in columns.items():
+                    self.rows(f"comment on column {name}.{quote(column)} is {literal(text or None)}")
+
+    def _write(self, records: Sequence[Record]) -> None:
+        if not records:
+            return
+        self._schema_of(_LEDGER)
+        self.rows(
+            f"create table if not exists {_LEDGER} "
+            "(kind varchar, table_name varchar, entry varchar, body varchar)"
+        )
+        names = ", ".join(f"({literals((r.kind, r.table, r.key))})" for r in records)
+        self.rows(
+            f"delete from {_LEDGER} as old using (values {names}) as new (kind, table_name, entry) "
+            f"where {same_key(('kind', 'table_name', 'entry'), 'old', 'new')}"
+        )
+        values = ", ".join(
+            f"({literals((r.kind, r.table, r.key, json.dumps(r.body)))})"
+            for r in records
+            if r.body is not None
+        )
+        if values:
+            self.rows(f"insert into {_LEDGER} values {values}")
+
+    def records(self) -> list[Record]:
+        if self.kind(_LEDGER) is None:
+            return []
+        found = self.rows(f"select kind, table_name, entry, body from {_LEDGER}")
+        return [Record(kind, table, key, json.loads(body)) for kind, table, key, body in found]
+
+    def export(self, select: str, folder: Path, *, split_by: str | None = None) -> None:
+        write_parquet(self.local, select, folder, split_by)
+
+    def close(self) -> None:
+        with reported():
+            self._resources.close()
