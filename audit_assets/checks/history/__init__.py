@@ -1,0 +1,1 @@
+"""Checks that learn from a table's past: SQL profiles each batch, and Python judges profiles."""

@@ -1,0 +1,118 @@
+"""Results for days that have no file: between two that have, or beside another source's."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date, datetime
+
+from audit_assets.checks.history.past import WINDOW, Day, Past
+from audit_assets.checks.history.presence import Habit, days_between
+from audit_assets.checks.history.verdicts import finished
+from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.project.calendars import local_time
+from audit_assets.project.tables import Source, Table
+
+MOST_LISTED = 14
+"""The rest of a longer absence is one result, and is accepted as one."""
+
+
+class Absences:
+    def __init__(
+        self,
+        table: Table,
+        past: Past,
+        days: Sequence[Day],
+        holiday: Callable[[date], str | None],
+        timezone: str,
+    ) -> None:
+        self._table, self._past, self._days = table, past, days
+        self._holiday, self._timezone = holiday, timezone
+        self._present = {day.day for day in days}
+        self._accepted = {
+            given.day for given in past.acceptances if given.rule in ("missing_day", "companions")
+        }
+        self._excused = {*self._accepted, *past.explained_days}
+        self._what = "file" if isinstance(table, Source) else "rows"
+
+    def _habit(self, baseline: Sequence[Day]) -> Habit:
+        expected = self._table.expected if isinstance(self._table, Source) else None
+        return Habit(baseline, self._present, self._excused, self._holiday, expected)
+
+    def before(self, day: Day, baseline: Sequence[Day]) -> list[RuleResult]:
+        """Judge the gap that a new day closes."""
+        if day.is_published or not baseline:
+            return []
+        previous = baseline[-1].day
+        is_late = any(
+            other.is_published and other.dated == day.dated
+            for other in self._days[-WINDOW * 7 :]
+            if other.day > day.day
+        )
+        if is_late:  # The gaps around it have had their verdict.
+            return []
+        gap: list[date] = []
+        for absent in days_between(previous, day.day):
+            gap = [] if absent in self._present else [*gap, absent] if len(gap) < 400 else gap
+        habit = self._habit(baseline)
+        chances = habit.chances() if gap else []
+        demands = {absent: habit.demands(absent, chances) for absent in gap}
+        missing = [
+            absent for absent in gap if demands[absent] and absent not in self._past.explained_days
+        ]
+        if missing and not habit.is_made_up(len(missing), day):
+            self._excused.update(missing)
+            why = f"though {day.day} has, and such days always had"
+            return list(self._failures("missing_day", missing, why))
+        if None in demands.values() or (not gap and len(baseline) < 4):
+            verdict, message = Verdict.LEARNING, "Too few days to know which always have rows."
+        else:
+            verdict, message = Verdict.PASSED, f"No usual day is missing before {day.day}."
+        result = RuleResult("history", "missing_day", verdict, message)
+        return [finished(result, self._table, day.day)]
+
+    def alongside(self, baseline: Sequence[Day], now: datetime) -> Iterator[RuleResult]:
+        """Judge the days that other sources have reached and this one has not."""
+        if not baseline:
+            return
+        habit = self._habit(baseline)
+        is_dated = sum(day.dated for day in baseline) * 2 > len(baseline)
+        last = max(day.day for day in self._days if day.dated or not is_dated)
+        overdue: dict[date, str] = {}
+        waiting = None
+        for other, theirs in sorted(self._past.companions.items()):
+            ahead = sorted(day for day in theirs if day > last)
+            if not ahead:
+                continue
+            chances = [day for day in habit.chances() if day in theirs]
+            first_load = self._past.first_load_days.get(other, frozenset())
+            for previous, day in zip([last, *ahead], ahead, strict=False):
+                if (day - previous).days > WINDOW:  # A file without a date, during a replay.
+                    break
+                is_settled = day in first_load or day in self._past.explained_days
+                if is_settled or day in self._present or not habit.demands(day, chances):
+                    continue
+                due = habit.due_at(day, self._timezone)
+                if due is None or due <= now:
+                    overdue.setdefault(day, other)
+                else:
+                    waiting = waiting or (day, other, due)
+        if overdue:
+            others = " and ".join(sorted(set(overdue.values())))
+            why = f"though {others} has, and they always came together"
+            yield from self._failures("companions", sorted(overdue), why)
+        elif waiting:
+            day, other, due = waiting
+            message = (
+                f"{other} has a file for {day}; that of {self._table.key} is not due before "
+                f"{local_time(due, self._timezone)}."
+            )
+            result = RuleResult("history", "companions", Verdict.PASSED, message)
+            yield finished(result, self._table, day)
+
+    def _failures(self, rule: str, days: Sequence[date], why: str) -> Iterator[RuleResult]:
+        for index, day in enumerate(days[: MOST_LISTED + 1]):
+            more = len(days) - index - 1 if index == MOST_LISTED else 0
+            rest = f" Nor for {more} more days after it." if more else ""
+            message = f"{self._table.key} has no {self._what} for {day:%A} {day}, {why}.{rest}"
+            result = RuleResult(
+                "history", rule, Verdict.FAILED, message, observed=0, expected=1, low=1
+            )
+            yield finished(result, self._table, day, is_accepted=day in self._accepted)

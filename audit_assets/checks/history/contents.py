@@ -1,0 +1,216 @@
+"""Whether a day's rows look like those before: nulls, size of numbers, mix of values.
+
+A rule gives a result for each column that is off, or else one for all its columns.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from audit_assets.checks.history.past import FEWEST_DAYS, Day
+from audit_assets.checks.history.statistics import ceiling, median, spread, surprise
+from audit_assets.outcomes import RuleResult, Verdict
+
+FEWEST_ROWS = 30
+NULL_JUMP = 0.35
+MIX_JUMP = 0.5
+RARE = 0.12
+FACTOR = 4
+UNLIKELY = math.log(1e5)
+UNLIKELY_FOR_ALL = math.log(500)
+"""Less evidence is asked when every row is affected, which is how faults look and chance rarely."""
+
+
+def _can_judge(earlier: Sequence[Day]) -> bool:
+    return len(earlier) >= FEWEST_DAYS and sum(day.rows for day in earlier) >= FEWEST_ROWS
+
+
+def _folded(rule: str, day: Day, results: Iterable[RuleResult | None]) -> list[RuleResult]:
+    """`None` stands for a column that cannot be judged yet."""
+    every = list(results)
+    judged = [result for result in every if result]
+    if off := [result for result in judged if result.verdict != Verdict.PASSED]:
+        return off
+    if not every:
+        return []
+    if not judged:
+        message = f"{day.place}: too few earlier days or rows to know what is usual."
+        return [RuleResult("history", rule, Verdict.LEARNING, message)]
+    closest = max(judged, key=_strain)
+    learning = f", {len(every) - len(judged)} still learning" if None in every else ""
+    message = f"{closest.message} Columns as usual: {len(judged)}{learning}."
+    return [replace(closest, rule=rule, message=message)]
+
+
+def _strain(result: RuleResult) -> float:
+    observed, expected, high = result.observed or 0, result.expected or 0, result.high or 0
+    return abs(observed - expected) / (high - expected) if high > expected else 0
+
+
+def _result(
+    rule: str, verdict: Verdict, message: str, observed: float, expected: float, *bounds: float
+) -> RuleResult:
+    low, high = (float(f"{bound:.4g}") for bound in bounds)
+    observed, expected = float(f"{observed:.4g}"), float(f"{expected:.4g}")
+    return RuleResult(
+        "history", rule, verdict, message, observed=observed, expected=expected, low=low, high=high
+    )
+
+
+def judge_nulls(day: Day, baseline: Sequence[Day], group_by: str | None) -> list[RuleResult]:
+    columns = day.profile.columns
+    return _folded("null_rate", day, (_nulls(day, baseline, name, group_by) for name in columns))
+
+
+def _nulls(
+    day: Day, baseline: Sequence[Day], column: str, group_by: str | None
+) -> RuleResult | None:
+    earlier = [other for other in baseline if column in other.profile.columns]
+    if not _can_judge(earlier):
+        return None
+    rule = f"null_rate:{column}"
+    is_emptied = day.profile.filled(column) == 0
+    evidence = 0.0
+    closest = None
+    # When the grouping column is itself null, its rows are in a group that was never seen.
+    for name in [None] if column == group_by else day.profile.groups:
+        rows, nulls = _null_counts(day, column, name)
+        if not nulls:
+            continue
+        counts = [(other, *_null_counts(other, column, name)) for other in earlier]
+        counts = [count for count in counts if count[1]]
+        if len(counts) < 4:
+            continue
+        usual = (sum(lack for *_, lack in counts) + 0.5) / (sum(n for _, n, _ in counts) + 1)
+        if usual > 0.9:
+            continue
+        most = max(usual, ceiling(day, [(other, lack / n) for other, n, lack in counts]))
+        high = min(most + NULL_JUMP, 1)
+        chance = min(max(usual, most - 0.5 / rows), 0.999)
+        odds = surprise(nulls, rows, chance)
+        evidence += odds if most <= 0.9 else 0
+        is_off = nulls / rows > high and odds > UNLIKELY and nulls > 2
+        if closest is None or (is_off, odds) > closest[:2]:
+            closest = (is_off, odds, name, rows, nulls, usual, high)
+    if closest is None:
+        message = f"{day.place}: {column} has no null where it is usually filled."
+        return _result(rule, Verdict.PASSED, message, 0, 0, 0, NULL_JUMP)
+    is_off, _, name, rows, nulls, usual, high = closest
+    is_off = is_off or (is_emptied and evidence > UNLIKELY_FOR_ALL)
+    # Among few rows, a share above the usual range can still be chance.
+    high = min(high, (nulls - 1) / rows) if is_off else max(high, nulls / rows)
+    where = f' whose {group_by} is "{name}"' if name else ""
+    message = (
+        f"{day.place}: {column} is null in {nulls:,} of {rows:,} rows{where} ({nulls / rows:.0%}); "
+        f"expected about {usual:.0%} (range 0% to {high:.0%})."
+    )
+    verdict = Verdict.FAILED if is_off else Verdict.PASSED
+    return _result(rule, verdict, message, nulls / rows, usual, 0, high)
+
+
+def _null_counts(day: Day, column: str, group: str | None) -> tuple[int, int]:
+    if group is None:
+        return day.rows, day.profile.nulls(column)
+    found = day.profile.groups.get(group)
+    return (found.rows, found.nulls.get(column, 0)) if found else (0, 0)
+
+
+def judge_scale(day: Day, baseline: Sequence[Day]) -> list[RuleResult]:
+    columns = [name for name in day.profile.numbers if day.profile.filled(name)]
+    return _folded("scale", day, (_scale(day, baseline, name) for name in columns))
+
+
+def _scale(day: Day, baseline: Sequence[Day], column: str) -> RuleResult | None:
+    earlier = [
+        other for other in baseline if (n := other.profile.numbers.get(column)) and n.nonzero
+    ]
+    if not _can_judge(earlier):
+        return None
+    rule = f"scale:{column}"
+    before = [other.profile.numbers[column] for other in earlier]
+    means = [sums.logs / sums.nonzero for sums in before]
+    usual = median(means)
+    within = median(
+        [
+            (sums.squares - sums.logs**2 / sums.nonzero) / (sums.nonzero - 1)
+            for sums in before
+            if sums.nonzero > 1
+        ]
+        or [0]
+    )
+    pooled = sum(sums.squares - sums.logs**2 / sums.nonzero for sums in before) / sum(
+        sums.nonzero for sums in before
+    )
+    today = day.profile.numbers[column]
+    by_chance = 4.5 * math.sqrt(max(within, pooled, 0) / max(today.nonzero, 1))
+    slack = max(math.log(FACTOR), 5 * spread(mean - usual for mean in means), by_chance)
+    # The usual range stretches to a weekday's own habits, and to a level that has lasted.
+    top = ceiling(day, list(zip(earlier, means, strict=True)))
+    bottom = -ceiling(day, [(other, -mean) for other, mean in zip(earlier, means, strict=True)])
+    low = math.exp(min(usual - slack, bottom - math.log(2)))
+    high = math.exp(min(max(usual + slack, top + math.log(2)), 700))
+    expected = math.exp(usual)
+    usually = f"expected about {expected:,.2f} (range {low:,.2f} to {high:,.2f})."
+
+    filled = day.profile.filled(column)
+    if not today.positive:
+        shares = [
+            (other, 1 - other.profile.numbers[column].positive / count)
+            for other in baseline
+            if column in other.profile.numbers and (count := other.profile.filled(column))
+        ]
+        most = max(ceiling(day, shares), 0.05)
+        if most < 0.3 and surprise(filled, filled, most) > UNLIKELY:
+            message = f"{day.place}: {column} is zero or negative in all {filled:,} rows; {usually}"
+            return _result(rule, Verdict.FAILED, message, 0, expected, low, high)
+    if not today.nonzero:
+        message = f"{day.place}: {column} is zero throughout, as it can be."
+        return _result(rule, Verdict.PASSED, message, 0, 0, 0, high)
+    typical = math.exp(today.logs / today.nonzero)
+    verdict = Verdict.PASSED if low <= typical <= high else Verdict.FAILED
+    message = f"{day.place}: a typical {column} is {typical:,.2f}; {usually}"
+    return _result(rule, verdict, message, typical, expected, low, high)
+
+
+def judge_mix(day: Day, baseline: Sequence[Day], declared: frozenset[str]) -> list[RuleResult]:
+    columns = [name for name, counts in day.profile.mixes.items() if counts]
+    return _folded("mix", day, (_mix(day, baseline, name, name in declared) for name in columns))
+
+
+def _mix(day: Day, baseline: Sequence[Day], column: str, is_declared: bool) -> RuleResult | None:
+    """Only the commonest value is looked at: no other can have gained half of the rows."""
+    earlier = [other for other in baseline if column in other.profile.mixes]
+    if not _can_judge(earlier):
+        return None
+    value, count = max(day.profile.mixes[column].items(), key=lambda item: item[1])
+    rows = day.profile.filled(column)
+    shares, found, total = [], 0.0, 0
+    takeovers: set[str] = set()
+    for other in earlier:
+        counts, filled = other.profile.mixes[column], other.profile.filled(column)
+        # A value that a profile left out was no commoner than the rarest that it kept.
+        unlisted = min(filled - sum(counts.values()), min(counts.values(), default=1))
+        seen = counts.get(value, unlisted / 2)
+        shares.append((other, seen / max(filled, 1)))
+        found, total = found + seen, total + filled
+        takeovers.update(name for name, n in counts.items() if n > max(0.9 * filled, 4))
+    usual = (found + 0.5) / (total + 1)
+    most = max(usual, ceiling(day, shares))
+    high = min(most + MIX_JUMP, 1)
+    share = count / rows
+    odds = surprise(count, rows, min(max(usual, most - 1 / rows, 0.01), 0.999))
+
+    verdict = Verdict.PASSED
+    # A column that names the day's driver, or its month, changes hands as a matter of course.
+    takes_turns = len(takeovers - {value}) > 1 and not is_declared
+    if share > high and odds > UNLIKELY and not takes_turns:
+        is_label = not is_declared and takeovers and any(letter.isdigit() for letter in value)
+        is_takeover = count == rows or (share > 0.8 and most < RARE) or most < RARE / 4
+        verdict = Verdict.FAILED if is_takeover and not is_label else Verdict.WARNED
+    else:
+        high = max(high, share)
+    message = (
+        f'{day.place}: {column} is "{value}" in {count:,} of {rows:,} rows ({share:.0%}); '
+        f"expected about {usual:.0%} (range 0% to {high:.0%})."
+    )
+    return _result(f"mix:{column}", verdict, message, share, usual, 0, high)

@@ -1,0 +1,86 @@
+"""What is known of a table's past, as the caller gives it and as the rules see it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+
+from audit_assets.checks.history.summary import Profile, combined
+
+WINDOW = 56
+"""How many earlier batch days make the baseline."""
+FEWEST_DAYS = 7
+
+
+@dataclass(frozen=True)
+class Arrival:
+    batch_id: int
+    day: date
+    dated: bool
+    """The day came from the file's name."""
+    file: str
+    profile: Profile
+    is_new: bool
+    repeat_of: int | None = None
+    """The batch that first brought this content. `profile` is then that batch's."""
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    rule: str
+    day: date
+    batch_ids: tuple[int, ...] = ()
+    new_normal: bool = False
+
+
+@dataclass(frozen=True)
+class Past:
+    arrivals: Sequence[Arrival]
+    """Published and new, without retracted ones."""
+    acceptances: Sequence[Acceptance] = ()
+    explained_days: frozenset[date] = frozenset()
+    """Days with a retracted batch."""
+    companions: Mapping[str, frozenset[date]] = field(default_factory=dict)
+    """For every other source, the days for which it has a batch, or a file waiting."""
+    first_load_days: Mapping[str, frozenset[date]] = field(default_factory=dict)
+    """Of those, the days of that source's first load, which sets a baseline and demands nothing."""
+
+
+@dataclass(frozen=True)
+class Day:
+    """The batches that count toward one day, in the order in which they came."""
+
+    day: date
+    arrivals: tuple[Arrival, ...]
+    holiday: str | None = None
+
+    @cached_property
+    def profile(self) -> Profile:
+        return combined([arrival.profile for arrival in self.arrivals])
+
+    @cached_property
+    def rows(self) -> int:
+        return sum(arrival.profile.rows for arrival in self.arrivals)
+
+    @cached_property
+    def weekday(self) -> int:
+        return self.day.weekday()
+
+    @property
+    def dated(self) -> bool:
+        return any(arrival.dated for arrival in self.arrivals)
+
+    @property
+    def is_new(self) -> bool:
+        return any(arrival.is_new for arrival in self.arrivals)
+
+    @property
+    def is_published(self) -> bool:
+        return not all(arrival.is_new for arrival in self.arrivals)
+
+    @property
+    def place(self) -> str:
+        """The day and its files, as a message names them."""
+        files = [arrival.file for arrival in self.arrivals if arrival.file]
+        listed = ", ".join(files[:3]) + (f" and {len(files) - 3} more" if len(files) > 3 else "")
+        return f"{self.day} ({listed})" if files else str(self.day)

@@ -1,0 +1,106 @@
+"""Whether a day that has no file should have had one."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from audit_assets.checks.history.past import WINDOW, Day
+from audit_assets.checks.history.statistics import median
+from audit_assets.project.calendars import is_expected, moments_after
+from audit_assets.project.tables import Calendar
+
+ONE_DAY = timedelta(days=1)
+FEWEST_CHANCES = 10
+NEVER_EMPTY = 8
+"""With this many rows a day, chance alone hardly ever leaves a day without any."""
+
+
+def days_between(first: date, last: date) -> Iterator[date]:
+    """The days after `first` and before `last`."""
+    return (first + ONE_DAY * step for step in range(1, (last - first).days))
+
+
+@dataclass(frozen=True)
+class Habit:
+    """On which days a feed delivers, from its baseline."""
+
+    baseline: Sequence[Day]
+    present: Collection[date]
+    excused: Collection[date]
+    """Days whose absence was explained, and so says nothing of the habit."""
+    holiday: Callable[[date], str | None]
+    expected: Calendar | None
+
+    def chances(self) -> list[date]:
+        """Every day that the baseline spans."""
+        if not self.baseline:
+            return []
+        last = self.baseline[-1].day
+        first = max(self.baseline[0].day, last - ONE_DAY * 2 * WINDOW)
+        return list(days_between(first - ONE_DAY, last + ONE_DAY))
+
+    def demands(self, day: date, chances: Sequence[date]) -> bool | None:
+        """Whether the feed always had a file on such days among `chances`; None if too soon."""
+        if not is_expected(self.expected, day):
+            return False
+        chances = [
+            chance
+            for chance in chances
+            if chance in self.present
+            or (chance not in self.excused and is_expected(self.expected, chance))
+        ]
+        kept: dict[int, list[bool]] = {weekday: [] for weekday in range(7)}
+        for chance in chances:
+            if not self.holiday(chance):
+                kept[chance.weekday()].append(chance in self.present)
+        regular = {weekday for weekday, had in kept.items() if sum(had) * 2 > len(had)}
+        record = [had for weekday in regular for had in kept[weekday]]
+        alike = kept[day.weekday()]
+        if len(alike) < 2 or (len(record) < FEWEST_CHANCES and len(alike) < 4):
+            return None
+        if day.weekday() not in regular or alike.count(False) > len(alike) // 6:
+            return False
+        if self.holiday(day):
+            holidays = [
+                c in self.present for c in chances if self.holiday(c) and c.weekday() in regular
+            ]
+            if not (all(holidays) if holidays else len(regular) == 7):
+                return False
+        rows = [other.rows for other in self.baseline if other.weekday == day.weekday()]
+        sends_empty_files = any(not other.rows for other in self.baseline)
+        if sends_empty_files or median(rows or [0]) >= NEVER_EMPTY:
+            return record.count(False) <= len(record) // 20
+        is_fixed = len({other.rows for other in self.baseline}) <= 2
+        return all(record) and (is_fixed or len(record) >= 2 * FEWEST_CHANCES)
+
+    def is_made_up(self, missing: int, after: Day) -> bool:
+        """Whether the files that a gap lacks came a little early or late, under another day."""
+        files = median(len(other.arrivals) for other in self.baseline)
+        if not after.dated:
+            extra = len(after.arrivals) + len(self.baseline[-1].arrivals) - 2 * files
+            rows = median(other.rows for other in self.baseline)
+            return extra >= missing * files or after.rows >= (missing + 0.7) * rows > 0
+        is_weekly = len({other.weekday for other in self.baseline[-8:]}) <= 2
+        off_day = sum(other.weekday == after.weekday for other in self.baseline[-8:]) < 2
+        return missing == 1 and is_weekly and off_day
+
+    def due_at(self, day: date, timezone: str) -> datetime | None:
+        """When the day's file comes, by declaration or by habit; None if that is not known."""
+        zone = ZoneInfo(timezone)
+
+        def start(of: date) -> datetime:
+            return datetime.combine(of, time(), zone)
+
+        # Of the days that were loaded together, only the last says how soon a file comes.
+        delays = {
+            at: at - start(other.day).timestamp()
+            for other in self.baseline[-10:]
+            if (at := other.arrivals[0].profile.taken_at) is not None
+        }
+        recent = [delay for delay in delays.values() if 0 <= delay < 8 * 86_400]
+        if len(recent) >= 4:
+            return start(day) + timedelta(seconds=median(recent)) - timedelta(hours=2)
+        if self.expected:
+            return next(moments_after(self.expected, start(day) - timedelta(seconds=1)), None)
+        return None

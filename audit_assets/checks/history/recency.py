@@ -1,0 +1,215 @@
+"""Whether a day's rows belong to it: neither old, nor loaded before, nor from the future."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, date, datetime, time, timedelta
+from functools import cached_property
+from itertools import pairwise
+from zoneinfo import ZoneInfo
+
+from audit_assets.checks.history.past import FEWEST_DAYS, Arrival, Day
+from audit_assets.checks.history.statistics import ceiling, median, quantile, surprise
+from audit_assets.checks.history.summary import WITNESS, Profile
+from audit_assets.outcomes import RuleResult, Verdict
+
+DAY = 86_400
+EPOCH = date(1970, 1, 1)
+ZONE_SLACK = timedelta(hours=14)
+"""The most by which a local time can run ahead of UTC."""
+AGE_SLACK = 3
+LEAD_DAYS = 180
+
+
+class Sightings:
+    """The first day on which each sampled row was seen."""
+
+    def __init__(self, days: Sequence[Day]) -> None:
+        self._days = days
+        self._shares: dict[int, float] = {}
+
+    @cached_property
+    def _first(self) -> dict[str, date]:
+        return {
+            witness: day.day
+            for day in reversed(self._days)
+            for arrival in day.arrivals
+            for witness in _witnesses(arrival.profile)
+        }
+
+    def share(self, day: Day) -> float:
+        """About what share of the day's rows an earlier day had already brought."""
+        known = sum(self._share(arrival) * arrival.profile.rows for arrival in day.arrivals)
+        return known / max(day.rows, 1)
+
+    def _share(self, arrival: Arrival) -> float:
+        if arrival.repeat_of is not None:
+            return 1.0
+        if arrival.batch_id not in self._shares:
+            seen = [
+                self._first.get(witness, date.max) < arrival.day
+                for witness in _witnesses(arrival.profile)
+            ]
+            self._shares[arrival.batch_id] = sum(seen) / max(len(seen), 1)
+        return self._shares[arrival.batch_id]
+
+
+def _witnesses(profile: Profile) -> list[str]:
+    text = profile.witnesses
+    return [text[start : start + WITNESS] for start in range(0, len(text), WITNESS)]
+
+
+def _learning(day: Day) -> RuleResult:
+    message = f"{day.place}: too few earlier days to know how new its rows should be."
+    return RuleResult("history", "old_rows", Verdict.LEARNING, message)
+
+
+def judge_old_rows(day: Day, baseline: Sequence[Day], sightings: Sightings) -> RuleResult:
+    earlier = [other for other in baseline if other.rows]
+    if len(earlier) < (FEWEST_DAYS if _is_daily(earlier) else 4):
+        return _learning(day)
+    results = [_age(day, earlier), _repeats(day, earlier, sightings)]
+    found = [result for result in results if result]
+    return next((result for result in found if result.verdict == Verdict.FAILED), found[0])
+
+
+def _is_daily(days: Sequence[Day]) -> bool:
+    return len(days) < 2 or (days[-1].day - days[0].day).days < 5 * (len(days) - 1)
+
+
+def _repeats(day: Day, earlier: Sequence[Day], sightings: Sightings) -> RuleResult:
+    # The first day had nothing before it to repeat.
+    shares = [(other, sightings.share(other)) for other in earlier[1:]]
+    usual = sum(share for _, share in shares) / len(shares)
+    most = max(usual, ceiling(day, shares))
+    share, high = sightings.share(day), min(most + 0.45, 1)
+    sampled = max(len(day.profile.witnesses) // WITNESS, 1)
+    chance = min(max(most, 0.01), 0.999)
+    if share > high and surprise(round(share * sampled), sampled, chance) < 4.5:
+        high = share
+    message = (
+        f"{day.place}: about {share:.0%} of its rows were already loaded for an earlier day; "
+        f"expected about {usual:.0%} (range 0% to {high:.0%})."
+    )
+    verdict = Verdict.FAILED if share > high else Verdict.PASSED
+    return RuleResult(
+        "history",
+        "old_rows",
+        verdict,
+        message,
+        observed=round(share, 3),
+        expected=round(usual, 3),
+        low=0,
+        high=round(high, 3),
+    )
+
+
+def _age_of(day: Day) -> int | None:
+    middle = day.profile.middle
+    return None if middle is None else (day.day - EPOCH).days - middle
+
+
+def _age(day: Day, earlier: Sequence[Day]) -> RuleResult | None:
+    age = _age_of(day)
+    ages = [(other, float(days)) for other in earlier if (days := _age_of(other)) is not None]
+    if age is None or len(ages) < 4:
+        return None
+    usual = median(days for _, days in ages)
+    most = max(ceiling(day, ages), quantile((days for _, days in ages), 0.95))
+    # After days without a file, the next may well hold their rows too.
+    pause = (day.day - earlier[-1].day).days - 1 if _is_daily(earlier) else 0
+    high = max(most, 0) * 1.5 + AGE_SLACK + min(pause, 60) * (_newest(day) > _newest(earlier[-1]))
+    # A few late rows may be all that a quiet day brings.
+    is_old = age > high and (day.rows >= 5 or most <= 1)
+    message = (
+        f"{day.place}: its typical row is {max(age, 0)}{' or more' * (age >= 60)} days old; "
+        f"expected about {max(usual, 0):.0f} (range 0 to {max(high, 0 if is_old else age):.0f})."
+    )
+    return RuleResult(
+        "history",
+        "old_rows",
+        Verdict.FAILED if is_old else Verdict.PASSED,
+        message,
+        observed=max(age, 0),
+        expected=max(usual, 0),
+        low=0,
+        high=high if is_old else max(high, age),
+    )
+
+
+def _newest(day: Day) -> int:
+    return max(day.profile.newest.values(), default=0)
+
+
+def judge_advance(day: Day, baseline: Sequence[Day]) -> RuleResult | None:
+    """A snapshot repeats old rows by design, so it is asked only to reach further than the last."""
+    if not day.profile.newest:
+        return None
+    earlier = [other for other in baseline if other.profile.newest]
+    if len(earlier) <= (FEWEST_DAYS if _is_daily(earlier) else 4):
+        return _learning(day)
+    steps = [(after, _newest(after) - _newest(before)) for before, after in pairwise(earlier)]
+    ordinary = [(other, step) for other, step in steps if not other.holiday] or steps
+    stalled = [other.weekday for other, step in ordinary if step <= 0]
+    habits = [weekday for weekday in set(stalled) if stalled.count(weekday) * 14 > len(ordinary)]
+    may_stall = (
+        bool(day.holiday)
+        or day.weekday in habits
+        or sum(weekday not in habits for weekday in stalled) > len(ordinary) / 30
+    )
+    step = _newest(day) - _newest(earlier[-1])
+    # Where rows leave a snapshot, its newest event can go back.
+    may_recede = sum(step < 0 for _, step in steps) > 1
+    is_stale = (step < 0 and not may_recede) or (step <= 0 and not may_stall)
+    usual = median(step for _, step in steps)
+    message = (
+        f"{day.place}: its newest event is {_moment(_newest(day))}, and that of {earlier[-1].day} "
+        f"was {_moment(_newest(earlier[-1]))}; expected it about {usual / 3600:.0f} hours later."
+    )
+    return RuleResult(
+        "history",
+        "old_rows",
+        Verdict.FAILED if is_stale else Verdict.PASSED,
+        message,
+        observed=round(step / 3600, 2),
+        expected=round(usual / 3600, 2),
+        low=0,
+    )
+
+
+def judge_future(day: Day, now: datetime, timezone: str) -> Iterator[RuleResult]:
+    """A failure for each event time that is ahead of the clock, or far ahead of its file."""
+    zone = ZoneInfo(timezone)
+    tonight = datetime.combine(now.astimezone(zone).date() + timedelta(days=1), time(), zone)
+    clock = (tonight + ZONE_SLACK).timestamp()
+    failed = set()
+    for arrival in day.arrivals:
+        limit, of_what = clock, "is in the future"
+        if arrival.dated and (own := _limit_by_name(arrival)) < clock:
+            limit, of_what = own, "is long after the day in the file's name"
+        for column, seconds in arrival.profile.newest.items():
+            if arrival.is_new and seconds > limit and column not in failed:
+                failed.add(column)
+                yield RuleResult(
+                    "history",
+                    f"future:{column}",
+                    Verdict.FAILED,
+                    f"{arrival.file or day.day}: {column} reaches {_moment(seconds)}, which "
+                    f"{'is in the future' if seconds > clock else of_what}. "
+                    "Such a row would win over every later change to it.",
+                    observed=round((seconds - limit) / DAY, 1),
+                    expected=0,
+                    high=0,
+                )
+
+
+def _limit_by_name(arrival: Arrival) -> float:
+    """A file can be named for the start of its month or year."""
+    own, middle = (arrival.day - EPOCH).days, arrival.profile.middle
+    is_about_its_day = middle is not None and own - 7 <= middle <= own + 1
+    return (own + (LEAD_DAYS if is_about_its_day else 367)) * DAY
+
+
+def _moment(seconds: int) -> str:
+    try:
+        return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds):%Y-%m-%d %H:%M} UTC"
+    except OverflowError:
+        return "a time outside the calendar"

@@ -1,0 +1,130 @@
+"""The small summary of a batch that is stored with it, and is all that judging ever reads."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from audit_assets.errors import UsageError
+
+FORMAT = 1
+WITNESS = 8
+"""Characters in the hash of one sampled row."""
+
+
+class Group(NamedTuple):
+    rows: int
+    nulls: Mapping[str, int]
+    """Columns without a null are left out."""
+
+
+class Magnitudes(NamedTuple):
+    """The values of a numeric column that are neither null nor zero, on a log scale."""
+
+    nonzero: int
+    positive: int
+    logs: float
+    squares: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    rows: int = 0
+    columns: tuple[str, ...] = ()
+    groups: Mapping[str, Group] = field(default_factory=dict)
+    """By the value of `history.group_by`. The empty text holds all other rows."""
+    numbers: Mapping[str, Magnitudes] = field(default_factory=dict)
+    mixes: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """The commonest values of each column that has few."""
+    newest: Mapping[str, int] = field(default_factory=dict)
+    """The greatest value of each event time, in seconds since 1970."""
+    middle: int | None = None
+    """The day, since 1970, of the median row's latest event; at most 60 before the batch's day."""
+    witnesses: str = ""
+    """Hashes of a few rows, picked by content so that the same rows give the same hashes."""
+    taken_at: int | None = field(default=None, compare=False)
+    """When the batch was loaded, in seconds since 1970."""
+
+    def nulls(self, column: str) -> int:
+        return sum(group.nulls.get(column, 0) for group in self.groups.values())
+
+    def filled(self, column: str) -> int:
+        return self.rows - self.nulls(column) if column in self.columns else 0
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "rows": self.rows,
+            "columns": list(self.columns),
+            "groups": {
+                name: [group.rows, *(group.nulls.get(column, 0) for column in self.columns)]
+                for name, group in self.groups.items()
+            },
+            "numbers": {column: list(sums) for column, sums in self.numbers.items()},
+            "mixes": {column: dict(counts) for column, counts in self.mixes.items()},
+            "newest": dict(self.newest),
+            "middle": self.middle,
+            "witnesses": self.witnesses,
+            "taken_at": self.taken_at,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Profile":
+        if not stored:
+            return cls()
+        if stored["format"] > FORMAT:
+            raise UsageError(
+                f"A batch's profile is stored in format {stored['format']}, and this version "
+                f"reads up to {FORMAT}. Upgrade audit-assets."
+            )
+        columns = tuple(stored["columns"])
+        return cls(
+            rows=stored["rows"],
+            columns=columns,
+            groups={
+                name: Group(rows, {c: n for c, n in zip(columns, nulls, strict=True) if n})
+                for name, (rows, *nulls) in stored["groups"].items()
+            },
+            numbers={column: Magnitudes(*sums) for column, sums in stored["numbers"].items()},
+            mixes=stored["mixes"],
+            newest=stored["newest"],
+            middle=stored["middle"],
+            witnesses=stored["witnesses"],
+            taken_at=stored["taken_at"],
+        )
+
+
+def combined(profiles: Sequence[Profile]) -> Profile:
+    """The profile of several batches taken as one. Its `middle` is that of the largest."""
+    if len(profiles) == 1:
+        return profiles[0]
+    groups: dict[str, Group] = {}
+    numbers: dict[str, Magnitudes] = {}
+    mixes: dict[str, Counter[str]] = {}
+    newest: dict[str, int] = {}
+    for profile in profiles:
+        for name, group in profile.groups.items():
+            if so_far := groups.get(name):
+                group = Group(
+                    so_far.rows + group.rows, Counter(so_far.nulls) + Counter(group.nulls)
+                )
+            groups[name] = group
+        for column, sums in profile.numbers.items():
+            if earlier := numbers.get(column):
+                sums = Magnitudes._make(a + b for a, b in zip(earlier, sums, strict=True))
+            numbers[column] = sums
+        for column, counts in profile.mixes.items():
+            mixes.setdefault(column, Counter()).update(counts)
+        for column, seconds in profile.newest.items():
+            newest[column] = max(seconds, newest.get(column, seconds))
+    largest = max(profiles, key=lambda profile: profile.rows, default=Profile())
+    return Profile(
+        rows=sum(profile.rows for profile in profiles),
+        columns=largest.columns,
+        groups=groups,
+        numbers=numbers,
+        mixes=mixes,
+        newest=newest,
+        middle=largest.middle,
+        witnesses="".join(profile.witnesses for profile in profiles),
+    )

@@ -1,0 +1,128 @@
+"""How many rows a day should bring."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from audit_assets.checks.history.past import FEWEST_DAYS, Day
+from audit_assets.checks.history.statistics import fewest_by_chance, median, quantile, spread
+from audit_assets.outcomes import RuleResult, Verdict
+
+WEEKS = 6
+DROP = (0.22, 0.5)
+"""The share of the expected rows below which a day blocks: for a lively feed, for a steady one."""
+HOLIDAY_DROP = 0.14
+SURGE = 2.5
+RISK = 5e-4
+"""How often chance alone may take a small count below its range."""
+
+
+@dataclass(frozen=True)
+class Range:
+    expected: float
+    low: float
+    high: float
+
+
+def daily_range(day: Day, baseline: Sequence[Day], files: int | None = None) -> Range | None:
+    """The rows to expect, in the day's first `files` files if given; None while learning."""
+    counts = {
+        other.day: (
+            other.rows if files is None else sum(a.profile.rows for a in other.arrivals[:files])
+        )
+        for other in baseline
+    }
+    ordinary = [other for other in baseline if not other.holiday]
+    if len(ordinary) < 4:
+        return None
+    # A weekly or monthly feed is compared with its last batches, on whatever weekday they came.
+    is_sparse = median((b.day - a.day).days for a, b in pairwise(ordinary)) > 5
+    series: dict[int, list[int]] = defaultdict(list)
+    for other in ordinary:
+        series[0 if is_sparse else other.weekday].append(counts[other.day])
+    weekday = 0 if is_sparse else day.weekday
+    if not is_sparse and (len(series.get(weekday, ())) < 2 or len(ordinary) < FEWEST_DAYS):
+        return None
+
+    usual = {key: median(values[-WEEKS:]) for key, values in series.items()}
+    level = median(
+        (counts[other.day] + 3) / (usual[0 if is_sparse else other.weekday] + 3)
+        for other in ordinary[-7:]
+    )
+    expected = usual[weekday] * level
+    steps = [
+        math.log((after + 1) / (before + 1)) / math.sqrt(2)
+        for values in series.values()
+        for before, after in pairwise(values)
+        if before or after
+    ]
+    noise = spread(steps) if len(steps) >= 3 else 0.3
+    share = min(max(math.exp(-9 * noise), DROP[0]), DROP[1], math.exp(-3 * noise))
+    # With only a few of this weekday seen, the least of them is the safer guide to a drop.
+    modest = min(expected, quantile(series[weekday][-WEEKS:], 0.3) * level)
+    low = share * (expected if len(series[weekday]) > 3 else modest)
+    high = (expected + 1) * max(SURGE, math.exp(3.5 * noise))
+    if noise * math.sqrt(expected) > 0.25 or expected < 1:  # Not a feed of fixed size.
+        low = min(low, fewest_by_chance((expected + modest) / 2, RISK))
+        high = max(high, expected + 5 * math.sqrt(expected + 1) + 2)
+    if series[weekday][-WEEKS:].count(0) > 1:
+        low = 0
+
+    if day.holiday and not is_sparse:
+        quietest = min(usual.values()) * level if len(usual) == 7 else 0
+        shares = [
+            counts[other.day] / usual[other.weekday]
+            for other in baseline
+            if other.holiday and usual.get(other.weekday)
+        ]
+        seen = median(shares) * expected if shares else quietest
+        low = min(low, HOLIDAY_DROP * expected, 0.3 * (quietest or seen), 0.5 * seen)
+        low = min(low, fewest_by_chance(max(expected / 5, min(seen, expected) / 2), RISK))
+    return Range(expected, low, high)
+
+
+def snapshot_total(day: Day) -> int:
+    return day.arrivals[-1].profile.rows
+
+
+def snapshot_range(baseline: Sequence[Day]) -> Range | None:
+    """A snapshot's total is close to the last one, by as much as totals have been seen to move."""
+    if len(baseline) < 4:
+        return None
+    totals = [snapshot_total(other) for other in baseline]
+    steps = [math.log((after + 1) / (before + 1)) for before, after in pairwise(totals)]
+    last = totals[-1]
+    fall = max(0.2, -2 * quantile(steps, 0.05), 5 * spread(steps) if min(steps) < 0 else 0)
+    low = min(last * math.exp(-fall), last - 2 * math.sqrt(last))
+    high = (last + 3) * math.exp(max(0.5, 2 * quantile(steps, 0.95)))
+    return Range(last, max(low, 0), high)
+
+
+def judge_volume(day: Day, rows: int, bounds: Range | None, usually: str) -> RuleResult:
+    if bounds is None:
+        message = f"{day.place} has {rows:,} rows; too few days like it to know what is usual."
+        return RuleResult("history", "volume", Verdict.LEARNING, message, observed=rows)
+    low, high = math.ceil(bounds.low), math.floor(bounds.high)
+    message = (
+        f"{day.place} has {rows:,} rows; expected about {bounds.expected:,.0f} {usually} "
+        f"(range {low:,} to {high:,})."
+    )
+    verdict = Verdict.PASSED
+    if rows < low:
+        verdict = Verdict.FAILED
+    elif rows > high:
+        verdict, message = Verdict.WARNED, f"A surge: {message}"
+    elif low == 0:
+        verdict, message = Verdict.LEARNING, f"{message} Too few to tell a drop from chance."
+    return RuleResult(
+        "history",
+        "volume",
+        verdict,
+        message,
+        observed=rows,
+        expected=round(bounds.expected, 1),
+        low=low,
+        high=high,
+    )
