@@ -133,8 +133,8 @@ class Journal:
         with self.database.transaction():
             self.run_queued(run_id, at, at)
             self.database.run(
-                "UPDATE journal_runs SET ended_at = :at, succeeded = :succeeded, message = :message "
-                "WHERE run_id = :run_id AND ended_at IS NULL",
+                "UPDATE journal_runs SET ended_at = :at, succeeded = :succeeded, "
+                "message = :message WHERE run_id = :run_id AND ended_at IS NULL",
                 run_id=run_id,
                 at=stamp(at),
                 succeeded=int(succeeded),

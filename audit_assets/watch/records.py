@@ -136,12 +136,15 @@ def _known(kind: type[Any], stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _result(stored: dict[str, Any]) -> RuleResult:
-    typed = {"verdict": Verdict(stored["verdict"]), "sample": tuple(stored["sample"])}
+    typed: dict[str, Any] = {
+        "verdict": Verdict(stored["verdict"]),
+        "sample": tuple(stored["sample"]),
+    }
     return RuleResult(**_known(RuleResult, stored) | typed)
 
 
 def _outcome(stored: dict[str, Any]) -> Outcome:
-    typed = {
+    typed: dict[str, Any] = {
         "status": Status(stored["status"]),
         "results": tuple(map(_result, stored["results"])),
         "notices": tuple(stored["notices"]),

@@ -1,0 +1,32 @@
+"""The `--now` option."""
+
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import click
+
+
+def _parse(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        given = datetime.fromisoformat(text)
+    except ValueError:
+        given = None
+    if given is None or not 1970 < given.year < 9000:
+        raise click.BadParameter(f'"{text}" is not a time. Write it as 2026-03-01T09:00:00-03:00.')
+    return given
+
+
+now_option = click.option(
+    "--now",
+    metavar="TIME",
+    callback=_parse,
+    help="Judge as at this ISO time; without an offset, in the project's time zone.",
+)
+
+
+def resolve_now(given: datetime | None, timezone: str) -> datetime:
+    if given is None:
+        return datetime.now(UTC)
+    return (given if given.tzinfo else given.replace(tzinfo=ZoneInfo(timezone))).astimezone(UTC)

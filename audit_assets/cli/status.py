@@ -1,0 +1,85 @@
+"""`audit-assets status`: trust per table."""
+
+import json
+import textwrap
+from collections.abc import Iterator
+from datetime import datetime
+
+import click
+
+from audit_assets.cli.clock import now_option, resolve_now
+from audit_assets.cli.options import command
+from audit_assets.project.calendars import local_time, span
+from audit_assets.project.loading import load_project
+from audit_assets.settings import Settings
+from audit_assets.watch.alerts import describe, printable
+from audit_assets.watch.deadlines import DAEMON, WATCHDOG
+from audit_assets.watch.incidents import listed
+from audit_assets.watch.receivers import NO_RECEIVER
+from audit_assets.watch.trust import State, TableTrust, Trust, trust
+
+_COLORS = {State.TRUSTED: "green", State.NOT_CONNECTED: None}
+
+
+@command("status")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@now_option
+def status(settings: Settings, as_json: bool, now: datetime | None) -> int:
+    """Say whether each table can be trusted. Exits 0 only if all can."""
+    project = load_project(settings.project_dir, settings.target)
+    result = trust(project, settings.data, resolve_now(now, project.timezone))
+    if as_json:
+        click.echo(json.dumps(result.to_json(), indent=2))
+        if not result.receivers:
+            click.echo(NO_RECEIVER, err=True)
+    else:
+        click.echo("\n".join(status_lines(result, project.timezone)))
+    return 0 if result.trusted else 1
+
+
+def status_lines(result: Trust, timezone: str) -> Iterator[str]:
+    width = max(map(len, [*result.tables, "table"]))
+    yield click.style(
+        f"{'table':<{width}}  {'state':<13}  {'rows':>11}  {'data age':>8}", bold=True
+    )
+    for key, table in result.tables.items():
+        state = click.style(f"{table.state:<13}", fg=_COLORS.get(table.state, "red"))
+        rows = "-" if table.rows is None else f"{table.rows:,}"
+        age = span(result.now - table.data_at) if table.data_at else "-"
+        yield f"{key:<{width}}  {state}  {rows:>11}  {age:>8}  {_note(key, table)}".rstrip()
+
+    for alert in result.alerts:
+        color = "red" if alert.kind.is_grave else "yellow"
+        yield "\n" + click.style(printable(f"{alert.kind}: {alert.title}"), fg=color, bold=True)
+        yield textwrap.indent(describe(alert, timezone, result.now), "  ")
+
+    yield ""
+    for message in result.undelivered:
+        since = local_time(message.created_at, timezone)
+        yield f"Undelivered since {since}: {message.text.title}. {message.error}".rstrip()
+    for run in result.running:
+        yield f"Run {run.run_id[:8]} is under way, due by {local_time(run.deadline, timezone)}."
+    for name in (DAEMON, WATCHDOG):
+        if seen := result.heartbeats.get(name):
+            yield f"The {name} was last seen {span(result.now - seen)} ago."
+    if not result.receivers:
+        yield NO_RECEIVER
+    yield _verdict(result)
+
+
+def _note(key: str, table: TableTrust) -> str:
+    notes = []
+    if others := [cause for cause in table.causes if cause != key]:
+        notes.append(f"because of {listed(others, 2)}")
+    if count := len(table.warnings):
+        notes.append(f"{count} warning{'s' * (count > 1)}")
+    return "; ".join(notes)
+
+
+def _verdict(result: Trust) -> str:
+    if result.trusted:
+        return click.style("All tables can be trusted.", fg="green")
+    states = [table.state for table in result.tables.values() if not table.trusted]
+    verdict = f"{len(states)} of {len(result.tables)} tables cannot be trusted."
+    hint = " Run `audit-assets run`." if State.NEVER_BUILT in states and not result.alerts else ""
+    return click.style(verdict, fg="red") + hint

@@ -1,0 +1,93 @@
+"""`audit-assets watchdog`: the monitor outside Dagster."""
+
+import signal
+import textwrap
+import threading
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import cache
+
+import click
+
+from audit_assets.cli.clock import now_option, resolve_now
+from audit_assets.cli.options import command
+from audit_assets.errors import DeclarationError, UsageError
+from audit_assets.project.calendars import local_time
+from audit_assets.project.loading import load_project
+from audit_assets.project.tables import Project
+from audit_assets.settings import Settings
+from audit_assets.watch.alerts import RETRY_PAUSE, describe, printable
+from audit_assets.watch.deadlines import RUN_LOOK_INTERVAL
+from audit_assets.watch.journal import Journal
+from audit_assets.watch.receivers import NO_RECEIVER, receivers
+from audit_assets.watch.watchdog import Round, Watchdog, ping
+
+
+@command("watchdog")
+@click.option(
+    "--once", is_flag=True, help="Look once, as from cron. Exits 1 if anything is overdue."
+)
+@now_option
+@click.option("--forget-daemon", is_flag=True, help="Expect no daemon until one is seen again.")
+def watchdog(settings: Settings, once: bool, now: datetime | None, forget_daemon: bool) -> int:
+    """Alert on late data, missed and hung runs, and a dead daemon."""
+    if now and not once:
+        raise UsageError("--now stops the clock, so it needs --once.")
+    if forget_daemon:
+        with Journal.open(settings.data) as journal:
+            journal.forget_heartbeats()
+    if not receivers():
+        click.echo(NO_RECEIVER, err=True)
+
+    def load() -> Project:
+        return load_project(settings.project_dir, settings.target)
+
+    return _once(cache(load), settings, now) if once else _loop(Watchdog(load, settings.data))
+
+
+def _once(load: Callable[[], Project], settings: Settings, given: datetime | None) -> int:
+    now = resolve_now(given, load().timezone if given and not given.tzinfo else "UTC")
+    result = Watchdog(load, settings.data).look(now, beat=given is None)
+    _ping(result)
+    if isinstance(result.error, DeclarationError):
+        raise result.error
+    _show(result, now)
+    return int(result.is_overdue)
+
+
+def _loop(dog: Watchdog) -> int:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    shown, pinged_at = None, None
+    while not stop.is_set():
+        now = datetime.now(UTC)
+        result = dog.look(now, pause=RETRY_PAUSE)
+        state = (
+            [(incident.key, incident.kind) for incident in result.incidents],
+            result.undelivered,
+        )
+        if state != shown or pinged_at is None or now - pinged_at >= dog.interval:
+            _ping(result)
+            pinged_at = now
+        if state != shown:
+            _show(result, now)
+            shown = state
+        stop.wait((now + min(RUN_LOOK_INTERVAL, dog.interval) - datetime.now(UTC)).total_seconds())
+    return 0
+
+
+def _ping(result: Round) -> None:
+    if problem := ping(result.is_well):
+        click.echo(problem, err=True)
+
+
+def _show(result: Round, now: datetime) -> None:
+    at = local_time(now, result.timezone)
+    for incident in result.incidents:
+        click.echo(printable(f"{at} {incident.kind}: {incident.title}"))
+        click.echo(textwrap.indent(describe(incident, result.timezone, now), "  "))
+    for error in result.undelivered:
+        click.echo(f"{at} undelivered: {error}")
+    if not result.is_overdue:
+        click.echo(f"{at} Nothing is overdue.")

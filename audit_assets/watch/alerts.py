@@ -1,0 +1,161 @@
+"""One message per change of state, whichever process notices it.
+
+A change is noted and its message posted in one transaction, so run, sensor and watchdog never both
+announce it. Delivery comes after, and is repeated until it succeeds.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from audit_assets.project.calendars import local_time, span
+from audit_assets.project.tables import Project
+from audit_assets.watch import outbox
+from audit_assets.watch.findings import Look, look
+from audit_assets.watch.incidents import Incident, Kind, incidents, running
+from audit_assets.watch.journal import Journal
+from audit_assets.watch.receivers import Text, receivers
+from audit_assets.watch.records import moment, stamp
+
+RETRY_PAUSE = timedelta(seconds=15)
+"""What a loop leaves between attempts on a receiver that is down."""
+_MOST_SECTIONS = 8
+_LONGEST_DETAIL = 1_200
+
+
+@dataclass(frozen=True)
+class Notified:
+    look: Look
+    incidents: tuple[Incident, ...]
+    """The root causes of all that is wrong, gravest first."""
+    delivered: tuple[Text, ...]
+    undelivered: tuple[outbox.Message, ...]
+
+
+@dataclass(frozen=True)
+class _Told:
+    kind: str
+    subjects: frozenset[str]
+    title: str
+    since: datetime
+    at: datetime
+
+
+def notify(
+    project: Project, journal: Journal, now: datetime, pause: timedelta = timedelta()
+) -> Notified:
+    """Judge the project, and tell the receivers what has changed. It waits 8 s at most for one.
+
+    A process with no receivers leaves the alert state alone, for one that has them.
+    """
+    to = receivers()
+    with journal.database.transaction():
+        journal.watch(project.tables, now)
+        seen = look(project, journal, now)
+        found = incidents(seen)
+        if to and (sections := _changes(journal, seen, found)):
+            outbox.post(journal, _message(project, sections), now)
+    delivered = outbox.deliver(journal, to, pause) if to else []
+    roots = tuple(incident for incident in found if not incident.is_explained)
+    return Notified(seen, roots, tuple(delivered), tuple(outbox.undelivered(journal)))
+
+
+def describe(incident: Incident, timezone: str, now: datetime) -> str:
+    """What, since when, what readers see now, and what to do."""
+    what = incident.what
+    since = incident.since or now
+    return printable(
+        f"{what[:_LONGEST_DETAIL]}{' ...' if what[_LONGEST_DETAIL:] else ''}\n"
+        f"Since: {local_time(since, timezone)} ({span(now - since)} ago).\n"
+        f"Readers see: {incident.readers_see}\n"
+        f"What to do: {incident.advice}"
+    )
+
+
+def printable(text: str) -> str:
+    """Messages quote users' data, which must not steer a terminal or upset a database."""
+    return re.sub("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
+
+
+def _changes(journal: Journal, seen: Look, found: Sequence[Incident]) -> list[Text]:
+    project, now, told = seen.project, seen.now, _told(journal)
+    # Halfway through a run a source is fresh and its models are not yet: no state to announce.
+    is_midway = any(run.outcomes for run in running(seen))
+    is_unheard = any(not message.reached for message in outbox.undelivered(journal))
+    sections = []
+    for incident in found:
+        before = told.pop(incident.key, None)
+        if incident.is_explained or (is_midway and incident.may_pass):
+            continue
+        if before is None or before.kind != incident.kind or incident.subjects - before.subjects:
+            label, told_at = str(incident.kind), now
+        elif (
+            incident.kind is not Kind.WARNED
+            and now - before.at >= project.remind_after
+            and not is_unheard
+        ):
+            label, told_at = f"reminder, {incident.kind}", now
+        elif incident.subjects != before.subjects:
+            label, told_at = "", before.at
+        else:
+            continue
+        _remember(journal, incident, before.since if before else incident.since or now, told_at)
+        if label:
+            body = describe(incident, project.timezone, now)
+            sections.append(Text(incident.kind, f"{label}: {incident.title}", body))
+    for key, before in () if is_midway else told.items():
+        journal.database.run("DELETE FROM journal_alerts WHERE alert_key = :key", key=key)
+        if not _has_worsened(key, found):
+            sections.append(_recovery(before, found, project.timezone, now))
+    return sections
+
+
+def _has_worsened(key: str, found: Sequence[Incident]) -> bool:
+    """A table that was getting old and is now stale has not recovered."""
+    name, _, table = key.partition(":")
+    return name.startswith("fresh") and any(other.key == f"stale:{table}" for other in found)
+
+
+def _recovery(before: _Told, found: Sequence[Incident], timezone: str, now: datetime) -> Text:
+    others = sum(other.kind.is_grave and not other.is_explained for other in found)
+    rest = f"Still open: {others}; see `audit-assets status`." if others else "Nothing to do."
+    return Text(
+        Kind.RECOVERED,
+        f"recovered: no longer true that {before.title}",
+        f"It began {local_time(before.since, timezone)} and lasted {span(now - before.since)}. {rest}",
+    )
+
+
+def _message(project: Project, sections: Sequence[Text]) -> Text:
+    """All that one look found goes out as one message, under its gravest part."""
+    first, rest = sections[0], sections[1:]
+    parts = [f"{section.title}\n{section.body}" for section in sections[:_MOST_SECTIONS]]
+    if untold := sections[_MOST_SECTIONS:]:
+        parts.append(f"And {len(untold)} more; see `audit-assets status`.")
+    title = f"[{project.name}] {first.title}" + (f" (+{len(rest)} more)" if rest else "")
+    return Text(first.kind, printable(title), printable("\n\n".join(parts)))
+
+
+def _told(journal: Journal) -> dict[str, _Told]:
+    rows = journal.database.run(
+        "SELECT alert_key, kind, subjects, title, since, told_at FROM journal_alerts ORDER BY since"
+    )
+    return {
+        key: _Told(kind, frozenset(subjects.splitlines()), title, moment(since), moment(told_at))
+        for key, kind, subjects, title, since, told_at in rows
+    }
+
+
+def _remember(journal: Journal, incident: Incident, since: datetime, told_at: datetime) -> None:
+    journal.database.run(
+        "INSERT INTO journal_alerts VALUES (:key, :kind, :subjects, :title, :since, :told_at) "
+        "ON CONFLICT (alert_key) DO UPDATE "
+        "SET kind = :kind, subjects = :subjects, title = :title, told_at = :told_at",
+        key=incident.key,
+        kind=incident.kind.value,
+        subjects="\n".join(sorted(incident.subjects)),
+        title=incident.title,
+        since=stamp(since),
+        told_at=stamp(told_at),
+    )

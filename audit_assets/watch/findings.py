@@ -1,0 +1,257 @@
+"""What is wrong with each table itself. Trust, alerts and sensors all start from this."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, time, timedelta
+from enum import Enum, auto
+from zoneinfo import ZoneInfo
+
+from audit_assets.outcomes import RELEASE, Outcome, Status, Verdict
+from audit_assets.project.calendars import DAY, local_time, span
+from audit_assets.project.tables import Model, Project, Table
+from audit_assets.watch import freshness
+from audit_assets.watch.deadlines import Due, next_due
+from audit_assets.watch.journal import Journal
+from audit_assets.watch.records import Snapshot, TableState
+from audit_assets.watch.redaction import redact
+
+WAIVER_NOTICE = timedelta(days=7)
+IGNORED_AFTER = timedelta(days=14)
+RUN_AGAIN = "Run `audit-assets run`."
+
+
+class Fault(Enum):
+    BROKE = auto()
+    BLOCKED = auto()
+    HELD = auto()
+    NEVER_BUILT = auto()
+    GONE = auto()  # built, says the journal, but no longer on disk
+    STALE = auto()
+    UNRELEASED = auto()  # the release lacks the version that the warehouse has
+    MISSED = auto()
+    AGING = auto()
+    WARNED = auto()
+    IGNORED = auto()
+    WAIVER = auto()
+
+
+@dataclass(frozen=True)
+class Finding:
+    fault: Fault
+    message: str
+    since: datetime | None
+    advice: str = ""
+    rule: str = ""
+    is_warning: bool = False
+    """It leaves the table trusted."""
+
+
+@dataclass(frozen=True)
+class Look:
+    """One judgement of the whole project."""
+
+    project: Project
+    now: datetime
+    snapshot: Snapshot
+    findings: Mapping[str, tuple[Finding, ...]]
+    """For every table, and for the release if there is one."""
+    due: Mapping[str, Due]
+
+    def of(self, key: str, *faults: Fault) -> list[Finding]:
+        return [finding for finding in self.findings.get(key, ()) if finding.fault in faults]
+
+    def readable(self, key: str) -> Outcome | None:
+        """The version that readers have: for a released table, the one in the release."""
+        return _readable(self.project.tables.get(key), self.snapshot.tables.get(key))
+
+
+def look(project: Project, journal: Journal, now: datetime) -> Look:
+    snapshot = journal.snapshot()
+    due = next_due(project, snapshot)
+    found = {
+        key: list(_of_table(project, table, snapshot, due.get(key), now))
+        for key, table in project.tables.items()
+    }
+    if project.released:
+        state = snapshot.tables.get(RELEASE)
+        found[RELEASE] = list(_failure(state)) if state else []
+    for key, finding in _gone(project, journal, snapshot):
+        found[key].append(finding)
+    findings = {
+        key: tuple(replace(f, message=redact(f.message, project.target.url)) for f in own)
+        for key, own in found.items()
+    }
+    return Look(project, now, snapshot, findings, due)
+
+
+def _is_released(table: Table | None) -> bool:
+    return isinstance(table, Model) and table.release
+
+
+def _readable(table: Table | None, state: TableState | None) -> Outcome | None:
+    if state is None:
+        return None
+    return state.released if _is_released(table) and state.unreleased_since else state.good
+
+
+def _of_table(
+    project: Project, table: Table, snapshot: Snapshot, due: Due | None, now: datetime
+) -> Iterator[Finding]:
+    state = snapshot.tables.get(table.key)
+    if state:
+        yield from _failure(state)
+    if state is None or state.good is None:
+        since = snapshot.watched_since.get(table.key)
+        yield Finding(Fault.NEVER_BUILT, "It has never been built.", since, RUN_AGAIN)
+    elif state.good.status is Status.NOT_CONNECTED:
+        return
+    else:
+        yield from _age(project, table, state, now)
+        yield from _warnings(state, now)
+        if _is_released(table) and state.unreleased_since:
+            yield _unreleased(project, state, state.unreleased_since, snapshot, now)
+    if due and now > due.at:
+        yield _missed(project, table, state, due)
+    yield from _waivers(project, table, now)
+
+
+def _failure(state: TableState) -> Iterator[Finding]:
+    outcome = state.latest
+    if outcome.status.is_good:
+        return
+    fault = {Status.BROKE: Fault.BROKE, Status.HELD: Fault.HELD}.get(outcome.status, Fault.BLOCKED)
+    failed = [result for result in outcome.results if result.blocks]
+    lines = [outcome.message] if outcome.message else []
+    lines += [f"{r.rule}: {r.message}" for r in failed[:5] if r.message not in outcome.message]
+    lines += [f"{len(failed) - 5} more checks failed."] * (len(failed) > 5)
+    advice = " ".join(dict.fromkeys(result.advice for result in failed[:5] if result.advice))
+    yield Finding(
+        fault,
+        "\n".join(lines) or f"Its last attempt ended as {outcome.status}.",
+        state.since,
+        advice or "Remove the cause, then run `audit-assets run`.",
+    )
+
+
+def _age(project: Project, table: Table, state: TableState, now: datetime) -> Iterator[Finding]:
+    outcome = _readable(table, state)
+    for age in freshness.ages(project, table, outcome, now) if outcome else ():
+        result = age.result
+        if result.verdict is Verdict.FAILED:
+            yield Finding(Fault.STALE, result.message, age.fails_at, result.advice, result.rule)
+        elif result.verdict is Verdict.WARNED:
+            yield Finding(
+                Fault.AGING, result.message, age.warns_at, result.advice, result.rule, True
+            )
+
+
+def _warnings(state: TableState, now: datetime) -> Iterator[Finding]:
+    for warning in state.warnings:
+        result, since = warning.result, warning.since
+        if result.check != freshness.CHECK:
+            message = f"{result.rule}: {result.message}"
+            advice = result.advice or "Look at the rows, and fix the data or the check."
+            yield Finding(Fault.WARNED, message, since, advice, result.rule, True)
+        # A waiver has an owner and an end, so it is not ignored.
+        if result.verdict is Verdict.WARNED and now - since >= IGNORED_AFTER:
+            message = f"{result.rule} has warned for {span(now - since)} running."
+            advice = "Fix the data, or change the check: a warning that is always on tells nothing."
+            yield Finding(Fault.IGNORED, message, since, advice, result.rule, True)
+
+
+def _unreleased(
+    project: Project, state: TableState, since: datetime, snapshot: Snapshot, now: datetime
+) -> Finding:
+    if state.released is None:
+        return Finding(Fault.UNRELEASED, "It is built, but not in the release.", since, RUN_AGAIN)
+    run_failed = any(run.run_id == state.run_id and run.ended_at for run in snapshot.runs)
+    return Finding(
+        Fault.UNRELEASED,
+        "The release holds an older version than the warehouse, built "
+        f"{local_time(state.released.at, project.timezone)}.",
+        since,
+        RUN_AGAIN,
+        is_warning=not run_failed and now - since <= project.run_deadline,
+    )
+
+
+def _missed(project: Project, table: Table, state: TableState | None, due: Due) -> Finding:
+    zone, rule = project.timezone, table.freshness
+    what = "its deadline" if due.is_declared else "the end of the scheduled run"
+    built = (
+        f"last built {local_time(state.good.at, zone)}" if state and state.good else "never built"
+    )
+    # Trust follows the data's age. Where that has no limit, the deadline is the only promise.
+    has_limit = rule.arrival.error_after or rule.event.error_after
+    return Finding(
+        Fault.MISSED,
+        f"Not materialized by {what}, {local_time(due.at, zone)}; {built}.",
+        due.at,
+        "See that the daemon runs and the schedule is on, or run `audit-assets run`.",
+        is_warning=bool(has_limit) or not due.is_declared,
+    )
+
+
+def _waivers(project: Project, table: Table, now: datetime) -> Iterator[Finding]:
+    waivers = [(rule.name, rule.waiver) for rule in table.rules]
+    for name, waiver in [*waivers, ("history", table.history.waiver)]:
+        if waiver is None:
+            continue
+        ends = datetime.combine(waiver.until + DAY, time(), ZoneInfo(project.timezone))
+        if now < ends - WAIVER_NOTICE:
+            continue
+        has_ended = now >= ends
+        tense = f"ended on {waiver.until}, so the check blocks again"
+        tense = tense if has_ended else f"ends on {waiver.until}, and then the check blocks again"
+        yield Finding(
+            Fault.WAIVER,
+            f"The waiver of {name} {tense}. Owner: {waiver.owner}. Reason: {waiver.reason}",
+            ends if has_ended else ends - WAIVER_NOTICE,
+            "Fix the data and remove the waiver, or renew it.",
+            f"{name} ended" if has_ended else name,
+            is_warning=True,
+        )
+
+
+def _gone(project: Project, journal: Journal, snapshot: Snapshot) -> Iterator[tuple[str, Finding]]:
+    """What the journal remembers and the disk has lost, as far as this host can see the disk."""
+    data = journal.data
+    is_beside_the_data = journal.database.name == str(data.journal)
+    built = [key for key, state in snapshot.tables.items() if state.good and key in project.tables]
+    if is_beside_the_data and project.target.type == "duckdb" and not project.target.url:
+        for key in built if not data.warehouse.exists() else ():
+            yield (
+                key,
+                Finding(Fault.GONE, f"The warehouse, {data.warehouse}, is gone.", None, RUN_AGAIN),
+            )
+
+    release = snapshot.tables.get(RELEASE)
+    if not (project.released and release and release.good):
+        return
+    problem = None
+    if release.good.status is Status.NOT_CONNECTED:
+        problem = "The release was withdrawn."
+    elif is_beside_the_data or data.published.exists():
+        problem = _release_problem(project, journal, snapshot)
+    if problem:
+        yield RELEASE, Finding(Fault.GONE, problem, None, RUN_AGAIN)
+
+
+def _release_problem(project: Project, journal: Journal, snapshot: Snapshot) -> str | None:
+    folder = journal.data.current_release
+    try:
+        listed = json.loads((folder / "manifest.json").read_bytes())["tables"]
+        versions = {key: int(entry["version"]) for key, entry in listed.items()}
+    except FileNotFoundError:
+        return f"There is no release in {folder}: it was withdrawn or removed."
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return f"The manifest in {folder} cannot be read."
+    for model in project.released:
+        state = snapshot.tables.get(model.key)
+        if state and state.released and state.good:
+            if model.key not in versions or not any((folder / model.name).rglob("*.parquet")):
+                return f"The release in {folder} lacks {model.key}."
+            if versions[model.key] < min(state.released.version, state.good.version):
+                return f"The release in {folder} is not the last one published."
+    return None

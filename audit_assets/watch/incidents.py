@@ -1,0 +1,286 @@
+"""Findings grouped by root cause: one late source is one incident, whatever it holds up."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from enum import StrEnum
+
+from audit_assets.outcomes import RELEASE
+from audit_assets.project.calendars import local_time, span
+from audit_assets.watch.deadlines import DAEMON, stopped
+from audit_assets.watch.findings import Fault, Finding, Look
+from audit_assets.watch.records import Run
+from audit_assets.watch.redaction import redact
+
+_FAILED = (Fault.BROKE, Fault.BLOCKED, Fault.HELD)
+_UNAFFECTED = "the tables as they were last published."
+
+
+class Kind(StrEnum):
+    """Gravest first."""
+
+    DOWN = "down"
+    HUNG = "hung"
+    BROKE = "broke"
+    BLOCKED = "blocked"
+    STALE = "stale"
+    MISSED = "missed"
+    IGNORED = "ignored"
+    WARNED = "warned"
+    RECOVERED = "recovered"
+
+    @property
+    def is_grave(self) -> bool:
+        return self not in (Kind.IGNORED, Kind.WARNED, Kind.RECOVERED)
+
+
+@dataclass(frozen=True)
+class Incident:
+    key: str
+    """The same for as long as the incident lasts."""
+    kind: Kind
+    title: str
+    what: str
+    since: datetime | None
+    readers_see: str
+    advice: str
+    subjects: frozenset[str] = frozenset()
+    """A new one is news, though the incident is not."""
+    is_explained: bool = False
+    """It follows from another incident, so it is neither announced nor over."""
+    may_pass: bool = False
+    """The rest of a run in progress may yet cure it."""
+
+
+def incidents(look: Look) -> list[Incident]:
+    """Everything that is wrong now, gravest first."""
+    run = _run(look)
+    missed = _missed(look, run)
+    found = [*_stopped(look), *filter(None, (run, missed)), *_lost(look), *_unreleased(look, run)]
+    for key in look.findings:
+        found.extend(_of_table(look, key))
+    return sorted(found, key=lambda incident: list(Kind).index(incident.kind))
+
+
+def running(look: Look) -> list[Run]:
+    """Runs that are queued or at work, and within their deadline."""
+    return [run for run in look.snapshot.runs if not run.ended_at and look.now <= run.deadline]
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    rest = f" and {len(names) - most} more" if names[most:] else ""
+    return ", ".join(names[:most]) + rest
+
+
+def _overdue(look: Look) -> list[Run]:
+    return [run for run in look.snapshot.runs if (run.ended_at or look.now) > run.deadline]
+
+
+def _stopped(look: Look) -> Iterator[Incident]:
+    silent = stopped(look.snapshot.heartbeats, look.project.monitor_interval, look.now)
+    for name, last in silent.items():
+        if name == DAEMON:
+            title = "the Dagster daemon has stopped"
+            what = "Its heartbeat is missing, so no scheduled run will start."
+            advice = (
+                "Start the daemon, and see that the code location loads and its sensors are on. "
+                "If you no longer use it, run `audit-assets watchdog --once --forget-daemon`."
+            )
+        else:
+            title = f"the sensor {name} has stopped"
+            what = "The daemon is alive, but this sensor is off or crashes on every tick."
+            advice = "Read its last tick in Dagster, under Automation, and turn it on."
+        yield Incident(f"down:{name}", Kind.DOWN, title, what, last, _UNAFFECTED, advice)
+
+
+def _run(look: Look) -> Incident | None:
+    """One incident for runs, so that one which hangs and is then ended is not news twice."""
+    zone = look.project.timezone
+    if overdue := _overdue(look):
+        run = overdue[0]
+        end = f"It was ended at {local_time(run.ended_at, zone)}." if run.ended_at else ""
+        return Incident(
+            "run",
+            Kind.HUNG,
+            f"run {run.run_id[:8]} is overdue",
+            f"Run {run.run_id}, from {local_time(run.started_at, zone)}, did not end within its "
+            f"deadline of {span(run.deadline - run.started_at)}. "
+            + (end or "It hangs, is stuck in the queue, or its process was killed."),
+            run.deadline,
+            "whole, audited tables; those that the run did not reach are as they were.",
+            "End the run if it is still there, and run again. If it needs longer, raise run_deadline.",
+        )
+    # A failed run that recorded no failure left nothing for a table's incident to say.
+    if failed := [run for run in look.snapshot.runs if run.ended_at and not run.failures]:
+        run = failed[-1]
+        return Incident(
+            "run",
+            Kind.BROKE,
+            f"run {run.run_id[:8]} failed",
+            redact(run.message, look.project.target.url) or "It ended without saying why.",
+            failed[0].ended_at,
+            _UNAFFECTED,
+            "Remove the cause, then run `audit-assets run`.",
+        )
+    return None
+
+
+def _upstream(look: Look, key: str) -> Sequence[str]:
+    if key != RELEASE:
+        return look.project.ancestors(key)
+    released = [model.key for model in look.project.released]
+    return [*look.project.ancestors(*released), *released]
+
+
+def _any(look: Look, keys: Sequence[str], *faults: Fault) -> bool:
+    return any(look.of(key, *faults) for key in keys)
+
+
+def _missed(look: Look, run: Incident | None) -> Incident | None:
+    missed = {key: found[0] for key in look.findings if (found := look.of(key, Fault.MISSED))}
+    if not missed:
+        return None
+    # A scheduled run that did start is judged by its own deadline.
+    unexplained = [
+        key
+        for key in missed
+        if not _any(look, [*_upstream(look, key), key], *_FAILED)
+        and (look.due[key].is_declared or not running(look))
+    ]
+    keys = unexplained or list(missed)
+    lines = [f"{key}: {missed[key].message}" for key in keys[:10]]
+    return Incident(
+        "missed",
+        Kind.MISSED,
+        f"{listed(keys, 2)} not materialized in time",
+        "\n".join(lines + [f"And {len(keys) - 10} more."] * (len(keys) > 10)),
+        min(look.due[key].at for key in keys),
+        _UNAFFECTED if any(map(look.readable, keys)) else "nothing: they were never built.",
+        missed[keys[0]].advice,
+        is_explained=not unexplained
+        or _explains_lateness(look, run, min(look.due[k].at for k in keys)),
+    )
+
+
+def _explains_lateness(look: Look, run: Incident | None, due: datetime) -> bool:
+    """A run that hung or failed explains what falls due soon after, but not next week's silence."""
+    recent = look.project.remind_after
+    return run is not None and any(
+        abs(due - failed.last_seen) < recent for failed in look.snapshot.runs
+    )
+
+
+def _lost(look: Look) -> Iterator[Incident]:
+    gone = {key: found[0] for key in look.findings if (found := look.of(key, Fault.GONE))}
+    if gone:
+        yield Incident(
+            "gone",
+            Kind.BROKE,
+            "published data is missing",
+            "\n".join(dict.fromkeys(finding.message for finding in gone.values())),
+            None,
+            f"nothing that can be trusted of {listed(list(gone))}.",
+            next(iter(gone.values())).advice,
+            is_explained=set(gone) == {RELEASE} and _any(look, list(look.findings), *_FAILED),
+            may_pass=True,
+        )
+
+
+def _unreleased(look: Look, run: Incident | None) -> Iterator[Incident]:
+    behind = {key: found[0] for key in look.findings if (found := look.of(key, Fault.UNRELEASED))}
+    late = [
+        key
+        for key, finding in behind.items()
+        if finding.since and look.now - finding.since > look.project.run_deadline
+    ]
+    if late:
+        yield Incident(
+            "unreleased",
+            Kind.STALE,
+            "the release is behind the warehouse",
+            f"The release lacks the newest version of {listed(late)}.",
+            behind[late[0]].since,
+            "the previous release, if there is one.",
+            behind[late[0]].advice,
+            is_explained=run is not None
+            or _any(look, [*_upstream(look, RELEASE), RELEASE], *_FAILED),
+            may_pass=True,
+        )
+
+
+def _of_table(look: Look, key: str) -> Iterator[Incident]:
+    if not look.findings[key]:
+        return
+    upstream = _upstream(look, key)
+    lineage = [*upstream, key]
+
+    if found := look.of(key, *_FAILED):
+        fault, state = found[0].fault, look.snapshot.tables[key]
+        kind = Kind.BROKE if fault is Fault.BROKE else Kind.BLOCKED
+        was_ended = any(
+            run.run_id == state.run_id and state.latest.at > run.deadline for run in _overdue(look)
+        )
+        is_held = fault is Fault.HELD and _any(look, upstream, *_FAILED)
+        yield replace(
+            _incident(
+                look, "failed", kind, key, "broke" if kind is Kind.BROKE else "is blocked", found
+            ),
+            is_explained=is_held or (fault is Fault.BROKE and was_ended),
+            may_pass=fault is not Fault.BLOCKED,  # What broke is retried.
+        )
+    if found := look.of(key, Fault.STALE):
+        is_behind = bool(look.of(key, Fault.UNRELEASED))
+        yield replace(
+            _incident(look, "stale", Kind.STALE, key, "is stale", found),
+            is_explained=is_behind
+            or _any(look, upstream, Fault.STALE)
+            or _any(look, lineage, *_FAILED),
+        )
+    for finding in look.of(key, Fault.AGING):
+        ages_too = any(f.rule == finding.rule for k in upstream for f in look.of(k, Fault.AGING))
+        is_late = _any(look, [*lineage, *look.project.descendants(key)], Fault.MISSED)
+        yield replace(
+            _incident(look, finding.rule, Kind.WARNED, key, "is getting old", [finding]),
+            is_explained=ages_too or is_late or _any(look, lineage, Fault.STALE, *_FAILED),
+        )
+    for fault, kind, verb in (
+        (Fault.WARNED, Kind.WARNED, "has a warning"),
+        (Fault.IGNORED, Kind.IGNORED, "has a warning that is being ignored"),
+        (Fault.WAIVER, Kind.WARNED, "has a waiver at its end"),
+    ):
+        if found := look.of(key, fault):
+            rules = frozenset(finding.rule for finding in found)
+            incident = _incident(look, fault.name.lower(), kind, key, verb, found)
+            names = listed(sorted(rules), 2)
+            yield replace(incident, title=f"{incident.title} ({names})", subjects=rules)
+
+
+def _incident(
+    look: Look, name: str, kind: Kind, key: str, verb: str, found: Sequence[Finding]
+) -> Incident:
+    return Incident(
+        f"{name}:{key}",
+        kind,
+        f"{'the release' if key == RELEASE else key} {verb}",
+        "\n".join(finding.message for finding in found[:10]),
+        min(filter(None, (finding.since for finding in found)), default=None),
+        _readers_see(look, key, is_trusted=not kind.is_grave),
+        " ".join(dict.fromkeys(finding.advice for finding in found[:10])),
+        may_pass=True,
+    )
+
+
+def _readers_see(look: Look, key: str, is_trusted: bool) -> str:
+    project, version = look.project, look.readable(key)
+    if version is None:
+        seen = "nothing, as it was never published."
+    else:
+        rows = "" if key == RELEASE else f", with {version.rows:,} rows"
+        which = "version" if is_trusted else "last good version"
+        seen = f"the {which} of {local_time(version.at, project.timezone)}{rows}."
+    if is_trusted:
+        return f"{seen} This alone leaves it trusted."
+    below = (
+        [model.key for model in project.released] if key == RELEASE else project.descendants(key)
+    )
+    return f"{seen} Not trusted either: {listed(below)}." if below else seen
