@@ -3,9 +3,7 @@
 import signal
 import textwrap
 import threading
-from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import cache
 
 import click
 
@@ -13,11 +11,10 @@ from audit_assets.cli.clock import now_option, resolve_now
 from audit_assets.cli.options import command
 from audit_assets.errors import DeclarationError, UsageError
 from audit_assets.project.calendars import local_time
-from audit_assets.project.loading import load_project
-from audit_assets.project.tables import Project
 from audit_assets.settings import Settings
 from audit_assets.watch.alerts import RETRY_PAUSE, describe, printable
 from audit_assets.watch.deadlines import RUN_LOOK_INTERVAL
+from audit_assets.watch.declarations import Declarations
 from audit_assets.watch.journal import Journal
 from audit_assets.watch.receivers import NO_RECEIVER, receivers
 from audit_assets.watch.watchdog import Round, Watchdog, ping
@@ -39,15 +36,16 @@ def watchdog(settings: Settings, once: bool, now: datetime | None, forget_daemon
     if not receivers():
         click.echo(NO_RECEIVER, err=True)
 
-    def load() -> Project:
-        return load_project(settings.project_dir, settings.target)
+    declarations = Declarations(settings)
+    dog = Watchdog(declarations, settings.data)
+    if not once:
+        return _loop(dog)
+    project = declarations.current()
+    return _once(dog, resolve_now(now, project.timezone if project else "UTC"), now is None)
 
-    return _once(cache(load), settings, now) if once else _loop(Watchdog(load, settings.data))
 
-
-def _once(load: Callable[[], Project], settings: Settings, given: datetime | None) -> int:
-    now = resolve_now(given, load().timezone if given and not given.tzinfo else "UTC")
-    result = Watchdog(load, settings.data).look(now, beat=given is None)
+def _once(dog: Watchdog, now: datetime, is_really_now: bool) -> int:
+    result = dog.look(now, beat=is_really_now)
     _ping(result)
     if isinstance(result.error, DeclarationError):
         raise result.error

@@ -65,7 +65,7 @@ def _broken(project: Project, table: Table) -> Iterator[tuple[str, str]]:
         )
     promises = [(limit, "freshness", f"freshness has {name}") for name, limit in limits]
     if table.deadline:
-        promises.append((_shortest_gap(table.deadline.cron), "deadline", "a deadline comes every"))
+        promises.append((shortest_gap(table.deadline.cron), "deadline", "a deadline comes every"))
     if promises and project.monitor_interval * 2 > min(promises)[0]:
         shortest, setting, what = min(promises)
         yield (
@@ -89,9 +89,14 @@ def _since_midnight(cron: str) -> tuple[timedelta, ...]:
 
 
 @cache
-def _shortest_gap(cron: str) -> timedelta:
+def shortest_gap(cron: str) -> timedelta:
+    """Between two of its moments, and at most a day."""
     times = _since_midnight(cron)
     return min(later - earlier for earlier, later in pairwise([*times, times[0] + DAY]))
+
+
+def longest_gap(calendar: Calendar) -> timedelta:
+    return _longest_wait(calendar, frozenset())
 
 
 @cache

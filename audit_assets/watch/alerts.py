@@ -13,13 +13,14 @@ from audit_assets.project.calendars import local_time, span
 from audit_assets.project.tables import Project
 from audit_assets.watch import outbox
 from audit_assets.watch.findings import Look, look
-from audit_assets.watch.incidents import Incident, Kind, incidents, running
+from audit_assets.watch.incidents import GONE, Incident, Kind, incidents, is_midway
 from audit_assets.watch.journal import Journal
 from audit_assets.watch.receivers import Text, receivers
 from audit_assets.watch.records import moment, stamp
 
 RETRY_PAUSE = timedelta(seconds=15)
 """What a loop leaves between attempts on a receiver that is down."""
+_CLOCK_SKEW = timedelta(seconds=30)
 _MOST_SECTIONS = 8
 _LONGEST_DETAIL = 1_200
 
@@ -80,13 +81,12 @@ def printable(text: str) -> str:
 
 def _changes(journal: Journal, seen: Look, found: Sequence[Incident]) -> list[Text]:
     project, now, told = seen.project, seen.now, _told(journal)
-    # Halfway through a run a source is fresh and its models are not yet: no state to announce.
-    is_midway = any(run.outcomes for run in running(seen))
+    midway = is_midway(seen)
     is_unheard = any(not message.reached for message in outbox.undelivered(journal))
     sections = []
     for incident in found:
         before = told.pop(incident.key, None)
-        if incident.is_explained or (is_midway and incident.may_pass):
+        if incident.is_explained or (midway and incident.may_pass):
             continue
         if before is None or before.kind != incident.kind or incident.subjects - before.subjects:
             label, told_at = str(incident.kind), now
@@ -104,7 +104,10 @@ def _changes(journal: Journal, seen: Look, found: Sequence[Incident]) -> list[Te
         if label:
             body = describe(incident, project.timezone, now)
             sections.append(Text(incident.kind, f"{label}: {incident.title}", body))
-    for key, before in () if is_midway else told.items():
+    for key, before in () if midway else told.items():
+        # Not having seen the cause, by an earlier clock or from another host, is no recovery.
+        if before.at - _CLOCK_SKEW < now < before.at or (key == GONE and not seen.sees_the_disk):
+            continue
         journal.database.run("DELETE FROM journal_alerts WHERE alert_key = :key", key=key)
         if not _has_worsened(key, found):
             sections.append(_recovery(before, found, project.timezone, now))
@@ -118,12 +121,13 @@ def _has_worsened(key: str, found: Sequence[Incident]) -> bool:
 
 
 def _recovery(before: _Told, found: Sequence[Incident], timezone: str, now: datetime) -> Text:
+    began = local_time(before.since, timezone)
     others = sum(other.kind.is_grave and not other.is_explained for other in found)
     rest = f"Still open: {others}; see `audit-assets status`." if others else "Nothing to do."
     return Text(
         Kind.RECOVERED,
         f"recovered: no longer true that {before.title}",
-        f"It began {local_time(before.since, timezone)} and lasted {span(now - before.since)}. {rest}",
+        f"It began {began} and lasted {span(now - before.since)}. {rest}",
     )
 
 

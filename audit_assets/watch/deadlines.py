@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
+from itertools import islice
 
 from audit_assets.project.calendars import DAY, moments_after, moments_until
 from audit_assets.project.tables import Calendar, Project
@@ -48,7 +49,7 @@ def next_due(project: Project, snapshot: Snapshot) -> dict[str, Due]:
                     found[key] = Due(due, is_declared=True)
                     break
         elif project.schedule and key not in spoken_for:
-            if tick := next(moments_after(project.schedule, start), None):
+            for tick in islice(moments_after(project.schedule, start), 1):
                 found[key] = Due(tick + project.run_deadline, is_declared=False)
     return found
 

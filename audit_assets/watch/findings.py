@@ -57,6 +57,8 @@ class Look:
     findings: Mapping[str, tuple[Finding, ...]]
     """For every table, and for the release if there is one."""
     due: Mapping[str, Due]
+    sees_the_disk: bool
+    """False for a watchdog on another host, which has only the journal."""
 
     def of(self, key: str, *faults: Fault) -> list[Finding]:
         return [finding for finding in self.findings.get(key, ()) if finding.fault in faults]
@@ -82,7 +84,12 @@ def look(project: Project, journal: Journal, now: datetime) -> Look:
         key: tuple(replace(f, message=redact(f.message, project.target.url)) for f in own)
         for key, own in found.items()
     }
-    return Look(project, now, snapshot, findings, due)
+    return Look(project, now, snapshot, findings, due, _sees_the_disk(journal))
+
+
+def _sees_the_disk(journal: Journal) -> bool:
+    data = journal.data
+    return journal.database.name == str(data.journal) or data.published.exists()
 
 
 def _is_released(table: Table | None) -> bool:
@@ -217,9 +224,13 @@ def _waivers(project: Project, table: Table, now: datetime) -> Iterator[Finding]
 def _gone(project: Project, journal: Journal, snapshot: Snapshot) -> Iterator[tuple[str, Finding]]:
     """What the journal remembers and the disk has lost, as far as this host can see the disk."""
     data = journal.data
-    is_beside_the_data = journal.database.name == str(data.journal)
+    sees_the_disk = _sees_the_disk(journal)
     built = [key for key, state in snapshot.tables.items() if state.good and key in project.tables]
-    if is_beside_the_data and project.target.type == "duckdb" and not project.target.url:
+    if (
+        journal.database.name == str(data.journal)
+        and project.target.type == "duckdb"
+        and not project.target.url
+    ):
         for key in built if not data.warehouse.exists() else ():
             yield (
                 key,
@@ -232,7 +243,7 @@ def _gone(project: Project, journal: Journal, snapshot: Snapshot) -> Iterator[tu
     problem = None
     if release.good.status is Status.NOT_CONNECTED:
         problem = "The release was withdrawn."
-    elif is_beside_the_data or data.published.exists():
+    elif sees_the_disk:
         problem = _release_problem(project, journal, snapshot)
     if problem:
         yield RELEASE, Finding(Fault.GONE, problem, None, RUN_AGAIN)

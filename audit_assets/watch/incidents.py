@@ -12,6 +12,7 @@ from audit_assets.watch.findings import Fault, Finding, Look
 from audit_assets.watch.records import Run
 from audit_assets.watch.redaction import redact
 
+GONE = "gone"
 _FAILED = (Fault.BROKE, Fault.BLOCKED, Fault.HELD)
 _UNAFFECTED = "the tables as they were last published."
 
@@ -67,6 +68,11 @@ def running(look: Look) -> list[Run]:
     return [run for run in look.snapshot.runs if not run.ended_at and look.now <= run.deadline]
 
 
+def is_midway(look: Look) -> bool:
+    """Halfway through a run a source is fresh and its models are not yet: no state to announce."""
+    return any(run.outcomes for run in running(look))
+
+
 def listed(names: Sequence[str], most: int = 6) -> str:
     rest = f" and {len(names) - most} more" if names[most:] else ""
     return ", ".join(names[:most]) + rest
@@ -108,7 +114,7 @@ def _run(look: Look) -> Incident | None:
             + (end or "It hangs, is stuck in the queue, or its process was killed."),
             run.deadline,
             "whole, audited tables; those that the run did not reach are as they were.",
-            "End the run if it is still there, and run again. If it needs longer, raise run_deadline.",
+            "End it if it is still there, and run again. If it needs longer, raise run_deadline.",
         )
     # A failed run that recorded no failure left nothing for a table's incident to say.
     if failed := [run for run in look.snapshot.runs if run.ended_at and not run.failures]:
@@ -174,7 +180,7 @@ def _lost(look: Look) -> Iterator[Incident]:
     gone = {key: found[0] for key in look.findings if (found := look.of(key, Fault.GONE))}
     if gone:
         yield Incident(
-            "gone",
+            GONE,
             Kind.BROKE,
             "published data is missing",
             "\n".join(dict.fromkeys(finding.message for finding in gone.values())),

@@ -115,6 +115,11 @@ class Journal:
         """Note a run that has not reported itself. One that has is left as it is."""
         self._add_run(run_id, at, deadline, "DO NOTHING")
 
+    def run_waits(self, run_id: str, at: datetime) -> None:
+        """Note that a run is still in the queue, so that the one before it does not settle it."""
+        sql = "UPDATE journal_runs SET last_seen = :at WHERE run_id = :run_id AND last_seen < :at"
+        self.database.run(sql, run_id=run_id, at=stamp(at))
+
     def run_started(self, run_id: str, at: datetime, deadline: datetime) -> None:
         update = "started_at = :at, deadline = :deadline, last_seen = :at, ended_at = NULL"
         self._add_run(run_id, at, deadline, f"DO UPDATE SET {update}, succeeded = 0")

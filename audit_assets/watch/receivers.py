@@ -1,4 +1,4 @@
-"""Delivery to the apprise URLs in the environment. A URL is a secret, so only its place is named."""
+"""Delivery to the apprise URLs in the environment. A URL is a secret, and is never shown."""
 
 import hashlib
 import logging
@@ -75,7 +75,7 @@ def send(
             level = "failure" if text.kind.is_grave else "warning"
             level = "success" if text.kind is Kind.RECOVERED else level
             try:
-                accepted = client.notify(
+                accepted: object = client.notify(
                     text.body, text.title, apprise.NotifyType(level), apprise.NotifyFormat.TEXT
                 )
             except Exception:  # Its text may quote the URL.

@@ -2,7 +2,6 @@
 
 import os
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -13,6 +12,7 @@ from audit_assets.project.tables import Project
 from audit_assets.settings import DataDir
 from audit_assets.watch.alerts import Notified, describe, notify
 from audit_assets.watch.deadlines import RUN_LOOK_INTERVAL, WATCHDOG, tolerance
+from audit_assets.watch.declarations import Declarations
 from audit_assets.watch.incidents import Incident, Kind
 from audit_assets.watch.journal import Journal
 from audit_assets.watch.receivers import Text, receivers, send
@@ -43,11 +43,10 @@ class Round:
 
 
 class Watchdog:
-    def __init__(self, load: Callable[[], Project], data: DataDir) -> None:
-        self._load = load
+    def __init__(self, declarations: Declarations, data: DataDir) -> None:
+        self._declarations = declarations
         self._data = data
         self._project: Project | None = None
-        self._loaded_at: datetime | None = None
         # That it cannot see must be remembered outside the journal; also in memory, as the
         # disk may be what failed.
         self._marker = data.state / "watchdog_blind"
@@ -55,18 +54,14 @@ class Watchdog:
 
     @property
     def interval(self) -> timedelta:
-        """How often to read the declarations again, and to ping."""
+        """How often to ping."""
         return self._project.monitor_interval if self._project else timedelta(seconds=30)
 
     def look(self, now: datetime, *, beat: bool = True, pause: timedelta = timedelta()) -> Round:
         """Never raises: what keeps it from looking is itself an alert."""
-        error: Exception | None = None
+        self._project = self._declarations.current()
+        error = self._declarations.error
         notified: Notified | None = None
-        try:
-            if self._loaded_at is None or now - self._loaded_at >= self.interval:
-                self._project, self._loaded_at = self._load(), now
-        except Exception as failure:  # It goes on watching by the last declarations that loaded.
-            error = failure
         try:
             if self._project:
                 with Journal.open(self._data) as journal:

@@ -1,0 +1,71 @@
+"""The `fresh` check between runs. A failed check is what turns an asset red in Dagster's graph."""
+
+from collections.abc import Iterator
+
+import dagster as dg
+from dagster._core.definitions.asset_checks.asset_check_evaluation import (
+    AssetCheckEvaluationTargetMaterializationData as Target,
+)
+
+from audit_assets.outcomes import RELEASE
+from audit_assets.watch.findings import Fault, Finding, Look
+from audit_assets.watch.freshness import CHECK
+from audit_assets.watch.incidents import is_midway
+
+_LATE = (Fault.MISSED, Fault.STALE, Fault.UNRELEASED, Fault.GONE, Fault.AGING)
+_FAULTS = "audit_assets/faults"
+
+
+def report_fresh_checks(instance: dg.DagsterInstance, look: Look) -> None:
+    """Store an evaluation wherever the last one no longer holds, and only there."""
+    late = dict(_late(look))
+    checks = {key: dg.AssetCheckKey(dg.AssetKey(key.split(".", 1)), CHECK) for key in late}
+    stored = instance.event_log_storage.get_latest_asset_check_execution_by_key([*checks.values()])
+    for key, findings in late.items():
+        faults = ", ".join(sorted({finding.fault.name.lower() for finding in findings}))
+        if is_midway(look) and "missed" not in faults:
+            continue  # The run is about to evaluate it.
+        is_error = any(finding.fault is not Fault.AGING for finding in findings)
+        severity = dg.AssetCheckSeverity.ERROR if is_error else dg.AssetCheckSeverity.WARN
+        record = stored.get(checks[key])
+        last = record.evaluation if record else None
+        if not isinstance(last, dg.AssetCheckEvaluation) or last.passed:
+            has_changed = bool(findings)
+        elif findings:
+            said = last.metadata.get(_FAULTS)
+            has_changed = last.severity != severity or (said is not None and said.value != faults)
+        else:
+            # A run's verdict on a table that it failed to build stands until the next run.
+            state = look.snapshot.tables.get(key)
+            has_changed = _FAULTS in last.metadata or bool(state and state.latest.status.is_good)
+        if has_changed:
+            instance.report_runless_asset_event(
+                dg.AssetCheckEvaluation(
+                    asset_key=checks[key].asset_key,
+                    check_name=CHECK,
+                    passed=not findings,
+                    metadata={_FAULTS: faults},
+                    target_materialization_data=_target(instance, checks[key].asset_key),
+                    severity=severity,
+                    description=" ".join(dict.fromkeys(f.message for f in findings)) or "On time.",
+                )
+            )
+
+
+def _late(look: Look) -> Iterator[tuple[str, list[Finding]]]:
+    def own(key: str) -> list[Finding]:
+        found = look.of(key, *_LATE)
+        return [f for f in found if not (f.fault is Fault.UNRELEASED and f.is_warning)]
+
+    for key in look.project.tables:
+        yield key, own(key)
+    if look.project.released:
+        keys = [RELEASE, *(model.key for model in look.project.released)]
+        yield RELEASE, [finding for key in keys for finding in own(key)][:10]
+
+
+def _target(instance: dg.DagsterInstance, key: dg.AssetKey) -> Target | None:
+    """The graph hides an evaluation that does not point at the latest materialization."""
+    for record in instance.fetch_materializations(key, limit=1).records:
+        return Target(record.storage_id, record.run_id, record.timestamp)
+    return None

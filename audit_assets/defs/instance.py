@@ -1,0 +1,96 @@
+"""The Dagster instance that keeps the promises: its settings, and the tags on our runs."""
+
+import json
+import os
+import threading
+from datetime import timedelta
+from pathlib import Path
+
+from audit_assets.project.tables import Project
+from audit_assets.settings import DataDir
+
+PROJECT_TAG = "audit_assets/project"
+MANAGED = "# Written by audit-assets. Remove this line to keep changes of your own.\n"
+CONFIG = """\
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+
+# The warehouse has one writer, so a second run would only wait.
+concurrency:
+  runs:
+    max_concurrent_runs: 1
+
+# Ends runs that hang or whose process is gone. The pipeline's job carries its own limit, from
+# run_deadline; this one is for runs launched without that job.
+run_monitoring:
+  enabled: true
+  poll_interval_seconds: 10
+  start_timeout_seconds: 180
+  cancel_timeout_seconds: 60
+  max_runtime_seconds: {max_runtime}
+  free_slots_after_run_end_seconds: 30
+
+# A slow look by one sensor must not delay the other.
+sensors:
+  use_threads: true
+  num_workers: 4
+
+freshness:
+  enabled: true
+
+retention:
+  schedule:
+    purge_after_days: 90
+  sensor:
+    purge_after_days:
+      skipped: 1
+      failure: 7
+      success: 90
+"""
+_EVENT_LOG = """
+# One file for all runs is quicker than one file each.
+event_log_storage:
+  module: dagster._core.storage.event_log
+  class: ConsolidatedSqliteEventLogStorage
+  config:
+    base_dir: {folder}
+"""
+_TIME_TO_ALERT = timedelta(seconds=15)
+"""A hung run is reported as hung before it is ended."""
+
+
+def max_runtime_seconds(run_deadline: timedelta) -> int:
+    return int((run_deadline + _TIME_TO_ALERT).total_seconds())
+
+
+def run_tags(project: Project) -> dict[str, str]:
+    return {
+        PROJECT_TAG: project.name,
+        "dagster/max_runtime": str(max_runtime_seconds(project.run_deadline)),
+    }
+
+
+def prepare_home(data: DataDir, project: Project) -> Path:
+    """Create Dagster's home with our settings, unless it has settings or a past of its own."""
+    home = data.dagster_home
+    home.mkdir(parents=True, exist_ok=True)
+    path = home / "dagster.yaml"
+    wanted = (
+        MANAGED
+        + CONFIG.format(max_runtime=max_runtime_seconds(project.run_deadline))
+        + _EVENT_LOG.format(folder=json.dumps(str(home.resolve() / "history"), ensure_ascii=False))
+    )
+    # Looked at first: a process that is preparing this home writes the settings before any history.
+    has_past = (home / "history").exists() and home != data.root / "dagster"
+    try:
+        present = path.read_text(encoding="utf-8", errors="replace")
+        is_ours = present.startswith(MANAGED)
+    except FileNotFoundError:
+        present, is_ours = "", not has_past
+    if is_ours and present != wanted:
+        scratch = home / f".dagster.yaml.{os.getpid()}.{threading.get_ident()}"
+        scratch.write_text(wanted, encoding="utf-8")
+        scratch.replace(path)
+    return home

@@ -1,0 +1,46 @@
+"""Dagster freshness policies, from the declarations.
+
+A policy sees only when an asset was last materialized, and alerts nobody. It shows in the UI whether
+the pipeline ran; the `fresh` check and the sensors judge whether the data is new.
+"""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+import dagster as dg
+
+from audit_assets.project.calendars import five_fields
+from audit_assets.project.promises import longest_gap, shortest_gap
+from audit_assets.project.tables import Project, Table
+
+_SHORTEST = timedelta(minutes=1)  # Dagster takes no shorter window.
+
+
+def freshness_policy(project: Project, table: Table) -> dg.FreshnessPolicy | None:
+    """None only for a table with no deadline and no limit, in a project with no schedule."""
+    return _policy(project, [table])
+
+
+def release_policy(project: Project) -> dg.FreshnessPolicy | None:
+    """The strictest promise among the released tables."""
+    return _policy(project, project.released)
+
+
+def _policy(project: Project, tables: Sequence[Table]) -> dg.FreshnessPolicy | None:
+    deadlines = {table.deadline for table in tables if table.deadline}
+    if len(deadlines) == 1 and not (deadline := next(iter(deadlines))).holidays:
+        cron = five_fields(deadline.cron)
+        return dg.FreshnessPolicy.cron(cron, shortest_gap(cron), deadline.timezone)
+
+    ages = [age for table in tables for age in (table.freshness.arrival, table.freshness.event)]
+    limits = [age.error_after for age in ages if age.error_after]
+    limits += [longest_gap(deadline) for deadline in deadlines]
+    # A policy knows no days off, so it must allow the longest pause that the schedule has.
+    pause = longest_gap(project.schedule) if project.schedule else timedelta()
+    if not limits and not pause:
+        return None
+    fail = min(limits) if limits and min(limits) >= pause else pause + project.run_deadline
+    fail = max(fail, _SHORTEST)
+    warn = min((age.warn_after for age in ages if age.warn_after), default=None)
+    fits = warn is not None and max(pause, _SHORTEST) <= warn < fail
+    return dg.FreshnessPolicy.time_window(fail, warn if fits else None)

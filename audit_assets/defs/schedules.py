@@ -1,0 +1,42 @@
+"""The project's schedule: in its time zone, and on from the start."""
+
+from typing import TYPE_CHECKING
+
+import dagster as dg
+
+from audit_assets.defs.instance import PROJECT_TAG, run_tags
+from audit_assets.project.calendars import five_fields, holiday_name
+from audit_assets.project.tables import Project
+
+if TYPE_CHECKING:
+    from dagster._core.definitions.target import ExecutableDefinition
+
+
+def build_schedules(project: Project, job: "ExecutableDefinition") -> list[dg.ScheduleDefinition]:
+    calendar = project.schedule
+    if calendar is None:
+        return []
+
+    @dg.schedule(
+        name=f"{job.name}_schedule",
+        job=job,
+        cron_schedule=five_fields(calendar.cron),
+        execution_timezone=calendar.timezone,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+        description="Loads what has landed, audits it, and publishes.",
+    )
+    def scheduled(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        if name := holiday_name(calendar.holidays, context.scheduled_execution_time.date()):
+            return dg.SkipReason(f"It is a holiday: {name}.")
+        return request_run(project, context.instance)
+
+    return [scheduled]
+
+
+def request_run(project: Project, instance: dg.DagsterInstance) -> dg.RunRequest | dg.SkipReason:
+    """A run, unless a whole one is waiting already: behind a slow run they would pile up."""
+    waiting = dg.RunsFilter(tags={PROJECT_TAG: project.name}, statuses=[dg.DagsterRunStatus.QUEUED])
+    for run in instance.get_runs(waiting):
+        if "dagster/schedule_name" in run.tags or "dagster/sensor_name" in run.tags:
+            return dg.SkipReason(f"Run {run.run_id[:8]} is queued, and will do this work.")
+    return dg.RunRequest(tags=run_tags(project))

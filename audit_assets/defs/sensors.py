@@ -1,0 +1,149 @@
+"""The sensors: Dagster's side of the watch. The judgement itself is in `audit_assets.watch`."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+import dagster as dg
+
+from audit_assets.defs.fresh_checks import report_fresh_checks
+from audit_assets.defs.instance import PROJECT_TAG
+from audit_assets.defs.schedules import request_run
+from audit_assets.errors import AuditAssetsError
+from audit_assets.project.tables import Project
+from audit_assets.settings import Settings
+from audit_assets.watch.alerts import RETRY_PAUSE, Notified, notify
+from audit_assets.watch.deadlines import (
+    DAEMON,
+    MISSING_SENSOR,
+    RUN_LOOK_INTERVAL,
+    RUNS_SENSOR,
+    tolerance,
+)
+from audit_assets.watch.declarations import Declarations
+from audit_assets.watch.findings import Fault
+from audit_assets.watch.journal import Journal
+
+if TYPE_CHECKING:
+    from dagster._core.definitions.target import ExecutableDefinition
+
+_ON = dg.DefaultSensorStatus.RUNNING
+_Status = dg.DagsterRunStatus
+_WAITING = [_Status.NOT_STARTED, _Status.QUEUED, _Status.STARTING]
+_ARRIVAL_INTERVAL = 10
+_RECENT = timedelta(minutes=10)
+
+
+class MissingMaterializationsError(AuditAssetsError):
+    """Assets were not materialized by their deadlines."""
+
+
+def build_sensors(
+    settings: Settings, project: Project, job: "ExecutableDefinition"
+) -> list[dg.SensorDefinition]:
+    declarations = Declarations(settings, project)
+
+    @contextmanager
+    def watching(name: str, interval: timedelta) -> Iterator[tuple[Project, Journal]]:
+        with Journal.open(settings.data) as journal:
+            journal.beat(DAEMON, datetime.now(UTC), tolerance(RUN_LOOK_INTERVAL))
+            yield declarations.current() or project, journal
+            journal.beat(name, datetime.now(UTC), tolerance(interval))
+
+    @dg.sensor(
+        name=MISSING_SENSOR,
+        minimum_interval_seconds=max(1, int(project.monitor_interval.total_seconds())),
+        default_status=_ON,
+        description="Fails, alerts and turns an asset red when it is not materialized in time.",
+    )
+    def missing_materializations(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        with watching(MISSING_SENSOR, project.monitor_interval) as (current, journal):
+            notified = notify(current, journal, datetime.now(UTC), RETRY_PAUSE)
+            report_fresh_checks(context.instance, notified.look)
+        # Raising discards whatever a tick yields, so all of the above is stored directly.
+        look = notified.look
+        if missing := [
+            f"{k}: {f.message}" for k in look.findings for f in look.of(k, Fault.MISSED)
+        ]:
+            raise MissingMaterializationsError("\n".join([f"Missing: {len(missing)}.", *missing]))
+        return _summary("No materialization is missing.", notified)
+
+    @dg.sensor(
+        name=RUNS_SENSOR,
+        minimum_interval_seconds=int(RUN_LOOK_INTERVAL.total_seconds()),
+        default_status=_ON,
+        description="Alerts when a run passes its deadline, without waiting for it to end.",
+    )
+    def run_deadlines(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        with watching(RUNS_SENSOR, RUN_LOOK_INTERVAL) as (current, journal):
+            copy_runs(context.instance, current, journal, datetime.now(UTC))
+            notified = notify(current, journal, datetime.now(UTC), RETRY_PAUSE)
+        return _summary("Looked at the runs.", notified)
+
+    sensors = [missing_materializations, run_deadlines]
+    return [*sensors, _arrivals(settings, project, job)] if project.run_on_arrival else sensors
+
+
+def _summary(lead: str, notified: Notified) -> dg.SkipReason:
+    parts = [f"{incident.kind}: {incident.title}." for incident in notified.incidents[:10]]
+    parts += [f"Undelivered: {m.text.title}. {m.error}" for m in notified.undelivered[:3]]
+    return dg.SkipReason(" ".join([lead, *parts]))
+
+
+def copy_runs(
+    instance: dg.DagsterInstance, project: Project, journal: Journal, now: datetime
+) -> None:
+    """Tell the journal of what a run cannot report itself: that it waits, or that it died."""
+    ours = {PROJECT_TAG: project.name}
+    filters = [
+        dg.RunsFilter(tags=ours, statuses=[*_WAITING, _Status.STARTED, _Status.CANCELING]),
+        dg.RunsFilter(tags=ours, statuses=[_Status.FAILURE], updated_after=now - _RECENT),
+    ]
+    if unfinished := [run.run_id for run in journal.snapshot().runs if not run.ended_at]:
+        filters.append(dg.RunsFilter(run_ids=unfinished))
+    records = {r.dagster_run.run_id: r for f in filters for r in instance.get_run_records(f)}
+    for run_id, record in records.items():
+        run, queued_at = record.dagster_run, record.create_timestamp.astimezone(UTC)
+        journal.run_queued(run_id, queued_at, queued_at + project.run_deadline)
+        if run.status in _WAITING:
+            journal.run_waits(run_id, now)
+        elif run.is_finished:
+            ended_at = datetime.fromtimestamp(record.end_time, UTC) if record.end_time else now
+            how = (
+                "was canceled" if run.status is _Status.CANCELED else "failed, or its process died"
+            )
+            message = "" if run.is_success else f"It {how}. Dagster's log of run {run_id} says why."
+            journal.run_ended(run_id, ended_at, run.is_success, message)
+
+
+def _arrivals(
+    settings: Settings, project: Project, job: "ExecutableDefinition"
+) -> dg.SensorDefinition:
+    @dg.sensor(
+        name="landed_files",
+        job=job,
+        minimum_interval_seconds=_ARRIVAL_INTERVAL,
+        default_status=_ON,
+        description="Starts a run when the landing files have changed, and then stayed the same.",
+    )
+    def landed_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        from audit_assets.ingest.landing import scan
+
+        files = [
+            (source.name, file.name, file.sha256)
+            for source in project.sources
+            for file in scan(settings.data, source).files
+        ]
+        present = hashlib.sha256(json.dumps(files).encode()).hexdigest() if files else ""
+        seen, _, handled = (context.cursor or "").partition("/")
+        context.update_cursor(f"{present}/{seen if present == seen else handled}")
+        if present == handled:
+            return dg.SkipReason("No new file.")
+        if present != seen:
+            return dg.SkipReason("Files have changed. Waiting for them to settle.")
+        return request_run(project, context.instance)
+
+    return landed_files
