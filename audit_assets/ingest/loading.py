@@ -1,19 +1,30 @@
 """Pending files become one typed table: all of them exactly, or none."""
 
-import csv
+import tempfile
 from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import ExitStack, suppress
 from datetime import datetime
 from pathlib import Path
 
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from audit_assets.errors import FileRefusedError
+from audit_assets.ingest import refusals
 from audit_assets.ingest.batches import BatchReport, Loaded, Pending
+from audit_assets.ingest.worker import Destination, Worker
 from audit_assets.project.tables import BATCH_COLUMNS, Source
-from audit_assets.sql import literal, quote
+from audit_assets.sql import quote
 
 __all__ = ["BatchReport", "Loaded", "Pending", "load"]
+
+_SET_ASIDE_COLUMNS = (
+    "_batch_id integer, _file varchar, _line bigint,"
+    " column_name varchar, value varchar, problem varchar, record varchar"
+)
+_BYTES_WORTH_A_WORKER = 2**23
+_MOST_WORKERS = 4
+_PROGRESS_SECONDS = 5
 
 
 def load(
@@ -28,36 +39,105 @@ def load(
     scratch: Path,
     progress: Callable[[str], None],
 ) -> Loaded:
-    types = {c.name: c.data_type.sql for c in source.columns if c.data_type}
-    columns = ", ".join(f"{quote(n)} {t}" for n, t in (types | BATCH_COLUMNS).items())
-    con.execute(f"create table {into} ({columns})")
-    reports = []
+    """Create `into`, and `set_aside_into` if rows are set aside. A failure leaves neither.
+
+    Workers write through connections of their own, so `con` must have no transaction open and
+    the tables cannot be temporary ones.
+    """
+    to = Destination(into, set_aside_into, timezone, loaded_at)
+    ready = list(pending)
+    while True:
+        ready = [item for item in ready if not item.file.has_changed()]
+        _create_tables(con, source, to)
+        try:
+            reports = _read(con, source, ready, to, scratch, progress)
+        except BaseException as error:
+            with suppress(duckdb.Error):
+                _drop_tables(con, to)
+            if not isinstance(error, Exception) or not _any_changed(ready):
+                raise
+        else:
+            if not _any_changed(ready):
+                break
+            # Files share statements, so one that moved may have put the others' lines out.
+            _drop_tables(con, to)
+    if source.max_rejected and not any(report.rows_set_aside for report in reports):
+        con.execute(f"drop table {set_aside_into}")
+    read = {item.batch_id for item in ready}
+    return Loaded(reports, tuple(item for item in pending if item.batch_id not in read))
+
+
+def _any_changed(pending: Sequence[Pending]) -> bool:
+    return any(item.file.has_changed() for item in pending)
+
+
+def _create_tables(con: DuckDBPyConnection, source: Source, to: Destination) -> None:
+    types = {c.name: c.data_type.sql if c.data_type else "VARCHAR" for c in source.columns}
+    columns = ", ".join(f"{quote(name)} {sql}" for name, sql in (types | BATCH_COLUMNS).items())
+    con.execute(f"create table {to.table} ({columns})")
+    if source.max_rejected:
+        con.execute(f"create table {to.set_aside} ({_SET_ASIDE_COLUMNS})")
+
+
+def _drop_tables(con: DuckDBPyConnection, to: Destination) -> None:
+    con.execute(f"drop table if exists {to.table}; drop table if exists {to.set_aside}")
+
+
+def _read(
+    con: DuckDBPyConnection,
+    source: Source,
+    pending: Sequence[Pending],
+    to: Destination,
+    scratch: Path,
+    progress: Callable[[str], None],
+) -> tuple[BatchReport, ...]:
+    if not pending:
+        return ()
+    [(database, threads)] = con.execute(
+        "select current_database(), current_setting('threads')"
+    ).fetchall()
+    shares = _shares(pending, min(int(threads), _MOST_WORKERS))
+    scratch.mkdir(parents=True, exist_ok=True)
+    progress(f"{source.key}: reading {len(pending):,} {'files' if pending[1:] else 'file'}")
+    with ExitStack() as stack:
+        workers = []
+        for _ in shares:
+            cursor = stack.enter_context(con.cursor())
+            cursor.execute(f"use {quote(database)}")
+            folder = stack.enter_context(tempfile.TemporaryDirectory(dir=scratch))
+            workers.append(Worker(cursor, source, to, Path(folder)))
+        pool = stack.enter_context(ThreadPoolExecutor(len(workers)))
+        running = {pool.submit(w.run, share) for w, share in zip(workers, shares, strict=True)}
+        try:
+            while running:
+                done, running = wait(running, _PROGRESS_SECONDS, FIRST_EXCEPTION)
+                for future in done:
+                    future.result()
+                if running:
+                    rows = sum(batch.loaded for worker in workers for batch in worker.batches)
+                    progress(f"{source.key}: {rows:,} rows read")
+        except BaseException:
+            for worker in workers:
+                worker.stop.set()
+                worker.con.interrupt()
+            raise
+
+    batches = {batch.pending.batch_id: batch for worker in workers for batch in worker.batches}
+    refused = {batch_id: refusals.of_batch(source, batch) for batch_id, batch in batches.items()}
+    for worker in workers:
+        refused |= {item.batch_id: refusals.of_file(source, item, e) for item, e in worker.unopened}
+    if messages := [message for item in pending if (message := refused[item.batch_id])]:
+        raise refusals.refusal(messages)
+    return tuple(batches[item.batch_id].report() for item in pending)
+
+
+def _shares(pending: Sequence[Pending], threads: int) -> list[list[Pending]]:
+    """Runs of files of about equal size. Numbering lines keeps a statement to one core."""
+    total = sum(item.file.size for item in pending) + 1
+    count = max(1, min(threads, total // _BYTES_WORTH_A_WORKER))
+    shares: list[list[Pending]] = [[] for _ in range(count)]
+    before = 0
     for item in pending:
-        with item.file.path.open(newline="", encoding="utf-8-sig") as file:
-            header = next(csv.reader(file), [])
-        rows, values, absent = 0, [], []
-        for column in source.columns if header else ():
-            at = [i for i, name in enumerate(header) if name in (column.name, *column.aliases)]
-            if not at and not column.optional:
-                raise FileRefusedError(f"{item.file.name} has no column {column.name}.")
-            absent += [] if at else [column.name]
-            value = f"nullif(trim(c{at[0]}), '')" if at else "null"
-            if types[column.name].startswith("TIMESTAMP") and at:
-                value = (
-                    f"if(regexp_matches({value}, ':.*[-+Z]'), {value}::timestamptz,"
-                    f" timezone({literal(timezone)}, {value}::timestamp))"
-                )
-            values.append(value)
-        if header:
-            text = ", ".join(f"c{i}: 'varchar'" for i in range(len(header)))
-            try:
-                [(rows,)] = con.execute(
-                    f"insert into {into} select {', '.join(values)}, {item.batch_id},"
-                    f" {literal(item.day)}, {literal(item.file.name)}, ordinality + 1,"
-                    f" {literal(loaded_at)}, null from read_csv({literal(str(item.file.path))},"
-                    f" auto_detect=false, header=true, columns={{{text}}}) with ordinality"
-                ).fetchall()
-            except (duckdb.ConversionException, duckdb.InvalidInputException) as error:
-                raise FileRefusedError(f"{item.file.name}: {error}") from error
-        reports.append(BatchReport(item.batch_id, rows, rows, 0, {}, {}, (), tuple(absent)))
-    return Loaded(tuple(reports), ())
+        shares[(before + item.file.size // 2) * count // total].append(item)
+        before += item.file.size
+    return [share for share in shares if share]

@@ -1,0 +1,63 @@
+"""What readers hand over, whatever the format, and the two ways in which reading can fail."""
+
+import json
+from dataclasses import dataclass
+
+BLANKS = " \t\r\n\xa0\u200b\ufeff"
+"""Trimmed from both ends of every value."""
+
+
+class Number(str):
+    """A number that the format itself marks as one, so that its point is a decimal point."""
+
+
+@dataclass(frozen=True)
+class Faulty:
+    """A cell that its format shows to be wrong, such as a spreadsheet's `#REF!`."""
+
+    text: str
+    problem: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Cell = str | Faulty | None
+
+
+class BadValueError(Exception):
+    """One value is wrong. The message continues a sentence that starts with the value."""
+
+
+class UnreadableError(Exception):
+    """The file as a whole cannot be read exactly, so setting rows aside would not help."""
+
+    def __init__(
+        self,
+        problem: str,
+        *,
+        line: int | None = None,
+        place: str | None = None,
+        setting: str | None = None,
+        remedy: str = "Fix the file",
+    ) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.line = line
+        self.place = place
+        """Where, if a line does not say enough."""
+        self.setting = setting
+        """What to set under the source's `format` instead."""
+        self.remedy = remedy
+
+
+def past_limit(what: str, limit: str, value: int, line: int | None = None) -> UnreadableError:
+    return UnreadableError(
+        f"{what} is past the limit of {value:,}", line=line, setting=f"limits.{limit}"
+    )
+
+
+def shown(text: str, limit: int = 80) -> str:
+    """A value for a message: quoted, on one line, short, with no control characters."""
+    quoted = json.dumps(text if len(text) <= limit else text[:limit] + "…", ensure_ascii=False)
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in quoted)

@@ -1,0 +1,197 @@
+"""JSON Lines and JSON arrays, read a record at a time."""
+
+import json
+import re
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+from audit_assets.ingest.cells import BLANKS, Cell, Faulty, Number, UnreadableError, past_limit
+from audit_assets.ingest.headers import Binder
+from audit_assets.ingest.records import Reader, Record
+from audit_assets.ingest.text import BLOCK, TextFile, lines_within
+from audit_assets.project.tables import Source
+
+_SPACE = re.compile(r"\s*")
+_STRINGS_AND_BRACKETS = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]')
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class _Pairs(list[tuple[str, Any]]):
+    """An object, with any repeated keys."""
+
+
+class _Constant(str):
+    """NaN or Infinity."""
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_Pairs, parse_float=Number, parse_int=Number, parse_constant=_Constant
+)
+
+
+class JsonFile(Reader):
+    def __init__(self, path: Path, source: Source, binder: Binder) -> None:
+        super().__init__()
+        self._file, self._binder = TextFile(path, source.format), binder
+        self._limits = source.format.limits
+        self.conventions["encoding"] = self._file.encoding
+        with self._file.text() as file:
+            start = file.read(BLOCK).lstrip()
+        first, _, rest = start.partition("\n")
+        is_named_lines = not path.name.lower().removesuffix(".gz").endswith(".json")
+        is_spread = first.rstrip().endswith(("{", "[", ","))
+        self._is_lines = first.startswith("{") and not is_spread
+        self._is_lines &= is_named_lines or bool(rest.strip())
+        self._is_lines |= is_named_lines and not first.startswith(("[", "{"))
+        self.unit = "line" if self._is_lines else "record"
+
+    def records(self) -> Generator[Record, None, None]:
+        names: dict[str, None] = {}
+        nothing, keys, has_objects = self._binder.layout(()), None, False
+        with self._file.text() as file:
+            for number, value, problem in (
+                self._lines(file) if self._is_lines else self._items(file)
+            ):
+                if problem or not isinstance(value, _Pairs):
+                    text = value if problem else _dumped(value)
+                    yield Record(number, [text], nothing, problem or "is not a JSON object")
+                    continue
+                has_objects = True
+                if keys != (keys := tuple([key for key, _ in value])):
+                    names |= dict.fromkeys(keys)
+                    if len(names) > (limit := self._limits.max_columns):
+                        raise past_limit("its count of keys", "max_columns", limit, number)
+                try:
+                    layout = self._binder.layout(keys)
+                except UnreadableError as error:
+                    error.line = number
+                    raise
+                cells = [c if type(c) is str and c.isascii() else _cell(c) for _, c in value]
+                yield Record(number, cells, layout)
+        if has_objects and (
+            missing := self._binder.missing(list(names), self._binder.found(names))
+        ):
+            raise missing
+
+    def _lines(self, file: TextIO) -> Iterator[tuple[int, Any, str | None]]:
+        for number, line in enumerate(lines_within(file, self._limits.max_line_bytes), start=1):
+            if text := line.strip(BLANKS):
+                self._check_depth(text, number)
+                try:
+                    yield number, _DECODER.decode(text), None
+                except json.JSONDecodeError as error:
+                    yield number, text, f"is not JSON ({error.msg}: character {error.colno})"
+                except RecursionError:
+                    raise self._too_deep(number) from None
+
+    def _items(self, file: TextIO) -> Iterator[tuple[int, Any, None]]:
+        stream, number = _Stream(file, self._limits.max_line_bytes), 0
+        while stream.peek():
+            in_array = stream.skip("[")
+            while not (in_array and stream.skip("]")):
+                try:
+                    value, text = stream.value(number + 1)
+                except RecursionError:
+                    raise self._too_deep(number + 1) from None
+                self._check_depth(text, number + 1)
+                for item in [value] if in_array else self._unwrapped(value):
+                    number += 1
+                    yield number, item, None
+                if not in_array:
+                    break
+                if not stream.skip(",") and stream.peek() != "]":
+                    raise UnreadableError("the array is cut short, or lacks a comma", line=number)
+
+    def _unwrapped(self, value: Any) -> list[Any]:
+        """The records of an envelope such as `{"count": 2, "orders": [...]}`."""
+        if isinstance(value, _Pairs) and not self._binder.rank(key for key, _ in value)[0]:
+            arrays = [item for _, item in value if type(item) is list]
+            fitting = [
+                array
+                for array in arrays
+                if array
+                and isinstance(array[0], _Pairs)
+                and self._binder.found(key for key, _ in array[0])
+            ]
+            if len(fitting) == 1 or arrays == [[]]:
+                return (fitting or arrays)[0]
+        return [value]
+
+    def _check_depth(self, text: str, number: int) -> None:
+        if text.count("{") + text.count("[") > self._limits.max_json_depth:
+            depth = 0
+            for token in _STRINGS_AND_BRACKETS.finditer(text):
+                depth += (token[0] in "[{") - (token[0] in "]}")
+                if depth > self._limits.max_json_depth:
+                    raise self._too_deep(number)
+
+    def _too_deep(self, number: int) -> UnreadableError:
+        return past_limit("its nesting", "max_json_depth", self._limits.max_json_depth, number)
+
+
+class _Stream:
+    """JSON values from a file that need not fit in memory."""
+
+    def __init__(self, file: TextIO, limit: int) -> None:
+        self._file, self._limit = file, limit
+        self._text, self._at = "", 0
+
+    def peek(self) -> str:
+        while True:
+            space = _SPACE.match(self._text, self._at)
+            self._at = space.end() if space else self._at
+            if self._at < len(self._text) or not self._read_more():
+                return self._text[self._at : self._at + 1]
+
+    def skip(self, char: str) -> bool:
+        found = self.peek() == char
+        self._at += found
+        return found
+
+    def value(self, number: int) -> tuple[Any, str]:
+        self.peek()
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                is_cut = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
+                if is_cut:
+                    self._check_length(len(self._text), number)
+                    if self._read_more():
+                        continue
+                raise UnreadableError(f"it is not JSON ({error.msg})", line=number) from None
+            self._check_length(end, number)
+            # A bare number at the end of what was read may go on.
+            if end < len(self._text) or not self._read_more():
+                text, self._at = self._text[self._at : end], end
+                return value, text
+
+    def _check_length(self, end: int, number: int) -> None:
+        if end - self._at > self._limit:
+            raise past_limit("its length in bytes", "max_line_bytes", self._limit, number)
+
+    def _read_more(self) -> bool:
+        if more := self._file.read(max(BLOCK, len(self._text) - self._at)):
+            self._text, self._at = self._text[self._at :] + more, 0
+        return bool(more)
+
+
+def _cell(value: Any) -> Cell:
+    if value is None or isinstance(value, Number):
+        return value
+    if isinstance(value, _Constant):
+        return Faulty(value, "is not a value that JSON allows")
+    text = value if isinstance(value, str) else _dumped(value)
+    if _SURROGATE.search(text):
+        return Faulty(text.encode(errors="backslashreplace").decode(), "holds half a character")
+    return text
+
+
+def _dumped(value: Any) -> str:
+    """JSON text in which numbers stay as they were written."""
+    if isinstance(value, _Pairs):
+        return "{" + ",".join(f"{_dumped(key)}:{_dumped(item)}" for key, item in value) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_dumped, value)) + "]"
+    return value if isinstance(value, Number | _Constant) else json.dumps(value, ensure_ascii=False)

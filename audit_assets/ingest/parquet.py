@@ -1,0 +1,103 @@
+"""Parquet files, whose columns the engine spells out as text so that one set of rules reads them."""
+
+import re
+from collections.abc import Generator, Sequence
+from pathlib import Path
+
+import duckdb
+
+from audit_assets.ingest.cells import UnreadableError, past_limit
+from audit_assets.ingest.headers import Binder
+from audit_assets.ingest.records import Reader, Record
+from audit_assets.ingest.staging import exact_paths, is_about_the_file
+from audit_assets.project.tables import Source
+
+_NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\([\d, ]+\)")
+
+
+class ParquetFile(Reader):
+    unit = "record"
+
+    def __init__(
+        self, con: duckdb.DuckDBPyConnection, path: Path, source: Source, binder: Binder
+    ) -> None:
+        super().__init__()
+        self._con, self.path = con, path
+        paths = exact_paths([path])
+        try:
+            schema = con.execute(f"describe from {_scan([path])}").fetchall()
+            written = con.execute(
+                f"select name, num_children from parquet_schema({paths})"
+            ).fetchall()
+            [(self.rows, size)] = con.execute(
+                "select coalesce(sum(row_group_num_rows) filter (column_id = 0), 0),"
+                f" coalesce(sum(total_uncompressed_size), 0) from parquet_metadata({paths})"
+            ).fetchall()
+        except duckdb.Error as error:
+            raise unreadable(error) from None
+        if size > (limit := source.format.limits.max_unpacked_bytes):
+            raise past_limit("its unpacked size", "max_unpacked_bytes", limit)
+        self.layout = binder.header(_top_level_names(written), None)
+        self.types: tuple[str, ...] = tuple(row[1] for row in schema)
+        self.numbers = {at for at, name in enumerate(self.types) if _NUMBER.fullmatch(name)}
+        self.schema = tuple(row[0] for row in schema), self.types
+
+    def rows_sql(self, paths: Sequence[Path]) -> str:
+        """A query for the cells of files of this one's schema, and then the file's number."""
+        cells = [f"{_spelled(f'c{at}', name)} as c{at}" for at, name in enumerate(self.types)]
+        names = ", ".join(f"c{at}" for at in range(len(cells)))
+        return (
+            f"select {', '.join(cells)}, cast(file_index as integer) + 1 as file"
+            f" from {_scan(paths)} as scan ({names})"
+        )
+
+    def records(self) -> Generator[Record, None, None]:
+        with self._con.cursor() as cursor:
+            try:
+                result, number = cursor.execute(self.rows_sql([self.path])), 0
+                while self.layout and (rows := result.fetchmany(128)):
+                    for *cells, _ in rows:
+                        number += 1
+                        yield Record(number, cells, self.layout)
+            except duckdb.Error as error:
+                raise unreadable(error) from None
+
+
+def unreadable(error: duckdb.Error) -> Exception:
+    if not is_about_the_file(error):
+        return error
+    return UnreadableError(f"it is not a whole Parquet file ({str(error).splitlines()[0]})")
+
+
+def _scan(paths: Sequence[Path]) -> str:
+    return f"read_parquet({exact_paths(paths)}, hive_partitioning=false)"
+
+
+def _top_level_names(schema: Sequence[tuple[str, int | None]]) -> list[str]:
+    """The names as written. The engine renames the second of two that differ only in case."""
+    names, nested = [], 0
+    for name, children in schema[1:]:
+        if nested:
+            nested -= 1
+        else:
+            names.append(name)
+        nested += children or 0
+    return names
+
+
+def _spelled(column: str, type_name: str) -> str:
+    if type_name == "TIMESTAMP WITH TIME ZONE":
+        return f"cast(make_timestamp(epoch_us({column})) as varchar) || 'Z'"
+    if type_name in ("DOUBLE", "FLOAT"):
+        # Ids become floats in data frames. Past this size a float has lost their last digits.
+        exact = 2**53 if type_name == "DOUBLE" else 2**24
+        return (
+            f"case when isfinite({column}) and abs({column}) >= {exact}"
+            f" then regexp_replace(printf('%.16E', {column}), '(\\.\\d)(\\d*?)0*E', '\\1\\2E')"
+            f" else regexp_replace(cast({column} as varchar), '\\.0$', '') end"
+        )
+    if type_name == "BLOB":
+        return f"decode({column})"
+    if type_name.endswith("]") or type_name.startswith(("STRUCT", "MAP")):
+        return f"cast(to_json({column}) as varchar)"
+    return f"cast({column} as varchar)"
