@@ -1,6 +1,6 @@
 """Results for days that have no file: between two that have, or beside another source's."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import date, datetime
 
 from audit_assets.checks.history.past import WINDOW, Day, Past
@@ -14,16 +14,21 @@ MOST_LISTED = 14
 """The rest of a longer absence is one result, and is accepted as one."""
 
 
+LONGEST_GAP = 400
+
+
 class Absences:
     def __init__(
         self,
         table: Table,
         past: Past,
         days: Sequence[Day],
+        extras: Collection[date],
         holiday: Callable[[date], str | None],
         timezone: str,
     ) -> None:
-        self._table, self._past, self._days = table, past, days
+        self._table, self._past = table, past
+        self._days = [day for day in days if day.day not in extras]
         self._holiday, self._timezone = holiday, timezone
         self._present = {day.day for day in days}
         self._accepted = {
@@ -34,23 +39,19 @@ class Absences:
 
     def _habit(self, baseline: Sequence[Day]) -> Habit:
         expected = self._table.expected if isinstance(self._table, Source) else None
-        return Habit(baseline, self._present, self._excused, self._holiday, expected)
+        return Habit(
+            baseline, self._present, self._excused, self._accepted, self._holiday, expected
+        )
 
     def before(self, day: Day, baseline: Sequence[Day]) -> list[RuleResult]:
         """Judge the gap that a new day closes."""
         if day.is_published or not baseline:
             return []
-        previous = baseline[-1].day
-        is_late = any(
-            other.is_published and other.dated == day.dated
-            for other in self._days[-WINDOW * 7 :]
-            if other.day > day.day
-        )
-        if is_late:  # The gaps around it have had their verdict.
-            return []
-        gap: list[date] = []
-        for absent in days_between(previous, day.day):
-            gap = [] if absent in self._present else [*gap, absent] if len(gap) < 400 else gap
+        if any(other.is_published for other in self._days if other.day > day.day):
+            return []  # It is late, and the gaps around it have had their verdict.
+        previous = max(other.day for other in self._days if other.day < day.day)
+        gap = [absent for absent in days_between(previous, day.day) if absent not in self._present]
+        gap = gap[:LONGEST_GAP]
         habit = self._habit(baseline)
         chances = habit.chances() if gap else []
         demands = {absent: habit.demands(absent, chances) for absent in gap}
@@ -70,11 +71,10 @@ class Absences:
 
     def alongside(self, baseline: Sequence[Day], now: datetime) -> Iterator[RuleResult]:
         """Judge the days that other sources have reached and this one has not."""
-        if not baseline:
+        if not baseline or not any(self._past.companions.values()):
             return
         habit = self._habit(baseline)
-        is_dated = sum(day.dated for day in baseline) * 2 > len(baseline)
-        last = max(day.day for day in self._days if day.dated or not is_dated)
+        last = self._days[-1].day
         overdue: dict[date, str] = {}
         waiting = None
         for other, theirs in sorted(self._past.companions.items()):
@@ -106,6 +106,11 @@ class Absences:
             )
             result = RuleResult("history", "companions", Verdict.PASSED, message)
             yield finished(result, self._table, day)
+        else:
+            verdict, message = Verdict.PASSED, "No file is missing beside another source's."
+            if (last - baseline[0].day).days < 13:
+                verdict, message = Verdict.LEARNING, "Too few days to know what comes together."
+            yield finished(RuleResult("history", "companions", verdict, message), self._table, last)
 
     def _failures(self, rule: str, days: Sequence[date], why: str) -> Iterator[RuleResult]:
         for index, day in enumerate(days[: MOST_LISTED + 1]):

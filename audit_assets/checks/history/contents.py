@@ -115,12 +115,12 @@ def _null_counts(day: Day, column: str, group: str | None) -> tuple[int, int]:
     return (found.rows, found.nulls.get(column, 0)) if found else (0, 0)
 
 
-def judge_scale(day: Day, baseline: Sequence[Day]) -> list[RuleResult]:
+def judge_scale(day: Day, baseline: Sequence[Day], *, signs: bool) -> list[RuleResult]:
     columns = [name for name in day.profile.numbers if day.profile.filled(name)]
-    return _folded("scale", day, (_scale(day, baseline, name) for name in columns))
+    return _folded("scale", day, (_scale(day, baseline, name, signs) for name in columns))
 
 
-def _scale(day: Day, baseline: Sequence[Day], column: str) -> RuleResult | None:
+def _scale(day: Day, baseline: Sequence[Day], column: str, signs: bool) -> RuleResult | None:
     earlier = [
         other for other in baseline if (n := other.profile.numbers.get(column)) and n.nonzero
     ]
@@ -130,19 +130,11 @@ def _scale(day: Day, baseline: Sequence[Day], column: str) -> RuleResult | None:
     before = [other.profile.numbers[column] for other in earlier]
     means = [sums.logs / sums.nonzero for sums in before]
     usual = median(means)
-    within = median(
-        [
-            (sums.squares - sums.logs**2 / sums.nonzero) / (sums.nonzero - 1)
-            for sums in before
-            if sums.nonzero > 1
-        ]
-        or [0]
-    )
-    pooled = sum(sums.squares - sums.logs**2 / sums.nonzero for sums in before) / sum(
-        sums.nonzero for sums in before
+    pooled = sum(sums.squares - sums.logs**2 / sums.nonzero for sums in before) / max(
+        sum(sums.nonzero - 1 for sums in before), 1
     )
     today = day.profile.numbers[column]
-    by_chance = 4.5 * math.sqrt(max(within, pooled, 0) / max(today.nonzero, 1))
+    by_chance = 4.5 * math.sqrt(max(pooled, 0) / max(today.nonzero, 1))
     slack = max(math.log(FACTOR), 5 * spread(mean - usual for mean in means), by_chance)
     # The usual range stretches to a weekday's own habits, and to a level that has lasted.
     top = ceiling(day, list(zip(earlier, means, strict=True)))
@@ -153,7 +145,7 @@ def _scale(day: Day, baseline: Sequence[Day], column: str) -> RuleResult | None:
     usually = f"expected about {expected:,.2f} (range {low:,.2f} to {high:,.2f})."
 
     filled = day.profile.filled(column)
-    if not today.positive:
+    if signs and not today.positive:
         shares = [
             (other, 1 - other.profile.numbers[column].positive / count)
             for other in baseline
@@ -203,7 +195,8 @@ def _mix(day: Day, baseline: Sequence[Day], column: str, is_declared: bool) -> R
     verdict = Verdict.PASSED
     # A column that names the day's driver, or its month, changes hands as a matter of course.
     takes_turns = len(takeovers - {value}) > 1 and not is_declared
-    if share > high and odds > UNLIKELY and not takes_turns:
+    is_unlikely = odds > (UNLIKELY_FOR_ALL + 2 if count == rows > 2 else UNLIKELY)
+    if share > high and count > 2 and is_unlikely and not takes_turns:
         is_label = not is_declared and takeovers and any(letter.isdigit() for letter in value)
         is_takeover = count == rows or (share > 0.8 and most < RARE) or most < RARE / 4
         verdict = Verdict.FAILED if is_takeover and not is_label else Verdict.WARNED

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import partial
 
-from audit_assets.checks.history import contents, recency, volume
+from audit_assets.checks.history import recency, volume
 from audit_assets.checks.history.absences import Absences
+from audit_assets.checks.history.measures import Measures, is_snapshot
 from audit_assets.checks.history.parents import judge_parents
 from audit_assets.checks.history.past import WINDOW, Acceptance, Arrival, Day, Past
-from audit_assets.checks.history.roles import declared_categories
 from audit_assets.checks.history.statistics import median
 from audit_assets.checks.history.verdicts import finished, is_skipped
 from audit_assets.outcomes import RuleResult, Verdict
@@ -21,8 +21,6 @@ __all__ = ["Acceptance", "Arrival", "Past", "Point", "judge", "judge_parents", "
 
 DAYS_IN_FULL = 7
 """Of a long catch-up, the earlier days report only what is wrong or was accepted."""
-SUBSTANTIAL = 0.25
-"""The share of a usual file from which a late file is judged as a sample of its day."""
 
 
 @dataclass(frozen=True)
@@ -61,16 +59,12 @@ def volume_series(project: Project, table: Table, past: Past, last: int = 90) ->
         baseline = _since_restart(days[max(index - WINDOW, 0) : index], day.day, past)
         bounds = (
             volume.snapshot_range(baseline)
-            if _is_snapshot(table)
+            if is_snapshot(table)
             else volume.daily_range(day, baseline)
         )
         shown = volume.judge_volume(day, day.rows, bounds, "")
         points.append(Point(day.day, day.rows, shown.expected, shown.low, shown.high))
     return tuple(points)
-
-
-def _is_snapshot(table: Table) -> bool:
-    return isinstance(table, Source) and table.extract == "snapshot"
 
 
 def _holidays(project: Project, table: Table) -> str | None:
@@ -85,15 +79,29 @@ def _days(project: Project, table: Table, arrivals: Sequence[Arrival]) -> list[D
     code = _holidays(project, table)
     days = []
     for day, batches in sorted(by_day.items()):
-        if len(batches) > 1 and _is_snapshot(table):
+        if len(batches) > 1 and is_snapshot(table):
             batches = [max(batches, key=lambda batch: (batch.file, batch.batch_id))]
         elif len(batches) > 1:
             # A copy adds no rows, so it counts only for a day that has nothing else.
             own = [batch for batch in batches if batch.repeat_of is None]
             batches = own if any(batch.profile.rows for batch in own) else batches
+            if any(batch.dated and batch.is_new for batch in batches):
+                # An undated file that came first is no reason to go easy on the day's own.
+                batches = [batch for batch in batches if batch.dated or batch.is_new]
             batches.sort(key=lambda batch: (batch.is_new, batch.batch_id))
         days.append(Day(day, tuple(batches), holiday_name(code, day)))
     return days
+
+
+def _extras(days: Sequence[Day]) -> set[date]:
+    """In a feed that dates its files, a day with only undated ones is no day of the feed."""
+    return {
+        day.day
+        for index, day in enumerate(days)
+        if not day.dated
+        and (recent := days[max(index - 7, 0) : index])
+        and sum(other.dated for other in recent) * 2 > len(recent)
+    }
 
 
 def _since_restart(earlier: Sequence[Day], day: date, past: Past) -> Sequence[Day]:
@@ -103,41 +111,48 @@ def _since_restart(earlier: Sequence[Day], day: date, past: Past) -> Sequence[Da
 
 
 class _Judge:
+    """Walks the days in order, and decides which of them join the baseline."""
+
     def __init__(
         self, project: Project, table: Table, past: Past, today: date, now: datetime
     ) -> None:
         self.project, self.table, self.past, self.today, self.now = project, table, past, today, now
         self.is_source = isinstance(table, Source)
         self.days = _days(project, table, past.arrivals)
-        self.sightings = recency.Sightings(self.days)
-        self.categories = declared_categories(table)
+        self.extras = set() if is_snapshot(table) else _extras(self.days)
+        self.measures = Measures(table, self.days, self.extras, today)
         self.accepted: dict[tuple[str, date], set[int]] = defaultdict(set)
         for given in past.acceptances:
             self.accepted[given.rule, given.day].update(given.batch_ids)
         holiday = partial(holiday_name, _holidays(project, table))
-        self.absences = Absences(table, past, self.days, holiday, project.timezone)
+        self.absences = Absences(table, past, self.days, self.extras, holiday, project.timezone)
 
     def all(self) -> Iterator[RuleResult]:
+        future = self._future()
+        yield from future
         if all(arrival.is_new for arrival in self.past.arrivals):
-            yield from self._first_load()
+            last = self.days[-1]
+            message = "The first load sets the baseline, and is not judged."
+            result = RuleResult("history", "volume", Verdict.LEARNING, message, observed=last.rows)
+            yield finished(result, self.table, last.day)
             return
         new_days = [day.day for day in self.days if day.is_new]
         good: list[Day] = []
-        baseline: Sequence[Day] = ()
         for day in self.days:
-            is_rejected = False
+            kept = day.arrivals
             if day.is_new:
                 baseline = self._baseline(good, day.day)
-                in_full = day.day >= new_days[-DAYS_IN_FULL:][0]
                 results = self._judged(day, baseline)
-                is_rejected = any(result.verdict == Verdict.FAILED for result in results)
-                if not self._is_aside(day, baseline) and (self.is_source or day.day <= self.today):
+                its_own = [*results, *(r for r in future if r.subject == day.day.isoformat())]
+                if any(result.verdict == Verdict.FAILED for result in its_own):
+                    kept = tuple(arrival for arrival in kept if not arrival.is_new)
+                if day.day not in self.extras and (self.is_source or day.day <= self.today):
                     results += self.absences.before(day, baseline)
+                    results += self._left_unfinished(day, baseline)
+                in_full = day.day >= new_days[-DAYS_IN_FULL:][0]
                 yield from (result for result in results if in_full or self._is_notable(result))
-            if not is_rejected:
-                good.append(day)
-            elif day.is_published:
-                good.append(replace(day, arrivals=tuple(a for a in day.arrivals if not a.is_new)))
+            if kept and day.day not in self.extras:
+                good.append(day if kept is day.arrivals else replace(day, arrivals=kept))
         if not new_days:
             yield from self._standing(good[-1], self._baseline(good[:-1], good[-1].day))
         if self.is_source:
@@ -145,10 +160,10 @@ class _Judge:
 
     def _baseline(self, good: Sequence[Day], day: date) -> Sequence[Day]:
         baseline = _since_restart(good[-WINDOW:], day, self.past)
-        if len(baseline) > 1 and baseline[0] is good[0] and not _is_snapshot(self.table):
+        if len(baseline) > 1 and baseline[0] is good[0] and not is_snapshot(self.table):
             # A feed often starts with its whole history in one file, which is no day's worth.
             first, rest = baseline[0], baseline[1:]
-            if first.rows > 10 * median(other.rows for other in rest):
+            if first.rows > 10 * median(other.rows for other in rest) > 0:
                 return rest
         return baseline
 
@@ -156,36 +171,45 @@ class _Judge:
         key = (result.rule, date.fromisoformat(result.subject))
         return result.verdict in (Verdict.FAILED, Verdict.WARNED) or key in self.accepted
 
-    def _first_load(self) -> Iterator[RuleResult]:
-        for day in self.days:
-            for result in recency.judge_future(day, self.now, self.project.timezone):
-                yield finished(result, self.table, day.day)
-        last = self.days[-1]
-        message = "The first load sets the baseline, and is not judged."
-        result = RuleResult("history", "volume", Verdict.LEARNING, message, observed=last.rows)
-        yield finished(result, self.table, last.day)
+    def _future(self) -> list[RuleResult]:
+        by_day: dict[date, list[Arrival]] = defaultdict(list)
+        for arrival in self.past.arrivals:
+            if arrival.is_new and arrival.profile.newest:
+                by_day[arrival.day].append(arrival)
+        results = [
+            finished(result, self.table, day)
+            for day, arrivals in sorted(by_day.items())
+            for result in recency.judge_future(
+                arrivals, self.now, self.project.timezone, are_files=self.is_source
+            )
+            if not is_skipped(self.table, result.rule)
+        ]
+        if results or not by_day:
+            return results
+        passed = RuleResult("history", "future", Verdict.PASSED, "No event time is in the future.")
+        return [finished(passed, self.table, max(by_day))]
 
     def _standing(self, day: Day, baseline: Sequence[Day]) -> Iterator[RuleResult]:
         """What was published has had its verdict, and is not raised again."""
-        for result in self._measured(day, baseline):
+        for result in self.measures.of(day, baseline):
             if result.verdict in (Verdict.FAILED, Verdict.WARNED):
                 was = "Accepted as real" if (result.rule, day.day) in self.accepted else "Published"
                 result = replace(result, verdict=Verdict.PASSED, message=f"{was}: {result.message}")
             yield finished(result, self.table, day.day)
 
+    def _left_unfinished(self, day: Day, baseline: Sequence[Day]) -> list[RuleResult]:
+        """A day that was let in part by part is known to be short only when the next begins."""
+        if len(baseline) < 2 or day.is_published or baseline[-1].is_new:
+            return []
+        result = self.measures.of_unfinished(baseline[-1], baseline[:-1])
+        if result is None or ("volume", baseline[-1].day) in self.accepted:
+            return []
+        return [finished(result, self.table, baseline[-1].day)]
+
     def _judged(self, day: Day, baseline: Sequence[Day]) -> list[RuleResult]:
-        results = [
+        return [
             finished(result, self.table, day.day, self._is_accepted(result, day, baseline))
-            for result in self._measured(day, baseline)
-            if not is_skipped(self.table, result.rule)
-        ]
-        future = list(recency.judge_future(day, self.now, self.project.timezone))
-        if day.profile.newest and not future:
-            message = f"{day.place}: no event time is in the future."
-            future = [RuleResult("history", "future", Verdict.PASSED, message)]
-        return results + [
-            finished(result, self.table, day.day)
-            for result in future
+            for result in self.measures.of(day, baseline)
             if not is_skipped(self.table, result.rule)
         ]
 
@@ -195,69 +219,11 @@ class _Judge:
         if result.verdict != Verdict.FAILED or covered is None:
             return False
         ids = {arrival.batch_id for arrival in day.arrivals if arrival.is_new}
-        if ids <= covered or not self.is_source or not covered:
+        only_adds_rows = result.rule == "volume" and not is_snapshot(self.table)
+        if ids <= covered or only_adds_rows or not self.is_source or not covered:
             return True
         settled = [replace(a, is_new=a.is_new and a.batch_id not in covered) for a in day.arrivals]
         return not any(
             again.rule == result.rule and again.verdict == Verdict.FAILED
-            for again in self._measured(replace(day, arrivals=tuple(settled)), baseline)
+            for again in self.measures.of(replace(day, arrivals=tuple(settled)), baseline)
         )
-
-    def _is_aside(self, day: Day, baseline: Sequence[Day]) -> bool:
-        """A file without a date, in a feed that dates its files, is an extra and not a day."""
-        recent = baseline[-7:]
-        return not day.dated and sum(other.dated for other in recent) * 2 > len(recent)
-
-    def _measured(self, day: Day, baseline: Sequence[Day]) -> Iterator[RuleResult]:
-        is_late = day.is_new and day.is_published
-        is_extra = is_late or self._is_aside(day, baseline)
-        is_filling = not self.is_source and day.day >= self.today
-        counted = self._volume(day, baseline)
-        if is_filling and counted.verdict != Verdict.WARNED:
-            message = f"{day.day} has {day.rows:,} rows so far, and is judged once it has ended."
-            counted = replace(counted, verdict=Verdict.LEARNING, message=message, low=None)
-        elif is_extra and counted.verdict == Verdict.FAILED and not _is_snapshot(self.table):
-            why = "It adds to a day already let in" if is_late else "It has no date, so is an extra"
-            verdict = Verdict.PASSED if is_late else Verdict.WARNED
-            counted = replace(counted, verdict=verdict, message=f"{counted.message} {why}.")
-        yield counted
-
-        part = replace(day, arrivals=tuple(a for a in day.arrivals if a.is_new)) if is_late else day
-        if not part.rows:
-            return
-        yield from contents.judge_scale(part, baseline)
-        usual_file = median([other.rows / len(other.arrivals) for other in baseline] or [0])
-        # A correction is a few odd rows by its nature: old, and all of one kind.
-        if is_filling or (is_extra and part.rows < SUBSTANTIAL * usual_file):
-            return
-        if _is_snapshot(self.table):
-            if advance := recency.judge_advance(day, baseline):
-                yield advance
-        elif self.is_source:
-            yield recency.judge_old_rows(part, baseline, self.sightings)
-        files = self._usual_files(baseline)
-        if files > 1:  # Each file may hold its own kind of rows, so like is compared with like.
-            part = day
-            if len(day.arrivals) < files:
-                baseline = [replace(b, arrivals=b.arrivals[: len(day.arrivals)]) for b in baseline]
-        yield from contents.judge_nulls(part, baseline, self.table.history.group_by)
-        for result in contents.judge_mix(part, baseline, self.categories):
-            # A model's older days have had time to mature, so its newest always differ.
-            is_soft = result.verdict == Verdict.FAILED and not self.is_source
-            is_soft = is_soft and (result.observed or 0) < 1
-            yield replace(result, verdict=Verdict.WARNED) if is_soft else result
-
-    def _usual_files(self, baseline: Sequence[Day]) -> float:
-        return median([len(other.arrivals) for other in baseline[-14:]] or [1])
-
-    def _volume(self, day: Day, baseline: Sequence[Day]) -> RuleResult:
-        if _is_snapshot(self.table):
-            bounds = volume.snapshot_range(baseline)
-            return volume.judge_volume(day, day.rows, bounds, "as in the last snapshot")
-        usually = f"on a {day.day:%A}" + (f", or fewer on {day.holiday}" if day.holiday else "")
-        files = len(day.arrivals)
-        if files < self._usual_files(baseline) and day is self.days[-1]:
-            bounds = volume.daily_range(day, baseline, files)
-            usually += f" from the first {files} of its files"
-            return volume.judge_volume(day, day.rows, bounds, usually)
-        return volume.judge_volume(day, day.rows, volume.daily_range(day, baseline), usually)

@@ -29,6 +29,8 @@ class Habit:
     present: Collection[date]
     excused: Collection[date]
     """Days whose absence was explained, and so says nothing of the habit."""
+    accepted: Collection[date]
+    """Days that a person said really had no file."""
     holiday: Callable[[date], str | None]
     expected: Calendar | None
 
@@ -55,7 +57,11 @@ class Habit:
             if not self.holiday(chance):
                 kept[chance.weekday()].append(chance in self.present)
         regular = {weekday for weekday, had in kept.items() if sum(had) * 2 > len(had)}
-        record = [had for weekday in regular for had in kept[weekday]]
+        record = [
+            chance in self.present
+            for chance in chances
+            if chance.weekday() in regular and not self.holiday(chance)
+        ]
         alike = kept[day.weekday()]
         if len(alike) < 2 or (len(record) < FEWEST_CHANCES and len(alike) < 4):
             return None
@@ -70,9 +76,19 @@ class Habit:
         rows = [other.rows for other in self.baseline if other.weekday == day.weekday()]
         sends_empty_files = any(not other.rows for other in self.baseline)
         if sends_empty_files or median(rows or [0]) >= NEVER_EMPTY:
-            return record.count(False) <= len(record) // 20
-        is_fixed = len({other.rows for other in self.baseline}) <= 2
-        return all(record) and (is_fixed or len(record) >= 2 * FEWEST_CHANCES)
+            return record.count(False) <= len(record) // 20 or all(record[-28:])
+        # A feed so small that it once had a day without rows will have another.
+        if any(0 < (day - absent).days < 366 for absent in self.accepted):
+            return False
+        return all(record) and (self._is_steady() or len(record) >= WINDOW - 7)
+
+    def _is_steady(self) -> bool:
+        """Whether counts vary much less from week to week than those of independent events do."""
+        rows = {other.day: other.rows for other in self.baseline}
+        pairs = [
+            (n, rows[day - ONE_DAY * 7]) for day, n in rows.items() if day - ONE_DAY * 7 in rows
+        ]
+        return sum((a - b) ** 2 for a, b in pairs) < 0.4 * sum(a + b for a, b in pairs)
 
     def is_made_up(self, missing: int, after: Day) -> bool:
         """Whether the files that a gap lacks came a little early or late, under another day."""

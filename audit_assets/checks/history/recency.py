@@ -16,7 +16,7 @@ EPOCH = date(1970, 1, 1)
 ZONE_SLACK = timedelta(hours=14)
 """The most by which a local time can run ahead of UTC."""
 AGE_SLACK = 3
-LEAD_DAYS = 180
+LEAD_DAYS = 300
 
 
 class Sightings:
@@ -175,30 +175,31 @@ def judge_advance(day: Day, baseline: Sequence[Day]) -> RuleResult | None:
     )
 
 
-def judge_future(day: Day, now: datetime, timezone: str) -> Iterator[RuleResult]:
+def judge_future(
+    arrivals: Sequence[Arrival], now: datetime, timezone: str, *, are_files: bool
+) -> Iterator[RuleResult]:
     """A failure for each event time that is ahead of the clock, or far ahead of its file."""
     zone = ZoneInfo(timezone)
     tonight = datetime.combine(now.astimezone(zone).date() + timedelta(days=1), time(), zone)
     clock = (tonight + ZONE_SLACK).timestamp()
     failed = set()
-    for arrival in day.arrivals:
-        limit, of_what = clock, "is in the future"
-        if arrival.dated and (own := _limit_by_name(arrival)) < clock:
-            limit, of_what = own, "is long after the day in the file's name"
+    for arrival in arrivals:
+        limit = min(clock, _limit_by_name(arrival)) if are_files and arrival.dated else clock
         for column, seconds in arrival.profile.newest.items():
-            if arrival.is_new and seconds > limit and column not in failed:
-                failed.add(column)
-                yield RuleResult(
-                    "history",
-                    f"future:{column}",
-                    Verdict.FAILED,
-                    f"{arrival.file or day.day}: {column} reaches {_moment(seconds)}, which "
-                    f"{'is in the future' if seconds > clock else of_what}. "
-                    "Such a row would win over every later change to it.",
-                    observed=round((seconds - limit) / DAY, 1),
-                    expected=0,
-                    high=0,
-                )
+            if seconds <= limit or column in failed:
+                continue
+            failed.add(column)
+            when = "in the future" if seconds > clock else "long after the day in the file's name"
+            yield RuleResult(
+                "history",
+                f"future:{column}",
+                Verdict.FAILED,
+                f"{arrival.file or arrival.day}: {column} reaches {_moment(seconds)}, which is "
+                f"{when}. Such a row would win over every later change to it.",
+                observed=round((seconds - limit) / DAY, 1),
+                expected=0,
+                high=0,
+            )
 
 
 def _limit_by_name(arrival: Arrival) -> float:

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from audit_assets.project.rules import AcceptedValues
 from audit_assets.project.tables import BATCH_COLUMNS, Project, Source, Table
 
-_NUMBER = re.compile(r"DECIMAL|NUMERIC|DOUBLE|FLOAT|REAL|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?$")
+_NUMBER = re.compile(
+    r"(DECIMAL|NUMERIC|DOUBLE|FLOAT|REAL)[^\[]*$|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?$"
+)
 _IDENTIFIER = re.compile(r"\b(id|key|uuid|sku|zip|cep|cpf|cnpj|phone|e?mail|cod|codigo)\b")
 _HAPPENED = re.compile(
     r"\b(created|updated|modified|changed|sold|sale|paid|purchased?|ordered|order (date|time\w*)"
@@ -39,7 +41,7 @@ class Roles:
 
 
 def is_temporal(data_type: str) -> bool:
-    return data_type.upper().startswith(("TIMESTAMP", "DATE"))
+    return data_type.upper().startswith(("TIMESTAMP", "DATE")) and "[" not in data_type
 
 
 def roles_of(project: Project, table: Table, columns: Mapping[str, str]) -> Roles:

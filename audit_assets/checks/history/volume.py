@@ -64,7 +64,9 @@ def daily_range(day: Day, baseline: Sequence[Day], files: int | None = None) -> 
     modest = min(expected, quantile(series[weekday][-WEEKS:], 0.3) * level)
     low = share * (expected if len(series[weekday]) > 3 else modest)
     high = (expected + 1) * max(SURGE, math.exp(3.5 * noise))
-    if noise * math.sqrt(expected) > 0.25 or expected < 1:  # Not a feed of fixed size.
+    # Counts of independent events scatter by 1 on this scale, and a feed of fixed size by 0.
+    scatter = noise * math.sqrt(expected)
+    if scatter > (0.45 if len(steps) >= 10 else 0.2) or expected < 1:
         low = min(low, fewest_by_chance((expected + modest) / 2, RISK))
         high = max(high, expected + 5 * math.sqrt(expected + 1) + 2)
     if series[weekday][-WEEKS:].count(0) > 1:

@@ -1,0 +1,124 @@
+"""Which rules apply to a day, and to which of its files."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+
+from audit_assets.checks.history import contents, recency, volume
+from audit_assets.checks.history.past import Day
+from audit_assets.checks.history.roles import declared_categories
+from audit_assets.checks.history.statistics import median
+from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.project.tables import Source, Table
+
+SUBSTANTIAL = 0.25
+CORRECTION_ROWS = 10
+"""An additional file below that share of a usual one, or below these rows, is a correction."""
+_GRAVITY = (Verdict.PASSED, Verdict.LEARNING, Verdict.WARNED, Verdict.FAILED)
+
+
+def is_snapshot(table: Table) -> bool:
+    return isinstance(table, Source) and table.extract == "snapshot"
+
+
+def _usual_files(baseline: Sequence[Day]) -> int:
+    return int(median([len(other.arrivals) for other in baseline[-14:]] or [1]))
+
+
+class Measures:
+    def __init__(
+        self, table: Table, days: Sequence[Day], extras: Collection[date], today: date
+    ) -> None:
+        self._table, self._extras, self._today = table, extras, today
+        self._latest = max(day.day for day in days if day.day not in extras)
+        self._sightings = recency.Sightings(days)
+        self._categories = declared_categories(table)
+
+    def of(self, day: Day, baseline: Sequence[Day]) -> list[RuleResult]:
+        """The day's volume and contents; of several files, the worst result of each rule."""
+        worst: dict[str, RuleResult] = {}
+        for part, like, is_whole in self._parts(day, baseline):
+            for result in self._contents(part, like, is_whole):
+                other = worst.setdefault(result.rule, result)
+                if _GRAVITY.index(result.verdict) > _GRAVITY.index(other.verdict):
+                    worst[result.rule] = result
+        return [self._volume(day, baseline), *worst.values()]
+
+    def of_unfinished(self, day: Day, baseline: Sequence[Day]) -> RuleResult | None:
+        """A warning if a published day ended with too few files, and so with too few rows."""
+        files = _usual_files(baseline)
+        if len(day.arrivals) >= files:
+            return None
+        usually = f"from {files} files, and it had {len(day.arrivals)}"
+        result = volume.judge_volume(day, day.rows, volume.daily_range(day, baseline), usually)
+        return replace(result, verdict=Verdict.WARNED) if result.verdict.is_failure else None
+
+    def _is_filling(self, day: Day) -> bool:
+        return not isinstance(self._table, Source) and day.day >= self._today
+
+    def _volume(self, day: Day, baseline: Sequence[Day]) -> RuleResult:
+        if is_snapshot(self._table):
+            bounds = volume.snapshot_range(baseline)
+            return volume.judge_volume(day, day.rows, bounds, "as in the last snapshot")
+        usually = f"on a {day.day:%A}" + (f", or fewer on {day.holiday}" if day.holiday else "")
+        files, usual_files = len(day.arrivals), _usual_files(baseline)
+        is_open = files < usual_files and day.day == self._latest
+        if is_open:
+            usually += f" from the first {files} of {usual_files} files"
+        bounds = volume.daily_range(day, baseline, files if is_open else None)
+        result = volume.judge_volume(day, day.rows, bounds, usually)
+
+        if self._is_filling(day) and result.verdict != Verdict.WARNED:
+            message = f"{day.day} has {day.rows:,} rows so far, and is judged once it has ended."
+            return replace(result, verdict=Verdict.LEARNING, message=message, low=None)
+        if result.verdict != Verdict.FAILED or not day.is_new:
+            return result
+        if day.day in self._extras:
+            message = f"{result.message} With no date in its name, it is taken for a correction."
+            return replace(result, verdict=Verdict.WARNED, message=message)
+        settled = sum(not arrival.is_new for arrival in day.arrivals)
+        if settled >= usual_files or (settled and day.day != self._latest):
+            message = f"{result.message} It adds to a day that was already let in."
+            return replace(result, verdict=Verdict.PASSED, message=message)
+        return result
+
+    def _parts(
+        self, day: Day, baseline: Sequence[Day]
+    ) -> Iterator[tuple[Day, Sequence[Day], bool]]:
+        """What to judge, against what, and whether it is a fair sample of a day."""
+        files = _usual_files(baseline)
+        if files > 1 and day.day not in self._extras:
+            # Each file may hold its own kind of rows, so like is compared with like.
+            if (so_far := len(day.arrivals)) < files:
+                baseline = [replace(other, arrivals=other.arrivals[:so_far]) for other in baseline]
+            yield day, baseline, True
+            return
+        if len(day.arrivals) == 1 and day.day not in self._extras:
+            yield day, baseline, not self._is_filling(day)
+            return
+        main = max(day.arrivals, key=lambda arrival: arrival.profile.rows)
+        least = max(
+            SUBSTANTIAL * median([other.rows for other in baseline] or [0]), CORRECTION_ROWS
+        )
+        for arrival in [a for a in day.arrivals if a.is_new] or [main]:
+            is_main = arrival is main and not day.is_published and day.day not in self._extras
+            is_whole = is_main or arrival.profile.rows >= least
+            yield replace(day, arrivals=(arrival,)), baseline, is_whole
+
+    def _contents(self, day: Day, baseline: Sequence[Day], is_whole: bool) -> Iterator[RuleResult]:
+        if not day.rows:
+            return
+        yield from contents.judge_scale(day, baseline, signs=is_whole)
+        if not is_whole:  # A correction is a few odd rows by its nature: old, and all of one kind.
+            return
+        is_source = isinstance(self._table, Source)
+        if is_snapshot(self._table):
+            if advance := recency.judge_advance(day, baseline):
+                yield advance
+        elif is_source:
+            yield recency.judge_old_rows(day, baseline, self._sightings)
+        yield from contents.judge_nulls(day, baseline, self._table.history.group_by)
+        for result in contents.judge_mix(day, baseline, self._categories):
+            # A model's older days have had time to mature, so its newest always differ somewhat.
+            is_soft = result.verdict.is_failure and not is_source and (result.observed or 0) < 1
+            yield replace(result, verdict=Verdict.WARNED) if is_soft else result

@@ -1,0 +1,129 @@
+from dataclasses import replace
+from datetime import date
+
+from audit_assets.checks.history.judging import Acceptance
+from audit_assets.outcomes import Verdict
+from audit_assets.project.tables import Calendar
+from audit_assets_tests.checks.history.feeds import (
+    NEXT,
+    SALES,
+    at,
+    day,
+    failed,
+    file,
+    having,
+    judged,
+    only,
+    published,
+)
+
+HOLIDAY = date(2025, 11, 20)
+
+
+def is_weekday(on):
+    return on.weekday() < 5
+
+
+def orders_until(offset, first=-49):
+    return {"bronze.orders": frozenset(day(n) for n in range(first, offset + 1))}
+
+
+def test_a_day_missing_between_two_others_blocks_until_it_comes_or_is_explained():
+    arrivals = [*published(), file(day(1))]
+    assert having(Verdict.FAILED, judged(arrivals)) == [("missing_day", str(NEXT))]
+    assert failed(judged([*arrivals, file(NEXT)])) == []
+    assert failed(judged(arrivals, explained_days=frozenset({NEXT}))) == []
+    assert failed(judged(arrivals, acceptances=[Acceptance("missing_day", NEXT)])) == []
+    assert failed(judged(arrivals, acceptances=[Acceptance("companions", NEXT)])) == []
+
+
+def test_a_long_gap_is_few_results_and_accepting_them_is_enough():
+    arrivals = [*published(), file(day(60))]
+    missing = having(Verdict.FAILED, judged(arrivals))
+    assert len(missing) == 15
+    given = [Acceptance(rule, date.fromisoformat(subject)) for rule, subject in missing]
+    assert failed(judged(arrivals, acceptances=given)) == []
+
+
+def test_a_late_day_is_not_blamed_for_the_gap_around_it():
+    past = published(only=lambda on: on not in (day(-3), day(-2)))
+    assert failed(judged([*past, file(day(-2))])) == []
+
+
+def test_a_weekday_feed_owes_no_weekend_and_no_holiday():
+    past = published(only=is_weekday)
+    assert failed(judged([*past, file(NEXT)])) == []
+    assert failed(judged([*past, file(day(1))])) == ["missing_day"]
+    later = [day(n) for n in range(40) if is_weekday(day(n)) and day(n) != HOLIDAY]
+    assert failed(judged([*past, *map(file, later)])) == []
+
+
+def test_a_weekly_feed_may_slip_a_day_but_not_skip_a_week():
+    past = published(only=lambda on: on.weekday() == 0)
+    assert failed(judged([*past, file(day(1))])) == []
+    assert having(Verdict.FAILED, judged([*past, file(day(7))])) == [("missing_day", str(NEXT))]
+    assert failed(judged([*past, file(NEXT, 10)])) == ["volume"]
+
+
+def test_a_day_on_which_a_source_is_not_expected_is_no_gap():
+    table = replace(SALES, expected=Calendar("0 6 * * 2-6", "UTC"))
+    assert failed(judged([*published(), file(day(1))], table=table)) == []
+    assert failed(judged([*published(), file(day(2))], table=table)) == ["missing_day"]
+
+
+def test_an_irregular_feed_owes_no_day():
+    past = published(only=lambda on: on.toordinal() % 5 not in (0, 3))
+    assert failed(judged([*past, file(day(4))])) == []
+
+
+def test_a_tiny_feed_owes_a_day_only_if_its_size_is_steady():
+    assert failed(judged([*published(3, days=28), file(day(1), 3)])) == ["missing_day"]
+    by_chance = [file(day(n), (1, 6, 2, 4, 1)[n % 5], is_new=False) for n in range(-28, 0)]
+    assert failed(judged([*by_chance, file(day(1), 3)])) == []
+
+
+def test_undated_files_that_waited_for_a_run_make_up_for_its_day():
+    past = published(dated=False)
+    both = [file(day(1), age=1, dated=False), file(day(1), dated=False)]
+    assert failed(judged([*past, *both])) == []
+    assert failed(judged([*past, both[1]])) == ["missing_day"]
+
+
+def test_a_source_fails_while_its_usual_companion_is_ahead_and_its_file_is_the_cure():
+    results = judged(published(), companions=orders_until(0))
+    assert having(Verdict.FAILED, results) == [("companions", str(NEXT))]
+    assert "bronze.orders" in only("companions", results).message
+    cured = judged([*published(), file(NEXT)], companions=orders_until(0))
+    assert only("companions", cured).verdict == Verdict.PASSED
+    given = [Acceptance("companions", NEXT)]
+    assert failed(judged(published(), companions=orders_until(0), acceptances=given)) == []
+
+
+def test_a_source_that_often_has_nothing_beside_another_owes_nothing():
+    past = published(only=lambda on: on.toordinal() % 4)
+    assert failed(judged(past, companions=orders_until(3))) == []
+    assert failed(judged(published(days=5), companions=orders_until(0))) == []
+    assert failed(judged(published(), companions={"bronze.orders": frozenset()})) == []
+
+
+def test_a_companion_s_first_load_demands_nothing():
+    theirs = orders_until(5)
+    assert failed(judged(published(), companions=theirs, first_load_days=theirs)) == []
+
+
+def test_a_file_that_habitually_comes_later_is_not_missing_before_its_time():
+    past = [
+        replace(a, profile=replace(a.profile, taken_at=int(at(a.day, 14).timestamp())))
+        for a in published()
+    ]
+    morning = judged(past, companions=orders_until(0), now=at(NEXT, 7))
+    assert failed(morning) == []
+    assert "not due before 2025-10-20 12:00" in only("companions", morning).message
+    assert failed(judged(past, companions=orders_until(0), now=at(NEXT, 14))) == ["companions"]
+
+
+def test_a_file_is_not_missing_before_its_declared_time():
+    table = replace(SALES, expected=Calendar("0 11 * * *", "UTC"))
+    for hour, rules in ((10, []), (11, ["companions"])):
+        results = judged(published(), table=table, companions=orders_until(0), now=at(NEXT, hour))
+        assert failed(results) == rules

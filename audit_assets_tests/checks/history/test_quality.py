@@ -1,0 +1,29 @@
+from datetime import timedelta
+
+import pytest
+
+from audit_assets_tests.checks.history import shops
+from audit_assets_tests.checks.history.replay import connect, replay
+
+KINDS = ("cut", "missing", "scaled", "emptied", "resent", "canceled", "future")
+
+
+def tally_of(name, every):
+    connection = connect()
+    shops.open_shop(connection, shops.SHOPS[name], days=105, seed=7)
+    first, last = (shops.START + timedelta(days=days) for days in (35, 104))
+    return replay(connection, shops.FEEDS, first, last, every=every)
+
+
+@pytest.mark.parametrize("name", shops.SHOPS)
+def test_true_days_of_a_synthetic_shop_are_let_in(name):
+    tally = tally_of(name, every=0)
+    assert len(tally.days) == 70
+    assert len(tally.blocked) <= (1 if name == "5 a day" else 0), tally.blocked
+    assert len(tally.warned) <= 1, tally.warned
+
+
+@pytest.mark.parametrize("name", ["30 a day", "weekdays only"])
+def test_corrupted_days_of_a_synthetic_shop_are_caught(name):
+    tally = tally_of(name, every=11)
+    assert {kind: tally.caught(kind) for kind in KINDS} == dict.fromkeys(KINDS, 1), tally.missed
