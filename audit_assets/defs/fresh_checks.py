@@ -67,5 +67,7 @@ def _late(look: Look) -> Iterator[tuple[str, list[Finding]]]:
 def _target(instance: dg.DagsterInstance, key: dg.AssetKey) -> Target | None:
     """The graph hides an evaluation that does not point at the latest materialization."""
     for record in instance.fetch_materializations(key, limit=1).records:
-        return Target(record.storage_id, record.run_id, record.timestamp)
+        return Target(
+            storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
+        )
     return None

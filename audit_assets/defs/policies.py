@@ -1,7 +1,7 @@
 """Dagster freshness policies, from the declarations.
 
-A policy sees only when an asset was last materialized, and alerts nobody. It shows in the UI whether
-the pipeline ran; the `fresh` check and the sensors judge whether the data is new.
+A policy sees only when an asset was last materialized, and alerts nobody. It shows in the UI
+whether the pipeline ran; the `fresh` check and the sensors judge whether the data is new.
 """
 
 from collections.abc import Sequence

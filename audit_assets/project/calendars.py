@@ -29,8 +29,8 @@ _NICKNAMES = {
     "@annually": "0 0 1 1 *",
 }
 _EXAMPLE = 'Write minute, hour, day, month and weekday, as in "0 6 * * 1-5".'
-# Optional by law, but Brazil's shops and carriers close. Counted from Easter Sunday.
-_BRAZIL_ALSO = {-48: "Carnival Monday", -47: "Carnival Tuesday", 60: "Corpus Christi"}
+# Optional by law, but Brazil's shops and carriers close.
+_BRAZIL_ALSO = ("Carnival", "Corpus Christi")
 
 
 def five_fields(cron: str) -> str:
@@ -83,9 +83,8 @@ def _holidays(code: str, year: int) -> Mapping[date, str]:
     country, _, subdivision = code.partition("-")
     days = dict(country_holidays(country, subdivision or None, years=year, language="en_US"))
     if country in ("BR", "BRA"):
-        from dateutil.easter import easter
-
-        days = {easter(year) + offset * DAY: name for offset, name in _BRAZIL_ALSO.items()} | days
+        optional = country_holidays(country, years=year, language="en_US", categories=("optional",))
+        days = {day: name for day, name in optional.items() if name in _BRAZIL_ALSO} | days
     return days
 
 
@@ -147,7 +146,8 @@ def feeding_calendars(project: Project, table: Table) -> frozenset[Calendar]:
 
     An optional source may never be connected, so it decides only if there is no other.
     """
-    sources, seen, waiting = [], set(), [table]
+    sources, waiting = [], [table]
+    seen: set[str] = set()
     while waiting:
         current = waiting.pop()
         if isinstance(current, Source):
@@ -185,7 +185,7 @@ def span(duration: timedelta) -> str:
     """A duration as people write it: 45s, 30m, 26h, 2h 30m, 3d 4h."""
     seconds = max(0, int(duration.total_seconds()))
     units = [("d", 86400)] * (seconds >= 3 * 86400) + [("h", 3600), ("m", 60), ("s", 1)]
-    parts = []
+    parts: list[str] = []
     for name, size in units:
         count, seconds = divmod(seconds, size)
         if count or parts:

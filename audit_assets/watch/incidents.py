@@ -9,6 +9,7 @@ from audit_assets.outcomes import RELEASE
 from audit_assets.project.calendars import local_time, span
 from audit_assets.watch.deadlines import DAEMON, stopped
 from audit_assets.watch.findings import Fault, Finding, Look
+from audit_assets.watch.freshness import ARRIVAL, EVENT
 from audit_assets.watch.records import Run
 from audit_assets.watch.redaction import redact
 
@@ -226,12 +227,16 @@ def _of_table(look: Look, key: str) -> Iterator[Incident]:
         was_ended = any(
             run.run_id == state.run_id and state.latest.at > run.deadline for run in _overdue(look)
         )
-        is_held = fault is Fault.HELD and _any(look, upstream, *_FAILED)
+        is_held = fault is Fault.HELD and _any(
+            look, list(look.findings), Fault.BROKE, Fault.BLOCKED
+        )
+        is_held = is_held or (fault is Fault.HELD and _any(look, upstream, Fault.HELD))
         yield replace(
             _incident(
                 look, "failed", kind, key, "broke" if kind is Kind.BROKE else "is blocked", found
             ),
-            is_explained=is_held or (fault is Fault.BROKE and was_ended),
+            is_explained=is_held
+            or (fault is Fault.BROKE and (was_ended or _broke_alike(look, key))),
             may_pass=fault is not Fault.BLOCKED,  # What broke is retried.
         )
     if found := look.of(key, Fault.STALE):
@@ -258,7 +263,22 @@ def _of_table(look: Look, key: str) -> Iterator[Incident]:
             rules = frozenset(finding.rule for finding in found)
             incident = _incident(look, fault.name.lower(), kind, key, verb, found)
             names = listed(sorted(rules), 2)
-            yield replace(incident, title=f"{incident.title} ({names})", subjects=rules)
+            # Old data upstream is old here too; any other warning is this table's own.
+            above = {f.rule for k in upstream for f in look.of(k, fault)} & {ARRIVAL, EVENT}
+            yield replace(
+                incident,
+                title=f"{incident.title} ({names})",
+                subjects=rules,
+                is_explained=rules <= above,
+            )
+
+
+def _broke_alike(look: Look, key: str) -> bool:
+    """A lock or a dead server breaks every source with the same words, and is one cause."""
+    message = look.of(key, Fault.BROKE)[0].message
+    return key != next(
+        k for k in look.findings for f in look.of(k, Fault.BROKE) if f.message == message
+    )
 
 
 def _incident(

@@ -1,0 +1,108 @@
+"""A small project, and runs of it told straight to the journal at given times."""
+
+import json
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from audit_assets.errors import Origin
+from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
+from audit_assets.project.tables import Ages, Freshness, Model, Project, Source
+from audit_assets.settings import DataDir
+from audit_assets.watch.alerts import Notified, notify
+from audit_assets.watch.journal import Journal
+from audit_assets.watch.trust import Trust, trust
+
+HOUR = timedelta(hours=1)
+MINUTE = timedelta(minutes=1)
+DAY = timedelta(days=1)
+MONDAY = datetime(2026, 3, 2, 6, tzinfo=UTC)
+DAILY = Freshness(Ages(26 * HOUR, 50 * HOUR))
+DUPLICATES = RuleResult("unique", "grain", Verdict.FAILED, "2 keys repeat.", 2, "Mend the join.")
+ORDERS, SILVER, FACTS, KPIS = "bronze.orders", "silver.orders", "gold.facts", "gold.kpis"
+
+
+def source(name="orders", **more) -> Source:
+    return Source(
+        **{"layer": "bronze", "name": name, "origin": Origin("sources.yml", 2), "freshness": DAILY}
+        | more
+    )
+
+
+def model(key, *inputs, **more) -> Model:
+    layer, name = key.split(".")
+    fixed = {"layer": layer, "name": name, "origin": Origin(f"{name}.sql"), "inputs": inputs}
+    return Model(**fixed | {"path": Path(f"{name}.sql"), "code": "", "freshness": DAILY} | more)
+
+
+def project_of(*tables, **more) -> Project:
+    return Project(name="shop", root=Path("/nowhere"), tables={t.key: t for t in tables}, **more)
+
+
+def chain(each=None, **more) -> Project:
+    """One source, its Silver, and two released tables side by side."""
+    each = each or {}
+    return project_of(
+        source(**each),
+        model(SILVER, ORDERS, **each),
+        model(FACTS, SILVER, release=True, **each),
+        model(KPIS, SILVER, release=True, **each),
+        **more,
+    )
+
+
+@dataclass
+class Shop:
+    project: Project
+    data: DataDir
+    journal: Journal
+    have: dict[str, Outcome] = field(default_factory=dict)
+    runs: int = 0
+
+    def start(self, at: datetime) -> str:
+        self.runs += 1
+        self.journal.run_started(f"run{self.runs}", at, at + self.project.run_deadline)
+        self.data.warehouse.touch()
+        return f"run{self.runs}"
+
+    def build(self, run, key, at, *, new=True, results=(), status=None, **more) -> bool:
+        last = self.have.get(key, Outcome(key, Status.UNCHANGED, at))
+        outcome = replace(last, status=Status.UNCHANGED, at=at, results=tuple(results))
+        if status or any(result.blocks for result in results):
+            outcome = replace(outcome, status=status or Status.BLOCKED, **more)
+        else:
+            if new:
+                grown = {"rows": last.rows + 10, "version": last.version + 1, "data_at": at}
+                outcome = replace(outcome, status=Status.PUBLISHED, **grown | more)
+            self.have[key] = outcome
+        self.journal.record(run, outcome)
+        return outcome.status.is_good
+
+    def release(self, run: str, at: datetime) -> None:
+        listed = {m.key: {"version": self.have[m.key].version} for m in self.project.released}
+        for table in self.project.released:
+            (self.data.current_release / table.name).mkdir(parents=True, exist_ok=True)
+            (self.data.current_release / table.name / "rows.parquet").touch()
+        (self.data.current_release / "manifest.json").write_text(json.dumps({"tables": listed}))
+        self.journal.record(run, Outcome(RELEASE, Status.PUBLISHED, at, version=1))
+
+    def run(self, at: datetime, results=None, *, new=True) -> Notified:
+        """A whole run as Dagster makes it: what lies below a failure is skipped."""
+        run, skipped = self.start(at), set()
+        for key in self.project.tables:
+            own = (results or {}).get(key, ())
+            if key not in skipped and not self.build(run, key, at, new=new, results=own):
+                skipped.update([key, *self.project.descendants(key)])
+        if self.project.released and not skipped:
+            self.release(run, at)
+        self.journal.run_ended(run, at, not skipped)
+        return self.look(at)
+
+    def look(self, now: datetime) -> Notified:
+        return notify(self.project, self.journal, now)
+
+    def trust(self, now: datetime) -> Trust:
+        return trust(self.project, self.data, now)
+
+    def states(self, now: datetime) -> list[str]:
+        return [table.state for table in self.trust(now).tables.values()]

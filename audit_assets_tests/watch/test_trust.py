@@ -1,0 +1,166 @@
+import json
+import shutil
+from dataclasses import replace
+from datetime import date
+
+import pytest
+
+from audit_assets.errors import Origin
+from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
+from audit_assets.project.rules import NotNull, Rule, Waiver
+from audit_assets.project.tables import Calendar, Freshness
+from audit_assets.watch.trust import trust
+from audit_assets_tests.watch.shop import (
+    DAY,
+    DUPLICATES,
+    FACTS,
+    HOUR,
+    KPIS,
+    MINUTE,
+    MONDAY,
+    ORDERS,
+    SILVER,
+    chain,
+    model,
+    project_of,
+    source,
+)
+
+TRUSTED = ["trusted"] * 4
+
+
+def test_before_any_run_nothing_is_trusted_and_nothing_is_written(data):
+    answer = json.loads(json.dumps(trust(chain(), data, MONDAY).to_json()))
+    assert (answer["format_version"], answer["trusted"]) == (1, False)
+    assert {table["state"] for table in answer["tables"].values()} == {"never_built"}
+    assert not data.root.exists()
+
+
+def test_trust_runs_out_with_no_process_running(shop):
+    shop.run(MONDAY)
+    aging = shop.trust(MONDAY + 30 * HOUR)
+    assert aging.trusted and "past warn_after 26h" in aging.tables[FACTS].warnings[0]
+    assert shop.states(MONDAY + 51 * HOUR) == ["stale"] * 4
+    stale = shop.trust(MONDAY + 51 * HOUR).tables[FACTS]
+    assert stale.since == stale.valid_until == MONDAY + 50 * HOUR
+    assert stale.causes == (ORDERS,)
+
+
+@pytest.mark.parametrize("status", [Status.BLOCKED, Status.BROKE])
+def test_distrust_flows_downstream_and_names_its_cause(shop, status):
+    shop.run(MONDAY)
+    shop.build(shop.start(MONDAY + HOUR), SILVER, MONDAY + HOUR, status=status, message="No good.")
+    assert shop.states(MONDAY + HOUR) == ["trusted", "blocked", "blocked", "blocked"]
+    facts = shop.trust(MONDAY + HOUR).tables[FACTS]
+    assert facts.reasons == ("silver.orders is blocked: No good.",)
+    assert (facts.rows, facts.since) == (10, MONDAY + HOUR)
+    shop.run(MONDAY + 2 * HOUR)
+    assert shop.states(MONDAY + 2 * HOUR) == TRUSTED
+
+
+def test_one_late_source_makes_a_model_stale_that_another_keeps_feeding(open_shop):
+    shop = open_shop(
+        project_of(source(), source("payments"), model(SILVER, ORDERS, "bronze.payments"))
+    )
+    shop.run(MONDAY)
+    run = shop.start(MONDAY + 3 * DAY)
+    for key in (ORDERS, SILVER):
+        shop.build(run, key, MONDAY + 3 * DAY)
+    assert shop.states(MONDAY + 3 * DAY) == ["trusted", "stale", "stale"]
+
+
+def test_a_source_that_is_not_connected_does_not_count_against_trust(open_shop):
+    items = source("items", optional=True)
+    shop = open_shop(project_of(source(), items, model(SILVER, ORDERS, items.key)))
+    shop.run(MONDAY)
+    shop.journal.record("run1", Outcome(items.key, Status.NOT_CONNECTED, MONDAY))
+    assert shop.states(MONDAY) == ["trusted", "not_connected", "trusted"]
+    assert shop.trust(MONDAY).trusted
+
+
+def test_tables_stay_trusted_during_a_run_until_the_release_is_late(shop):
+    shop.run(MONDAY)
+    run = shop.start(MONDAY + DAY)
+    for key in shop.project.tables:
+        shop.build(run, key, MONDAY + DAY)
+    during = shop.trust(MONDAY + DAY + 29 * MINUTE)
+    assert during.trusted and (during.tables[SILVER].rows, during.tables[FACTS].rows) == (20, 10)
+    assert shop.states(MONDAY + DAY + 31 * MINUTE) == ["trusted", "trusted", "stale", "stale"]
+    shop.release(run, MONDAY + DAY + HOUR)
+    assert shop.states(MONDAY + DAY + HOUR) == TRUSTED
+
+
+def test_a_released_table_is_as_old_as_the_release(shop):
+    shop.run(MONDAY)
+    run = shop.start(MONDAY + 51 * HOUR)
+    for key in shop.project.tables:
+        shop.build(run, key, MONDAY + 51 * HOUR)
+    assert shop.states(MONDAY + 51 * HOUR) == ["trusted", "trusted", "stale", "stale"]
+
+
+def test_a_blocked_table_keeps_its_neighbours_new_version_out_of_the_release(shop):
+    shop.run(MONDAY)
+    shop.run(MONDAY + HOUR, {KPIS: [DUPLICATES]})
+    facts = shop.trust(MONDAY + HOUR).tables[FACTS]
+    assert facts.state == "blocked" and KPIS in facts.causes
+
+
+def test_a_release_that_broke_is_not_trusted(shop):
+    shop.run(MONDAY)
+    shop.journal.record("run1", Outcome(RELEASE, Status.BROKE, MONDAY, "The disk is full."))
+    assert shop.states(MONDAY) == ["trusted", "trusted", "blocked", "blocked"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        shutil.rmtree,
+        lambda folder: (folder / "facts" / "rows.parquet").unlink(),
+        lambda folder: (folder / "manifest.json").write_text("[]"),
+        lambda folder: (folder / "manifest.json").write_text(
+            json.dumps({"tables": {FACTS: {"version": 1}, KPIS: {"version": 1}}})
+        ),
+    ],
+    ids=["withdrawn", "file lost", "bad manifest", "older one restored"],
+)
+def test_a_release_that_is_not_on_disk_as_published_is_not_trusted(shop, damage):
+    shop.run(MONDAY)
+    shop.run(MONDAY + HOUR)
+    damage(shop.data.current_release)
+    assert shop.states(MONDAY + HOUR) == ["trusted", "trusted", "blocked", "blocked"]
+
+
+def test_a_deleted_warehouse_is_not_trusted_on_the_journals_word(shop):
+    shop.run(MONDAY)
+    shop.data.warehouse.unlink()
+    assert shop.states(MONDAY) == ["never_built"] * 4
+
+
+def test_a_missed_deadline_ends_trust_only_where_it_is_the_one_promise(shop):
+    shop.run(MONDAY)
+    deadline = {"deadline": Calendar("0 9 * * *", "UTC")}
+    shop.project = chain(deadline)
+    late = shop.trust(MONDAY + 28 * HOUR)
+    assert late.trusted and [alert.kind for alert in late.alerts] == ["missed"]
+    shop.project = chain(deadline | {"freshness": Freshness(reason="Rebuilt daily.")})
+    assert shop.states(MONDAY + 28 * HOUR) == ["stale"] * 4
+
+
+def test_a_warning_is_listed_until_the_rows_change_or_are_judged_again(shop):
+    surge = RuleResult("history", "volume", Verdict.WARNED, "7 times the usual.")
+    shop.run(MONDAY, {ORDERS: [surge]})
+    shop.run(MONDAY + HOUR, new=False)
+    answer = shop.trust(MONDAY + HOUR)
+    assert answer.trusted and answer.tables[ORDERS].warnings == ("volume: 7 times the usual.",)
+    shop.run(MONDAY + 2 * HOUR, {ORDERS: [replace(surge, verdict=Verdict.PASSED)]}, new=False)
+    assert shop.trust(MONDAY + 2 * HOUR).tables[ORDERS].warnings == ()
+
+
+def test_a_waiver_shows_as_ended_after_its_last_day_in_the_projects_zone(open_shop):
+    rule = Rule(
+        "has_id", NotNull("id"), Origin("a.yml"), waiver=Waiver("Why", "Ana", date(2026, 3, 2))
+    )
+    shop = open_shop(project_of(source(rules=(rule,)), timezone="America/Sao_Paulo"))
+    shop.run(MONDAY)
+    assert "ends on 2026-03-02" in shop.trust(MONDAY + 20 * HOUR).tables[ORDERS].warnings[0]
+    assert "ended on 2026-03-02" in shop.trust(MONDAY + 21 * HOUR).tables[ORDERS].warnings[0]
