@@ -1,6 +1,6 @@
 """Declared checks, as loaded. `audit_assets.checks` turns them into SQL."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 from typing import Literal
@@ -110,6 +110,7 @@ class Waiver:
     owner: str
     until: date
     """The last day on which it holds, in the project's time zone."""
+    origin: Origin | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

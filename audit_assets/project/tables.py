@@ -35,7 +35,11 @@ class DataType:
         """The type as DuckDB spells it."""
         if self.name == "decimal":
             return f"DECIMAL({self.precision},{self.scale})"
-        spellings = {"text": "VARCHAR", "integer": "BIGINT", "timestamp": "TIMESTAMP WITH TIME ZONE"}
+        spellings = {
+            "text": "VARCHAR",
+            "integer": "BIGINT",
+            "timestamp": "TIMESTAMP WITH TIME ZONE",
+        }
         return spellings.get(self.name, self.name.upper())
 
     def __str__(self) -> str:
@@ -123,6 +127,8 @@ class Setting:
 
     value: Any
     origin: Origin | None = None
+    merged_from: tuple[Origin, ...] = ()
+    """For `tags` and `meta`, the lower layers that added to it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -253,9 +259,13 @@ class Project:
     retention: Retention = Retention()
     kpis: tuple[Kpi, ...] = ()
     vars: Mapping[str, Any] = field(default_factory=dict)
+    custom_configs: tuple[str, ...] = ()
+    """The project's own config keys, and those its materializations declare."""
     macros: Mapping[str, str] = field(default_factory=dict)
     """The text of each file in `macros/`, by its path in the project."""
     materializations: Mapping[str, Path] = field(default_factory=dict)
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+    """Where each top-level key of the project file is written."""
 
     @cached_property
     def sources(self) -> tuple[Source, ...]:

@@ -1,0 +1,255 @@
+"""Making one source or model out of its files and its layers of config."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from dataclasses import fields as dataclass_fields
+from pathlib import Path
+from typing import Any
+
+from audit_assets.errors import Origin
+from audit_assets.project import consistency, python_models
+from audit_assets.project.compiler import compile_template, has_jinja
+from audit_assets.project.config import Config, Layer, Vocabulary
+from audit_assets.project.config_keys import INCREMENTAL_ONLY
+from audit_assets.project.data_tests import read_rules
+from audit_assets.project.files import File
+from audit_assets.project.materializations import Materialization
+from audit_assets.project.problems import MistakeError, Problems
+from audit_assets.project.properties import Properties
+from audit_assets.project.rules import Rule
+from audit_assets.project.scope import World
+from audit_assets.project.survey import Survey, declared_config, survey
+from audit_assets.project.tables import Ages, Freshness, History, Model, Source, Table
+from audit_assets.project.templates import placed, snippets
+
+_DECIDES_ROWS = (
+    *("materialized", "incremental_strategy", "unique_key", "latest_by", "partition_by"),
+    "language",
+)
+
+
+@dataclass(frozen=True)
+class Assembler:
+    root: Path
+    world: World
+    source_keys: Vocabulary
+    model_keys: Vocabulary
+    materializations: Mapping[str, Materialization]
+    problems: Problems
+
+    def source(self, properties: Properties, lower: Sequence[Layer]) -> Source:
+        config = Config(self.source_keys, [*lower, *self._layers(self.source_keys, properties)])
+        source = Source(
+            layer="bronze",
+            name=properties.name,
+            origin=properties.origin,
+            columns=properties.columns,
+            grain=("_batch_id", "_line"),
+            **{"history": History(enabled=True)} | _fields(Source, config),
+        )
+        self._check_freshness(source, config, properties)
+        source = replace(source, rules=self._rules(source, properties))
+        if properties.is_sound:
+            consistency.check_source_columns(source, self.problems)
+            consistency.check_history(source, self.problems)
+        typed = [(c.name, str(c.data_type), c.aliases, c.optional) for c in source.columns]
+        written = config.settings["format"].value if "format" in config.settings else None
+        version = _digest([typed, written, source.extract, self.world.timezone])
+        return replace(source, code_version=version)
+
+    def model(self, file: File, properties: Properties, lower: Sequence[Layer]) -> Model:
+        layers = [*lower, *self._layers(self.model_keys, properties)]
+        model, config = self._configured(file, properties, layers)
+        found: Survey | None = None
+        is_configured = False
+        with self.problems.collecting(model.origin):
+            if model.language == "python":
+                script = python_models.parse(file.text, file.path)
+                own = python_models.declared_config(script, self.problems)
+            else:
+                template = compile_template(file.text, file.path)
+                own = declared_config(self.world, model, template, self.problems)
+            if own:
+                layers.append(self.model_keys.layer(own))
+                model, config = self._configured(file, properties, layers)
+            is_configured = bool(own) or "config(" not in file.text
+            if model.language == "python":
+                found = python_models.survey(self.world, model, script, self.problems)
+            else:
+                found = survey(self.world, model, template, self.problems)
+            is_configured = True
+
+        rules = self._rules(model, properties)
+        grain = model.grain or model.unique_key or consistency.tested_grain(rules)
+        model = replace(model, rules=rules, grain=grain)
+        if is_configured:
+            self._check_freshness(model, config, properties)
+            self._check_materialization(model, config)
+            if properties.is_sound and len(rules) == len(properties.tests):
+                self._check_grain(model, config)
+                consistency.check_history(model, self.problems)
+        return self._surveyed(model, found, config) if found else model
+
+    def _layers(self, vocabulary: Vocabulary, properties: Properties) -> list[Layer]:
+        return [vocabulary.layer(nodes) for nodes in properties.configs]
+
+    def _configured(
+        self, file: File, properties: Properties, layers: Sequence[Layer]
+    ) -> tuple[Model, Config]:
+        config = Config(self.model_keys, layers)
+        if config.values.get("materialized", "table") in ("table", "view"):
+            for key in INCREMENTAL_ONLY:
+                if key in config.inherited:  # Meant for the folder's incremental models.
+                    config.drop(key)
+        model = Model(
+            layer=file.parts[0],
+            name=file.name,
+            origin=Origin(file.path, 1),
+            path=self.root / file.path,
+            code=file.text,
+            language="python" if file.path.endswith(".py") else "sql",
+            columns=properties.columns,
+            **_fields(Model, config),
+        )
+        return model, config
+
+    def _rules(self, table: Table, properties: Properties) -> tuple[Rule, ...]:
+        return tuple(
+            self._with_reads(table, rule) for rule in read_rules(properties.tests, self.world)
+        )
+
+    def _with_reads(self, table: Table, rule: Rule) -> Rule:
+        reads = dict.fromkeys(rule.reads)
+        for text in filter(has_jinja, snippets(rule)):
+            with self.problems.collecting(rule.origin):
+                try:
+                    found = survey(self.world, table, compile_template(text, ""), Problems())
+                except MistakeError as mistake:
+                    raise placed(mistake, rule.origin) from None
+                if found.tracked:
+                    raise MistakeError("changes() and touched() belong in models, not in checks.")
+                reads |= found.inputs
+        return replace(rule, reads=tuple(key for key in reads if key != table.key))
+
+    def _check_freshness(self, table: Table, config: Config, properties: Properties) -> None:
+        if config.spoiled & {"freshness", "loaded_at_field"}:
+            return
+        if "freshness" not in config.values:
+            if properties.is_sound:
+                self.problems.add(
+                    config.origin("freshness", table.origin),
+                    f"{table.key} has no freshness rule. Give it freshness: {{warn_after: 26h, "
+                    "error_after: 50h}, or say why not with freshness: {reason: ...}.",
+                )
+        elif table.freshness.event != Ages() and not table.freshness.loaded_at_field:
+            self.problems.add(
+                config.origin("freshness", table.origin),
+                f"freshness of {table.key} limits the newest event, but names no loaded_at_field.",
+            )
+
+    def _check_grain(self, model: Model, config: Config) -> None:
+        if model.grain and model.no_grain and "no_grain" not in config.inherited:
+            self.problems.add(
+                config.origin("no_grain", model.origin),
+                f"{model.key} says no_grain, but has the grain {', '.join(model.grain)}. "
+                "Remove one of them.",
+            )
+        elif not (model.grain or model.no_grain) and not (
+            config.spoiled & {"grain", "no_grain", "unique_key"}
+        ):
+            self.problems.add(
+                model.origin,
+                f"{model.key} has no grain, so repeated rows would go unseen. Set unique_key or "
+                "grain, test a column as both unique and not_null, or say why not with no_grain.",
+            )
+
+    def _check_materialization(self, model: Model, config: Config) -> None:
+        if config.spoiled & {"materialized", "unique_key", "partition_by", "incremental_strategy"}:
+            return
+        origin = config.origin("materialized", model.origin)
+        if problem := consistency.strategy_problem(model):
+            key = "incremental_strategy" if model.incremental_strategy else "materialized"
+            is_own = key not in config.inherited
+            self.problems.add(config.origin(key, origin) if is_own else model.origin, problem)
+        if model.materialized in ("table", "view"):
+            for key in INCREMENTAL_ONLY:
+                if key in config.values:
+                    self.problems.add(
+                        config.origin(key, origin),
+                        f"{key} would do nothing, since {model.key} is a {model.materialized}. "
+                        "Set materialized: incremental, or remove it.",
+                    )
+        if model.materialized == "view" and model.language == "python":
+            self.problems.add(origin, f"{model.key} is Python, so cannot be a view. Use table.")
+        if custom := self.materializations.get(model.materialized):
+            for key in custom.required:
+                if key not in config.values and key not in config.spoiled:
+                    self.problems.add(
+                        origin,
+                        f'{model.key} needs the config "{key}", which the materialization '
+                        f"{model.materialized} requires.",
+                    )
+
+    def _surveyed(self, model: Model, found: Survey, config: Config) -> Model:
+        if not config.spoiled and (problem := _template_problem(model, found)):
+            self.problems.add(model.origin, problem)
+        parts = [found.code, found.values, self.world.timezone]
+        parts.append([getattr(model, key) for key in _DECIDES_ROWS])
+        if custom := self.materializations.get(model.materialized):
+            parts.append(custom.fingerprint(self.world, model))
+        return replace(
+            model,
+            inputs=tuple(found.inputs),
+            tracked=tuple(found.tracked),
+            uses_as_of="as_of" in found.names or bool(custom and custom.uses_as_of),
+            keys_follow_as_of=found.keys_follow_as_of,
+            code_version=_digest(parts),
+        )
+
+
+def _template_problem(model: Model, found: Survey) -> str | None:
+    appends = model.materialized == "incremental" and model.incremental_strategy == "append"
+    if found.is_blank:
+        return f"{model.key} has no SQL. Write a select."
+    if found.filters_by_affected and not found.has_affected_keys:
+        return (
+            "is_affected() needs the keys to rebuild. "
+            "Add {% call affected_keys() %} select ... {% endcall %}."
+        )
+    if found.has_affected_keys and (appends or not (model.partition_by or model.unique_key)):
+        return (
+            f"affected_keys names the keys to rebuild, but {model.key} replaces no rows by key. "
+            "Give it a partition_by or a unique_key, and merge or delete+insert."
+        )
+    if appends and not found.tracked and "is_incremental" not in found.names:
+        return (
+            f"{model.key} would append all of its rows again on every run. Select from "
+            "changes(...), or filter under is_incremental()."
+        )
+    return None
+
+
+def _fields(kind: type[Table], config: Config) -> dict[str, Any]:
+    """The config as arguments of `Source` or `Model`."""
+    names = {field.name for field in dataclass_fields(kind)} & config.built_in
+    docs = config.values.get("persist_docs", {})
+    return {key: value for key, value in config.values.items() if key in names} | {
+        "freshness": _freshness(config),
+        "persist_relation_docs": docs.get("relation", False),
+        "persist_column_docs": docs.get("columns", False),
+        "settings": config.settings,
+    }
+
+
+def _freshness(config: Config) -> Freshness:
+    rule: Freshness = config.values.get("freshness", Freshness())
+    field = rule.loaded_at_field or config.values.get("loaded_at_field")
+    event = rule.arrival if field and rule.event == Ages() else rule.event
+    return replace(rule, loaded_at_field=field, event=event)
+
+
+def _digest(parts: list[Any]) -> str:
+    text = json.dumps(parts, sort_keys=True, default=repr)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

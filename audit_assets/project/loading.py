@@ -1,0 +1,185 @@
+"""Loading a project: read every declaration, report every mistake, write nothing."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import date, datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from audit_assets.errors import Origin
+from audit_assets.project import config_keys, consistency, graph, promises
+from audit_assets.project.assembly import Assembler
+from audit_assets.project.compiler import load_macros
+from audit_assets.project.config import Vocabulary, layers_along, path_layers
+from audit_assets.project.data_tests import BUILT_IN_CHECKS
+from audit_assets.project.documents import parse_yaml
+from audit_assets.project.files import File, Files, find_files, read_file
+from audit_assets.project.materializations import read_materialization
+from audit_assets.project.problems import MistakeError, Problems, reported, suggest
+from audit_assets.project.project_file import ProjectFile, read_kpis, read_project_file
+from audit_assets.project.properties import Declared, Properties
+from audit_assets.project.scope import BUILT_IN_NAMES, World
+from audit_assets.project.sql_checks import read_check
+from audit_assets.project.tables import Model, Project, Source
+from audit_assets.settings import PROJECT_FILE
+
+
+def load_project(
+    project_dir: Path, target: str | None = None, *, today: date | None = None
+) -> Project:
+    """Raises `DeclarationError`. `today` only bounds how far ahead a waiver may end."""
+    root = Path(project_dir).resolve()
+    with reported(Origin(PROJECT_FILE)) as problems:
+        if not (root / PROJECT_FILE).is_file():
+            raise MistakeError(
+                f"There is no such file in {root}. Point --project at a folder that has one, "
+                "or make one with: audit-assets init DIR"
+            )
+        files = find_files(root, problems)
+        settings, declared = _read_yaml(root, files, target, problems)
+        project = _assemble(settings, declared, files, problems)
+        project = replace(project, kpis=tuple(read_kpis(settings.kpis, project)))
+
+        today = today or datetime.now(ZoneInfo(project.timezone)).date()
+        for table in project.tables.values():
+            consistency.check_rules(table, today, BUILT_IN_CHECKS, problems)
+        _check_release_names(project, problems)
+        if not project.tables and not len(problems):
+            raise MistakeError("The project has no source and no model. Add one under models/.")
+        for problem in promises.broken_promises(project):
+            problems.add(problem.origin, problem.message)
+    return project
+
+
+def _read_yaml(
+    root: Path, files: Files, target: str | None, problems: Problems
+) -> tuple[ProjectFile, Declared]:
+    settings, declared, files_read = None, Declared(), 0
+    with problems.collecting(Origin(PROJECT_FILE)):
+        document = parse_yaml(read_file(root, PROJECT_FILE).text, PROJECT_FILE, problems)
+        settings = read_project_file(document, root, target)
+    for file in files.properties:
+        with problems.collecting(Origin(file.path)):
+            declared.read(parse_yaml(file.text, file.path, problems))
+            files_read += 1
+    if settings is None or files_read < len(files.properties):
+        problems.raise_if_any()  # Going on would only report all that those files declare missing.
+    assert settings is not None
+    return settings, declared
+
+
+def _assemble(
+    settings: ProjectFile, declared: Declared, files: Files, problems: Problems
+) -> Project:
+    project = settings.project
+    custom = {file.name: read_materialization(file, problems) for file in files.materializations}
+    custom_keys = [*project.custom_configs, *(key for m in custom.values() for key in m.configs)]
+    project = replace(
+        project,
+        custom_configs=tuple(dict.fromkeys(custom_keys)),
+        macros={file.path: file.text for file in files.macros},
+        materializations={name: project.root / m.file.path for name, m in custom.items()},
+    )
+    sources = {f"bronze.{source.name}": source for source in declared.sources}
+    models = {file.key: file for file in files.models}
+    _check_distinct("Source", ((s.name, s.origin) for s in declared.sources), problems)
+    _check_distinct("Model", ((f.key, Origin(f.path)) for f in files.models), problems)
+    _check_distinct("Layer", {f.parts[0]: Origin(f.path) for f in files.models}.items(), problems)
+    for kind, group in (("Check", files.checks), ("Materialization", files.materializations)):
+        _check_distinct(kind, ((file.name, Origin(file.path)) for file in group), problems)
+
+    macros = load_macros(project.macros, problems)
+    for name in macros.keys() & BUILT_IN_NAMES:
+        problems.add(macros[name].origin, f'"{name}" is built in. Give the macro another name.')
+    zone, own_keys = project.timezone, project.custom_configs
+    world = World(zone, project.target, project.vars, macros, {**sources, **models}, own_keys)
+    assembler = Assembler(
+        project.root,
+        world,
+        Vocabulary("source", config_keys.source_keys(zone), own_keys),
+        Vocabulary("model", config_keys.model_keys(zone, custom), own_keys),
+        custom,
+        problems,
+    )
+
+    tables: dict[str, Source | Model] = {}
+    paths = {key: (*filter(None, [s.group]), s.name) for key, s in sources.items()}
+    layers = path_layers(settings.sources, {*paths.values()}, assembler.source_keys, project.name)
+    for key, source in sources.items():
+        tables[key] = assembler.source(source, layers_along(paths[key], layers))
+
+    properties = _match_properties(declared.models, world, assembler, problems)
+    paths = {key: file.parts for key, file in models.items()}
+    layers = path_layers(settings.models, {*paths.values()}, assembler.model_keys, project.name)
+    for key, file in models.items():
+        own = properties.get(key) or Properties(file.name, Origin(file.path))
+        tables[key] = assembler.model(file, own, layers_along(file.parts, layers))
+
+    _attach_checks(files.checks, world, tables, problems)
+    return replace(project, tables=graph.in_build_order(tables, problems))
+
+
+def _match_properties(
+    declared: list[Properties], world: World, assembler: Assembler, problems: Problems
+) -> dict[str, Properties]:
+    models = [key for key in world.keys if not key.startswith("bronze.")]
+    matched: dict[str, Properties] = {}
+    for properties in declared:
+        name = properties.name
+        keys = [key for key in models if key == name or key.endswith(f".{name}")]
+        beside = f"{properties.origin.file.split('/')[1]}.{name}"
+        if len(keys) > 1 and beside in keys:
+            keys = [beside]
+        if len(keys) != 1:
+            known = [key.partition(".")[2] for key in models]
+            problems.add(
+                properties.origin,
+                f'Several models are named "{name}". Write name: {" or ".join(keys)}.'
+                if keys
+                else f'These properties are for "{name}", but there is no such model.'
+                + suggest(name, known),
+            )
+            for nodes in properties.configs:
+                assembler.model_keys.layer(nodes)
+        elif first := matched.get(keys[0]):
+            message = f"{keys[0]} already has properties, at {first.origin}. Keep one entry."
+            problems.add(properties.origin, message)
+        else:
+            matched[keys[0]] = properties
+    return matched
+
+
+def _attach_checks(
+    files: list[File], world: World, tables: dict[str, Source | Model], problems: Problems
+) -> None:
+    depths = graph.depths(tables, Problems()) if files else {}
+    for file in files:
+        with problems.collecting(Origin(file.path, 1)):
+            if found := read_check(file, world, tables, depths, problems):
+                key, rule = found
+                tables[key] = replace(tables[key], rules=(*tables[key].rules, rule))
+
+
+def _check_release_names(project: Project, problems: Problems) -> None:
+    first: dict[str, Model] = {}
+    for model in project.released:
+        other = first.setdefault(model.name.lower(), model)
+        if other.layer != model.layer:
+            problems.add(
+                model.origin,
+                f'{model.key} and {other.key} would both be released as "{model.name}". '
+                "Rename one, or set release: false on it.",
+            )
+
+
+def _check_distinct(kind: str, named: Iterable[tuple[str, Origin]], problems: Problems) -> None:
+    """Engines, and some file systems, do not tell names apart by case."""
+    seen: dict[str, Origin] = {}
+    for name, origin in named:
+        if name.lower() in seen:
+            problems.add(
+                origin,
+                f'{kind} "{name}" is also declared in {seen[name.lower()]}, letter case aside. '
+                "Rename one.",
+            )
+        seen.setdefault(name.lower(), origin)

@@ -1,0 +1,69 @@
+"""Collecting mistakes, so that all of them are reported at once."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from audit_assets.errors import DeclarationError, Origin, Problem
+
+_CREDENTIALS = re.compile(r"(?<=://).*(?=@)|(?<=password=)\S+", re.IGNORECASE)
+
+
+class MistakeError(Exception):
+    """One mistake. Raised in a template it has no origin: the renderer finds the line."""
+
+    def __init__(self, message: str, origin: Origin | None = None) -> None:
+        super().__init__(message)
+        self.origin = origin
+
+
+class Problems:
+    def __init__(self) -> None:
+        self._found: list[Problem] = []
+
+    def __len__(self) -> int:
+        """Counts repeats too, so that comparing two lengths tells whether a step went wrong."""
+        return len(self._found)
+
+    def add(self, origin: Origin, message: str) -> None:
+        self._found.append(Problem(origin, _CREDENTIALS.sub("***", message)))
+
+    @contextmanager
+    def collecting(self, origin: Origin) -> Iterator[None]:
+        """Note the mistake that ends the block, at `origin` unless it knows better, and go on."""
+        try:
+            yield
+        except MistakeError as mistake:
+            self.add(mistake.origin or origin, str(mistake))
+
+    def raise_if_any(self) -> None:
+        if self._found:
+            distinct = dict.fromkeys(self._found)
+            raise DeclarationError(
+                sorted(distinct, key=lambda found: (found.origin.file, found.origin.line or 0))
+            ) from None
+
+
+@contextmanager
+def reported(origin: Origin) -> Iterator[Problems]:
+    """Raise whatever mistakes the block meets as one `DeclarationError`."""
+    problems = Problems()
+    with problems.collecting(origin):
+        yield problems
+    problems.raise_if_any()
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    import difflib
+
+    by_lower_case = {name.lower(): name for name in known}
+    matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence to append: the likely meaning, or else the choices if they are few."""
+    choices = sorted(set(known))
+    if match := closest(word, choices):
+        return f' Did you mean "{match}"?'
+    return f" Known: {', '.join(choices)}." if 0 < len(choices) <= 30 else ""
