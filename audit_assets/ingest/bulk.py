@@ -43,7 +43,7 @@ class Bulk:
     rows: str
     """A query for the plan's text cells, `file` (1 for the first batch) and `line`."""
     first_lines: Sequence[int] | None = None
-    """If the query has no `line`: what to add, for each file, to a row's place in the whole query."""
+    """If the query has no `line`: what to add, for each file, to a row's place in the query."""
 
     def insert(self, con: DuckDBPyConnection, table: str, loaded_at: datetime) -> int:
         pending = [batch.pending for batch in self.batches]

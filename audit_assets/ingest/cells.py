@@ -1,6 +1,7 @@
 """What readers hand over, whatever the format, and the two ways in which reading can fail."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 BLANKS = " \t\r\n\xa0\u200b\ufeff"
@@ -23,6 +24,15 @@ class Faulty:
 
 
 Cell = str | Faulty | None
+
+
+def text_of(cell: Cell) -> str:
+    return "" if cell is None else str(cell).strip(BLANKS)
+
+
+def filled(cells: Sequence[Cell]) -> dict[int, str]:
+    """The cells that are not blank, by position."""
+    return {at: text for at, cell in enumerate(cells) if (text := text_of(cell))}
 
 
 class BadValueError(Exception):

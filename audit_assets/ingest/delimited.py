@@ -152,7 +152,7 @@ class DelimitedFile(Reader):
         self.above_header = [
             (at, self._try_split(at, line, self.delimiter)[0]) for at, line in seen[: number - 1]
         ]
-        types = {
+        types: dict[int, str] = {
             at: column.data_type.name
             for column, at in zip(source.columns, self.layout.positions, strict=True)
             if at is not None and column.data_type

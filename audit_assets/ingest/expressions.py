@@ -95,7 +95,7 @@ class Shape:
             odd = _matches(value, DAMAGED_TEXT + '|="[0-9]+"')
             return f"case when {maybe} then not {odd} else true end"
         if self.null_values is None:
-            is_null = f"lower({cell}) in ({literals(null.lower() for null in TYPED_NULLS)})"
+            is_null = f"lower({cell}) in ({literals(TYPED_NULLS)})"
         else:
             is_null = f"{cell} in ({literals(('', *self.null_values))})"
         return f"case when {value} is not null or {cell} is null then true else {is_null} end"

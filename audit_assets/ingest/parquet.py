@@ -1,4 +1,4 @@
-"""Parquet files, whose columns the engine spells out as text so that one set of rules reads them."""
+"""Parquet files. The engine spells their columns out as text, so one set of rules reads them."""
 
 import re
 from collections.abc import Generator, Sequence

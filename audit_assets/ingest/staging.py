@@ -11,6 +11,12 @@ from duckdb import DuckDBPyConnection
 from audit_assets.sql import literal, literals
 
 _FLUSH_AT = 2**27
+_CSV_DEFAULTS: dict[str, str | int] = {
+    "compression": "none",
+    "header": False,
+    "quote": '"',
+    "escape": '"',
+}
 
 
 def exact_paths(paths: Iterable[Path]) -> str:
@@ -21,7 +27,7 @@ def exact_paths(paths: Iterable[Path]) -> str:
 def read_text_sql(paths: Iterable[Path], columns: Sequence[str], **options: str | int) -> str:
     """A `read_csv` that guesses nothing."""
     types = ", ".join(f"{name}: 'varchar'" for name in columns)
-    settings = {"compression": "none", "header": False, "quote": '"', "escape": '"'} | options
+    settings = _CSV_DEFAULTS | options
     given = ", ".join(f"{name}={literal(value)}" for name, value in settings.items())
     return (
         f"read_csv({exact_paths(paths)}, auto_detect=false, hive_partitioning=false,"

@@ -14,8 +14,10 @@ from audit_assets.project.tables import Column, DataType, Format
 
 TEXT_NULLS = ("NULL", "null", "\\N", "N/A", "n/a")
 """`NA` is Namibia and `None` is an answer, so in a text column they stay."""
-TYPED_NULLS = (*TEXT_NULLS, "na", "n.a.", "none", "nil", "(null)", "<na>", "nat", "nulo", "n/d")
-TYPED_NULLS += (".", "-", "--", "–", "—")
+TYPED_NULLS = (  # In any letter case.
+    *("null", "\\n", "n/a", "na", "n.a.", "none", "nil", "(null)", "<na>", "nat", "nulo", "n/d"),
+    *(".", "-", "--", "–", "—"),
+)
 TRUE = ("true", "t", "yes", "y", "1", "1.0", "on", "sim", "s", "verdadeiro", "v")
 FALSE = ("false", "f", "no", "n", "0", "0.0", "off", "não", "nao", "falso")
 DAMAGED_TEXT = (
@@ -24,7 +26,7 @@ DAMAGED_TEXT = (
 )
 """What a spreadsheet leaves in a CSV where a long id, or a formula's result, should be."""
 
-_TYPED_NULLS = frozenset(spelling.lower() for spelling in TYPED_NULLS)
+_TYPED_NULLS = frozenset(TYPED_NULLS)
 _BOOLEANS = dict.fromkeys(TRUE, "true") | dict.fromkeys(FALSE, "false")
 _DAMAGED_TEXT = re.compile(DAMAGED_TEXT)
 _GUARDED_DIGITS = re.compile(r'="([0-9]+)"')
@@ -107,7 +109,8 @@ class ColumnReader:
         if not readings:
             raise BadValueError(f"is not {described(self.type)}")
         if len(readings) == 1 and not self._declared:
-            fit(*readings.values(), self.type)  # A value that is wrong anyway settles nothing.
+            # A value that is wrong anyway settles nothing.
+            fit(next(iter(readings.values())), self.type)
         if currency and currency != (self.currency or currency):
             raise BadValueError(f"is in another currency than the column's {self.currency}")
         self.currency = self.currency or currency

@@ -1,8 +1,8 @@
 """One thread's share of a load: each file takes the quickest route that reads it exactly.
 
-A regular delimited file, or a Parquet file, is read by the engine where it lies. Any other delimited
-file is first sifted into a regular copy. The engine types the rows that have the usual shapes, and
-Python takes the rest, as it does all of JSON and xlsx.
+A regular delimited file, or a Parquet file, is read by the engine where it lies. Any other
+delimited file is first sifted into a regular copy. The engine types the rows that have the usual
+shapes, and Python takes the rest, as it does all of JSON and xlsx.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -194,7 +194,8 @@ class Worker:
         path, counts, delimiter = self._scratch / "sifted.csv", [], ","
         with path.open("w", encoding="utf-8", newline="", buffering=2**20) as file:
             for number, batch in enumerate(group.batches, start=1):
-                assert isinstance(reader := batch.reader, DelimitedFile)
+                reader = batch.reader
+                assert isinstance(reader, DelimitedFile)
                 with _refusing(batch), closing(reader.sift(number, file.write)) as others:
                     self._take(batch, others)
                 counts.append(reader.sifted)
@@ -229,13 +230,13 @@ class Worker:
             batch.refusal = UnreadableError("two readings of it found different numbers of rows")
 
     def _judge_held(self) -> None:
-        batches = [batch for batch in self.batches if batch.held and not batch.is_hopeless]
+        batches = [batch for batch in self.batches if batch.margins.held and not batch.is_hopeless]
         if not batches:
             return
         for batch in batches:
-            batch.held.sort(key=lambda record: record.line)
+            batch.margins.held.sort(key=lambda record: record.line)
         held = ", ".join(
-            f"({batch.pending.batch_id}, [{literals(record.line for record in batch.held)}])"
+            f"({batch.pending.batch_id}, [{literals(record.line for record in batch.margins.held)}])"
             for batch in batches
         )
         sums = ", ".join(
@@ -255,7 +256,9 @@ class Worker:
         }
         nothing = Stretch(0, [Decimal(0)] * len(self._source.columns))
         for batch in batches:
-            keys = [(batch.pending.batch_id, number) for number in range(len(batch.held) + 1)]
+            keys = [
+                (batch.pending.batch_id, number) for number in range(len(batch.margins.held) + 1)
+            ]
             with _refusing(batch):
                 batch.judge_held([stretches.get(key, nothing) for key in keys])
 

@@ -90,7 +90,7 @@ class Workbook(Reader):
                 file, read_only=True, data_only=not formulas, keep_links=False
             )
             for sheet in book.worksheets:
-                sheet.reset_dimensions()  # type: ignore[attr-defined] # Writers misstate them.
+                sheet.reset_dimensions()  # Writers misstate them.
             with closing(book):
                 yield book
 
