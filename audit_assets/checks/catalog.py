@@ -62,7 +62,9 @@ def describe(rule: rules.Rule) -> str:
             return f"{column} is one of {', '.join(map(str, values))}"
         case rules.AcceptedRange(column, low, high, inclusive):
             above, below = ("at least", "at most") if inclusive else ("above", "below")
-            bounds = [f"{word} {at}" for word, at in ((above, low), (below, high)) if at is not None]
+            bounds = [
+                f"{word} {at}" for word, at in ((above, low), (below, high)) if at is not None
+            ]
             return f"{column} is {' and '.join(bounds)}"
         case rules.Relationship(column, to, field):
             return f"{column} is found in {to}.{field}"

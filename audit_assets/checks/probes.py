@@ -230,7 +230,8 @@ def _disagreements(
 ) -> str:
     def totals(templates: list[str], rows: str) -> str:
         each = ", ".join(f"(\n{render(text)}\n) as m{i}" for i, text in enumerate(templates))
-        return f"(select {each} from {rows} as measured)"
+        # The count keeps this to one row, even if every measure is a subquery.
+        return f"(select {each}, count(*) as counted from {rows} as measured)"
 
     def differs(ours: str, theirs: str) -> str:
         # Doubles added in another order differ in their last bits; a cent in a billion does not hide.

@@ -115,7 +115,9 @@ def _advice(subject: Subject, probe: Probe, finding: Finding) -> str:
         if not finding.only_new and (subject.is_unchanged or subject.new_rows is not None):
             advice += " Withdraw a file that is already loaded with `audit-assets retract`."
     elif isinstance(test, rules.Unique) and isinstance(table, Model) and table.latest_by:
-        advice = "Different rows tie for a key's last event: add a column to latest_by to settle it."
+        advice = (
+            "Different rows tie for a key's last event: add a column to latest_by to settle it."
+        )
     elif isinstance(test, rules.Unique):
         advice = f"Look in {table.origin.file} for a join that fans out, or repeats in its input."
     elif isinstance(test, rules.Reconciles):

@@ -157,7 +157,9 @@ class DuckDBEngine(Engine):
             case Comment(table, description, columns):
                 self.rows(f"comment on {self.kind(table)} {name} is {literal(description or None)}")
                 for column, text in columns.items():
-                    self.rows(f"comment on column {name}.{quote(column)} is {literal(text or None)}")
+                    self.rows(
+                        f"comment on column {name}.{quote(column)} is {literal(text or None)}"
+                    )
 
     def _write(self, records: Sequence[Record]) -> None:
         if not records:

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+DATA := $(or $(AUDIT_ASSETS_DATA_DIR),data)
+export DAGSTER_DISABLE_TELEMETRY := 1
+
+.PHONY: help install run dev test lint format
+
+help: ## List the targets
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{printf "  %-16s %s\n", $$1, $$2}'
+
+install: $(VENV)/.installed ## Install into a local environment
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+run: install ## Run the job on your files, or the demo if there are none
+	@if find "$(DATA)/landing/" ! -type d ! -name 'synthetic_demo_*' ! -name '.*' 2>/dev/null | grep -q .; \
+	then $(BIN)/audit-assets run; else $(BIN)/audit-assets demo; fi
+
+dev: install ## Open Dagster's UI on 127.0.0.1:3000
+	$(BIN)/audit-assets dev
+
+test: install ## Run the tests that need no server and no browser
+	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not engines and not installed'
+
+lint: install ## Run ruff, mypy and the import contracts
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install ## Format the code
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .

@@ -1,0 +1,47 @@
+"""`latest_by`: of a key's rows the last event wins, and among equal events the later batch."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from audit_assets.build.evaluation import ARRIVAL, Evaluation
+from audit_assets.build.schema import conformed
+from audit_assets.engines.changes import Patch
+from audit_assets.sql import quote_all, same_key
+
+
+def stage_latest(
+    evaluation: Evaluation, rows: str, columns: Mapping[str, str], *, becomes: str | None = None
+) -> str:
+    """Stage one row a key. Ties that nothing settles are left in, for the audit to refuse."""
+    engine, model = evaluation.run.engine, evaluation.model
+    names = tuple(columns)
+    if not model.latest_by:
+        return engine.stage(f"select * from {rows} as built", becomes=becomes)
+    key = model.grain or model.unique_key
+    staged = engine.stage(engine.latest(rows, names, key, model.latest_by), becomes=becomes)
+
+    def repeated_in(relation: str) -> str:
+        return engine.stage(
+            f"select {quote_all(key)} from {relation} as latest "
+            f"group by {quote_all(key)} having count(*) > 1"
+        )
+
+    def having(keys: str, relation: str, select: str = "*") -> str:
+        is_tied = f"exists (select 1 from {keys} as tied where {same_key(key, 'tied', 'event')})"
+        return f"(select {select} from {relation} as event where {is_tied})"
+
+    tied = repeated_in(staged)
+    if not engine.count(tied):
+        return staged
+    distinct = engine.stage(f"select * from {having(tied, staged, 'distinct *')} as once")
+    settled = Patch(model.key, distinct, names, tied, key)
+    contested = repeated_in(distinct)
+    if engine.count(contested) and (arrived := evaluation.all_rows_with_arrival()):
+        # Stored rows do not remember their batch, so these few keys are worked out from Bronze.
+        has = engine.describe(arrived)
+        wanted = {**columns, **{name: has[name] for name in ARRIVAL}}
+        events = conformed(having(contested, arrived), has, wanted)
+        winners = engine.latest(events, tuple(wanted), key, (*model.latest_by, *ARRIVAL))
+        patch = Patch(model.key, engine.stage(winners), names, contested, key)
+        settled = replace(settled, staged=patch.applied_to(distinct))
+    return engine.stage(f"select * from {settled.applied_to(staged)} as settled", becomes=becomes)

@@ -1,0 +1,231 @@
+"""Checks on history: give them the ledger's past, and keep what they learn for the next run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date, timedelta
+from zoneinfo import ZoneInfo
+
+from audit_assets.build.candidate import Candidate
+from audit_assets.build.ledger import Batch, Held
+from audit_assets.build.run import Run
+from audit_assets.checks.catalog import learns_parents
+from audit_assets.checks.history.judging import judge
+from audit_assets.checks.history.parents import judge_parents
+from audit_assets.checks.history.past import WINDOW, Acceptance, Arrival, Past
+from audit_assets.checks.history.profiles import profile_batches, profile_days
+from audit_assets.checks.history.summary import Profile
+from audit_assets.checks.probes import orphans
+from audit_assets.checks.verdicts import waive
+from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.project.rules import Relationship
+from audit_assets.project.tables import Model, Source
+from audit_assets.sql import literal, quote
+
+NEVER_SHRINKS = "never_shrinks"
+
+
+def judged(run: Run, candidate: Candidate) -> tuple[Candidate, list[Held]]:
+    """The candidate with its profiles and results on history, and what `accept` could overrule."""
+    table = candidate.table
+    results: list[RuleResult] = []
+    if isinstance(table, Source) and table.history.enabled:
+        candidate = _with_batch_profiles(run, candidate)
+        past = source_past(run, table, candidate.batches)
+        results += judge(run.project, table, past, today=run.today, now=run.clock())
+    elif table.history.enabled:
+        candidate, past = _with_day_profiles(run, candidate)
+        results += judge(run.project, table, past, today=run.today, now=run.clock())
+    if isinstance(table, Model) and table.never_shrinks:
+        results.append(_never_shrinks(run, table, candidate))
+    candidate, parents = _with_parents(run, candidate)
+    results = [
+        waive(result, table.history.waiver, run.today) if result.verdict.is_failure else result
+        for result in (*results, *parents)
+    ]
+    held = [
+        Held(
+            result.rule,
+            result.subject,
+            result.message,
+            [batch.sha256 for batch in candidate.batches if str(batch.day) == result.subject],
+        )
+        for result in results
+        if result.blocks and not result.rule.startswith("future")
+    ]
+    return replace(candidate, results=(*candidate.results, *results)), held
+
+
+def _with_batch_profiles(run: Run, candidate: Candidate) -> Candidate:
+    if candidate.loaded is None or not candidate.batches:
+        return candidate
+    profiles = profile_batches(
+        run.engine.rows,
+        run.project,
+        candidate.table,
+        candidate.loaded,
+        columns=candidate.state.columns,
+        now=run.clock(),
+    )
+    batches = tuple(
+        batch
+        if batch.repeat_of
+        else replace(batch, profile=profiles.get(batch.id, Profile()).to_json())
+        for batch in candidate.batches
+    )
+    return replace(candidate, batches=batches)
+
+
+def source_past(run: Run, source: Source, new: Sequence[Batch] = ()) -> Past:
+    known = run.ledger.batches(source.key)
+    standing = {batch.id: batch for batch in (*known, *new) if not batch.retracted}
+    first_new = new[0].id if new else float("inf")
+    arrivals, seen = [], set()
+    for batch in standing.values():
+        if (batch.sha256, batch.day) in seen:
+            continue  # a copy under the same day is no arrival
+        seen.add((batch.sha256, batch.day))
+        original = standing[batch.repeat_of or batch.id]
+        profile = (
+            Profile.from_json(dict(original.profile))
+            if original.profile
+            else Profile(rows=original.rows)
+        )
+        is_new = batch.id >= first_new
+        arrivals.append(
+            Arrival(
+                batch.id, batch.day, batch.is_dated, batch.file, profile, is_new, batch.repeat_of
+            )
+        )
+    others = [other for other in run.project.sources if other is not source]
+    days = {other.key: _days_of(run, other) for other in others}
+    return Past(
+        arrivals,
+        _acceptances(run, source.key, list(standing.values())),
+        frozenset(batch.day for batch in known if batch.retracted),
+        {key: every for key, (every, _) in days.items()},
+        {key: first for key, (_, first) in days.items()},
+    )
+
+
+def _days_of(run: Run, source: Source) -> tuple[frozenset[date], frozenset[date]]:
+    """The days for which a source has a batch or a waiting file, and those of its first load."""
+    batches = run.ledger.batches(source.key)
+    loaded = {(batch.file, batch.sha256) for batch in batches}
+    files = run.landing(source).files
+    waiting = frozenset(f.day or run.today for f in files if (f.name, f.sha256) not in loaded)
+    standing = [batch for batch in batches if not batch.retracted]
+    first = frozenset(batch.day for batch in standing if batch.loaded_at == standing[0].loaded_at)
+    return waiting | {batch.day for batch in standing}, first or waiting
+
+
+def _acceptances(run: Run, key: str, batches: Sequence[Batch] = ()) -> list[Acceptance]:
+    """Those whose files are still as they were when someone looked at them."""
+    acceptances = []
+    for accepted in run.ledger.acceptances(key):
+        held = accepted.held
+        if held.rule == NEVER_SHRINKS:
+            continue
+        same = [b for b in batches if str(b.day) == held.subject and b.sha256 in held.contents]
+        if {batch.sha256 for batch in same} == set(held.contents):
+            ids = tuple(batch.id for batch in same)
+            day = date.fromisoformat(held.subject)
+            acceptances.append(Acceptance(held.rule, day, ids, accepted.new_normal))
+    return acceptances
+
+
+def _with_day_profiles(run: Run, candidate: Candidate) -> tuple[Candidate, Past]:
+    table, before = candidate.table, run.state(candidate.table.key)
+    days, last = dict(before.days), max(before.days, default="")
+    is_judged = not candidate.is_unchanged or not days
+    if is_judged:
+        rows = candidate.relation
+        if last and candidate.state.mark.epoch == before.mark.epoch:
+            day = f"cast({quote(table.history.day_column or '')} as date)"
+            rows = f"(select * from {rows} as dated where {day} >= {literal(date.fromisoformat(last))})"
+            del days[last]
+        else:
+            days = {}
+        profiles = profile_days(
+            run.engine.rows,
+            run.project,
+            table,
+            rows,
+            columns=candidate.state.columns,
+            now=run.clock(),
+        )
+        days |= {str(day): profile.to_json() for day, profile in profiles.items()}
+    oldest = str(date.fromisoformat(max(days)) - timedelta(weeks=WINDOW)) if days else ""
+    days = {day: days[day] for day in sorted(days) if day >= oldest}
+    arrivals = [
+        Arrival(
+            n, date.fromisoformat(day), True, "", Profile.from_json(body), is_judged and day >= last
+        )
+        for n, (day, body) in enumerate(days.items())
+    ]
+    ids = {arrival.day: (arrival.batch_id,) for arrival in arrivals}
+    acceptances = [replace(a, batch_ids=ids.get(a.day, ())) for a in _acceptances(run, table.key)]
+    return replace(candidate, state=replace(candidate.state, days=days)), Past(
+        arrivals, acceptances
+    )
+
+
+def _never_shrinks(run: Run, model: Model, candidate: Candidate) -> RuleResult:
+    before, after = run.state(model.key), candidate.state
+    subject = f"{before.rows} to {after.rows} rows"
+    verdict, message, advice = (
+        Verdict.PASSED,
+        f"It had {before.rows:,} rows and has {after.rows:,}.",
+        "",
+    )
+    if after.rows < before.rows:
+        accepted = [
+            entry.decision
+            for entry in run.ledger.acceptances(model.key)
+            if entry.held.rule == NEVER_SHRINKS
+            and entry.held.subject.startswith(f"{before.rows} to ")
+            if after.rows >= int(entry.held.subject.split()[2])
+        ]
+        if after.retractions > before.retractions:
+            message += " A batch upstream was retracted."
+        elif accepted:
+            message += f" Accepted by {accepted[-1].by}: {accepted[-1].reason}"
+        else:
+            verdict = Verdict.FAILED
+            message = f"It would shrink from {before.rows:,} rows to {after.rows:,}, for no recorded reason."
+            advice = f"If they should go: audit-assets accept {model.key} --reason ..."
+    return RuleResult(
+        "history",
+        NEVER_SHRINKS,
+        verdict,
+        message,
+        max(before.rows - after.rows, 0) if verdict is Verdict.FAILED else 0,
+        advice,
+        subject=subject if verdict is Verdict.FAILED else "",
+        observed=after.rows,
+        low=before.rows,
+    )
+
+
+def _with_parents(run: Run, candidate: Candidate) -> tuple[Candidate, list[RuleResult]]:
+    table, state = candidate.table, candidate.state
+    counts, results = dict(state.parents), []
+    day = (state.data_at or run.clock()).astimezone(ZoneInfo(run.project.timezone)).date()
+    for rule in learns_parents(table):
+        test = rule.test
+        assert isinstance(test, Relationship)
+        found = total = 0
+        is_own = test.to == table.key
+        if not candidate.is_unchanged and (is_own or run.state(test.to).is_connected):
+            rows = candidate.new_rows or candidate.relation
+            keyed = f"(select * from {rows} as keyed where {quote(test.column)} is not null)"
+            parent = candidate.relation if is_own else run.relation(test.to)
+            total = run.engine.count(keyed)
+            found = total - run.engine.count(f"({orphans(test, keyed, parent)})")
+        # After a retraction, parents are missing for a recorded reason.
+        is_explained = state.retractions > run.state(table.key).retractions
+        earlier = [] if is_explained else [(hits, keys) for hits, keys in counts.get(rule.name, ())]
+        acceptances = _acceptances(run, table.key)
+        results.append(judge_parents(table, rule.name, earlier, found, total, day, acceptances))
+        if total:
+            counts[rule.name] = [list(pair) for pair in (*earlier, (found, total))][-WINDOW:]
+    return replace(candidate, state=replace(state, parents=counts)), results

@@ -1,0 +1,152 @@
+"""A person's say: let through a day that was odd but real, or withdraw a batch that was wrong."""
+
+import getpass
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from pathlib import Path, PurePath
+
+from audit_assets.build import changelog
+from audit_assets.build.candidate import new_epoch
+from audit_assets.build.ledger import (
+    Accepted,
+    Batch,
+    Decision,
+    Held,
+    acceptance_record,
+    batch_record,
+    rejection_record,
+    state_record,
+)
+from audit_assets.build.release import withdraw_release
+from audit_assets.build.run import Run
+from audit_assets.build.sources import standing
+from audit_assets.engines.changes import Change, Drop
+from audit_assets.errors import BlockedError, UsageError
+from audit_assets.project.tables import Model, Source
+
+
+@dataclass(frozen=True)
+class Retraction:
+    batches: tuple[Batch, ...]
+    withdrew_release: bool
+
+
+def _decision(run: Run, reason: str) -> Decision:
+    if not reason.strip():
+        raise UsageError("--reason is empty. Say why, for whoever reads the record later.")
+    try:
+        user = getpass.getuser()
+    except (OSError, KeyError):  # a container's user may have no name
+        user = f"uid {os.getuid()}"
+    return Decision(user, run.clock().isoformat(), reason.strip())
+
+
+def accept(
+    run: Run, key: str, reason: str, *, day: str | None = None, new_normal: bool = False
+) -> list[Held]:
+    """Overrule the checks on history that held the table's last candidate."""
+    decision = _decision(run, reason)
+    rejection = run.ledger.rejections.get(key)
+    if rejection is None:
+        waiting = [table for table, other in run.ledger.rejections.items() if other.held]
+        hint = f" Held now: {', '.join(waiting)}." if waiting else ""
+        raise UsageError(f"Nothing is held on {key}, so there is nothing to accept.{hint}")
+    if not rejection.held:
+        raise BlockedError(
+            f"accept overrules only checks that learn from history, and {key} is blocked by "
+            f"something else: {rejection.message}"
+        )
+    held = [entry for entry in rejection.held if day in (None, entry.subject)]
+    if not held:
+        days = ", ".join(sorted({entry.subject for entry in rejection.held}))
+        raise UsageError(f"Nothing is held on {key} for {day}. Held: {days}.")
+    records = [acceptance_record(key, Accepted(entry, decision, new_normal)) for entry in held]
+    run.ledger.commit([], records)
+    return held
+
+
+def find_batches(run: Run, wanted: str) -> list[Batch]:
+    """The batch with that number, or the one loaded from that file."""
+    batches = [batch for batch in run.ledger.batches() if batch.table in run.project.tables]
+
+    def path_of(batch: Batch) -> Path:
+        return run.data.landing / batch.table.partition(".")[2] / batch.file
+
+    ending = PurePath(wanted).parts
+    found = [batch for batch in batches if str(batch.id) == wanted] or [
+        batch
+        for batch in batches
+        if path_of(batch).parts[-len(ending) :] == ending
+        or path_of(batch) == Path(wanted).resolve()
+    ]
+    if not found:
+        close = get_close_matches(PurePath(wanted).name, [batch.file for batch in batches], n=1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise UsageError(
+            f"No loaded batch is called {wanted}.{hint} `audit-assets batches` lists them. A file "
+            "that was blocked is not loaded: remove it from the landing folder instead."
+        )
+    return found
+
+
+def retract(run: Run, wanted: Sequence[str], reason: str, *, reload: bool = False) -> Retraction:
+    """Withdraw batches. The next build makes everything downstream as if they had never come."""
+    decision = _decision(run, reason)
+    chosen = {_one_batch(run, name, reload).id for name in wanted}
+    batches = [
+        replace(batch, retracted=decision, reload=reload)
+        for batch in run.ledger.batches()
+        if batch.id in chosen or (batch.repeat_of in chosen and not batch.reload)
+    ]
+    records = [batch_record(batch) for batch in batches]
+    emptied = []
+    for key in dict.fromkeys(batch.table for batch in batches):
+        source, before = run.project.tables[key], run.state(key)
+        assert isinstance(source, Source)
+        after = {
+            batch.id: batch for batch in (*run.ledger.batches(key), *batches) if batch.table == key
+        }
+        state = standing(source, before, list(after.values()))
+        state = replace(state, mark=new_epoch(before.mark), findings={}, event_field=None)
+        records.append(state_record(key, state))
+        if state.is_connected and not state.rows and not source.allow_empty and not reload:
+            emptied.append(key)
+
+    # With a needed source empty no build can pass, so what was made of it is taken away here.
+    changes: list[Change] = []
+    orphaned = [run.project.tables[key] for key in run.project.descendants(*emptied)]
+    for model in reversed(orphaned):
+        if isinstance(model, Model) and _can_be_rebuilt(model):
+            logs = [changelog.log_table(model.key, n) for n in run.state(model.key).logged]
+            changes += [Drop(table) for table in (model.key, *logs)]
+            records += [state_record(model.key, None), rejection_record(model.key, None)]
+    withdraws = any(isinstance(model, Model) and model.release for model in orphaned)
+    if withdraws:
+        withdraw_release(run.data)
+    run.ledger.commit(changes, records)
+    return Retraction(tuple(batches), withdraws)
+
+
+def _can_be_rebuilt(model: Model) -> bool:
+    is_built_in = model.materialized in ("table", "view", "incremental")
+    return is_built_in and model.full_refresh is not False
+
+
+def _one_batch(run: Run, wanted: str, reload: bool) -> Batch:
+    found = find_batches(run, wanted)
+    open_to_it = [batch for batch in found if not batch.retracted]
+    if reload and not open_to_it:
+        open_to_it = [batch for batch in found[-1:] if not batch.reload]
+    if not open_to_it:
+        decision = found[-1].retracted
+        assert decision is not None
+        raise UsageError(f"{wanted} was already retracted by {decision.by}: {decision.reason}")
+    if len(open_to_it) > 1:
+        choices = "; ".join(
+            f"{batch.id} ({batch.table}, {batch.file}, loaded {batch.loaded_at:%Y-%m-%d %H:%M} UTC)"
+            for batch in open_to_it
+        )
+        raise UsageError(f"{wanted} names several batches. Give the number of one: {choices}.")
+    return open_to_it[0]

@@ -1,0 +1,245 @@
+"""The release: the released models as Parquet, from one consistent state, switched in one step."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from audit_assets.build.gate import upstream_obstacle
+from audit_assets.build.ledger import TableState
+from audit_assets.build.run import Run
+from audit_assets.errors import UsageError
+from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
+from audit_assets.project.tables import Model
+from audit_assets.settings import DataDir
+from audit_assets.sql import literals, quote, relation
+from audit_assets.watch.freshness import valid_until
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+_SPLIT_ABOVE_ROWS = 200_000
+_DAY_FILE_ROWS = 5_000
+_NAME_LENGTH = {"day": len("2026-03-01"), "month": len("2026-03")}
+
+
+def publish_release(run: Run, outcomes: Mapping[str, Outcome]) -> Outcome:
+    """`outcomes` has the latest one of each table, for the manifest's checks and validity."""
+    keys = [model.key for model in run.project.released]
+    involved = [*run.project.ancestors(*keys), *keys]
+    if obstacle := upstream_obstacle(run, involved) or _lagging(run, involved):
+        return Outcome(RELEASE, Status.HELD, run.clock(), obstacle)
+    previous = _current_manifest(run.data)
+    tables = {model.key: _entry(run, model, outcomes) for model in run.project.released}
+    earlier = previous.get("tables", {})
+    intact = {key: entry for key, entry in earlier.items() if _is_intact(run.data, entry)}
+    without_files = {key: _without_files(entry) for key, entry in intact.items()}
+    if without_files == tables and len(intact) == len(earlier):
+        status, manifest = Status.UNCHANGED, previous
+    else:
+        status, manifest = Status.PUBLISHED, _write(run, tables, intact)
+    _prune(run.data, run.project.retention.releases)
+    states = [run.state(key) for key in keys]
+    outcome = Outcome(
+        RELEASE,
+        status,
+        run.clock(),
+        f"release {manifest['release']}" if status is Status.PUBLISHED else "nothing new",
+        rows=sum(state.rows for state in states),
+        version=sum(state.mark.version for state in states),
+        data_at=max((state.data_at for state in states if state.data_at), default=None),
+    )
+    return replace(outcome, results=(_validity(manifest["valid_until"], outcome.at),))
+
+
+def withdraw_release(data: DataDir) -> None:
+    data.current_release.unlink(missing_ok=True)
+
+
+def _lagging(run: Run, involved: list[str]) -> str | None:
+    if run.invocation.first_day or run.invocation.last_day:
+        return None  # rebuilding only some days was asked for
+    for key in involved:
+        for other, mark in run.state(key).consumed.items():
+            if other in run.project.tables and run.state(other).mark != mark:
+                return f"{key} was built from an older version of {other}. Run it first."
+    return None
+
+
+def _validity(until: str | None, now: datetime) -> RuleResult:
+    if until is None:
+        return RuleResult("fresh", "valid_until", Verdict.EXEMPT, "No table in it can go stale.")
+    if datetime.fromisoformat(until) > now:
+        return RuleResult("fresh", "valid_until", Verdict.PASSED, f"Valid until {until}.")
+    message = f"Its data has been stale since {until}."
+    return RuleResult("fresh", "valid_until", Verdict.FAILED, message, failures=1)
+
+
+def _current_manifest(data: DataDir) -> dict[str, Any]:
+    try:
+        manifest: dict[str, Any] = json.loads((data.current_release / MANIFEST).read_bytes())
+        version = manifest["format_version"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}  # the warehouse has all that a new release needs
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"The current release has format {version}, and this version of audit-assets knows "
+            f"formats up to {FORMAT_VERSION}. Upgrade audit-assets."
+        )
+    return manifest
+
+
+def _stamp(moment: datetime | None) -> str | None:
+    return moment.astimezone(UTC).isoformat(timespec="seconds") if moment else None
+
+
+def _entry(run: Run, model: Model, outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
+    state = run.state(model.key)
+    results = outcomes[model.key].results if model.key in outcomes else ()
+    checks = {(result.check, result.rule): result for result in results}
+    return {
+        "name": model.name,
+        "rows": state.rows,
+        "version": state.mark.version,
+        "epoch": state.mark.epoch,
+        "columns": dict(state.columns),
+        "data_at": _stamp(state.data_at),
+        "valid_until": _stamp(valid_until(run.project, model.key, outcomes)),
+        "checks": [
+            {"check": r.check, "rule": r.rule, "verdict": r.verdict.value, "failures": r.failures}
+            for r in checks.values()
+        ],
+    }
+
+
+def _without_files(entry: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if key not in ("files", "split")}
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    return {file.name: file.stat().st_size for file in sorted(folder.glob("*.parquet"))}
+
+
+def _is_intact(data: DataDir, entry: Mapping[str, Any]) -> bool:
+    return bool(_sizes(data.current_release / entry["name"]) == entry["files"])
+
+
+def _write(
+    run: Run, tables: dict[str, dict[str, Any]], earlier: Mapping[str, Mapping[str, Any]]
+) -> dict[str, Any]:
+    now = run.clock()
+    releases = run.data.published / "releases"
+    name = f"{now.astimezone(UTC):%Y%m%dT%H%M%S.%f}Z-{uuid4().hex[:4]}"
+    draft = releases / f".{name}"
+    try:
+        for model in run.project.released:
+            folder = draft / model.name
+            split = _export(run, model, folder, earlier.get(model.key))
+            tables[model.key] |= {"split": split, "files": _sizes(folder)}
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "project": run.project.name,
+            "release": name,
+            "published_at": _stamp(now),
+            "valid_until": min(
+                filter(None, (t["valid_until"] for t in tables.values())), default=None
+            ),
+            "tables": tables,
+        }
+        (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+        for path in (*draft.rglob("*"), draft):
+            if path.is_dir() or path.stat().st_nlink == 1:
+                _flush(path)
+        draft.rename(releases / name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    _flush(releases)
+    link = run.data.published / ".next"
+    link.unlink(missing_ok=True)
+    link.symlink_to(Path("releases") / name, target_is_directory=True)
+    current = run.data.current_release
+    if current.is_dir() and not current.is_symlink():
+        # A copy or a restore that follows links leaves a real folder here.
+        current.rename(releases / f"0-copied-{uuid4().hex[:4]}")
+    link.replace(current)
+    _flush(run.data.published)
+    return manifest
+
+
+def _flush(path: Path) -> None:
+    """A power cut must not leave `current` pointing at files that never reached the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _split(run: Run, model: Model, state: TableState) -> str | None:
+    """A large table gets a file a day or a month, so that a run rewrites only what it touched."""
+    if (
+        not model.partition_by
+        or model.materialized != "incremental"
+        or state.rows < _SPLIT_ABOVE_ROWS
+    ):
+        return None
+    days = run.engine.value(f"select count(distinct {_day(model)}) from {relation(model.key)}")
+    return "day" if state.rows >= days * _DAY_FILE_ROWS else "month"
+
+
+def _day(model: Model) -> str:
+    return f"cast({quote(model.partition_by or '')} as date)"
+
+
+def _export(run: Run, model: Model, folder: Path, earlier: Mapping[str, Any] | None) -> str | None:
+    """Fill a table's folder, linking the files that are as they were. Gives how it is split."""
+    state, table = run.state(model.key), relation(model.key)
+    if earlier is not None and earlier["epoch"] != state.mark.epoch:
+        earlier = None
+    if earlier is not None and earlier["version"] == state.mark.version:
+        _link(run.data, earlier, folder, unless=set())
+        return earlier["split"]  # type: ignore[no-any-return]
+    can_patch = earlier is not None and earlier["split"] and earlier["version"] < state.mark.version
+    split: str | None = earlier["split"] if earlier and can_patch else _split(run, model, state)
+    if split is None or not state.rows:
+        run.engine.export(f"select * from {table}", folder)
+        return None
+    length = _NAME_LENGTH[split]
+    part = f"substring(cast({_day(model)} as varchar), 1, {length})"
+    select = f"select *, {part} as _part from {table}"
+    if earlier is not None and can_patch:
+        days = sorted(
+            day for day, version in state.partitions.items() if version > earlier["version"]
+        )
+        parts = {day[:length] for day in days}
+        _link(run.data, earlier, folder, unless=parts)
+        first = days[0] if split == "day" else f"{days[0][:length]}-01"
+        select += (
+            f" where {_day(model)} >= date '{first}' and {part} in ({literals(sorted(parts))})"
+        )
+    run.engine.export(select, folder, split_by="_part")
+    return split
+
+
+def _link(data: DataDir, earlier: Mapping[str, Any], folder: Path, unless: set[str]) -> None:
+    folder.mkdir(parents=True)
+    for name in earlier["files"]:
+        if name.partition(".")[0] not in unless:
+            source = data.current_release / earlier["name"] / name
+            try:
+                (folder / name).hardlink_to(source)
+            except OSError:  # a file system without hard links
+                shutil.copyfile(source, folder / name)
+
+
+def _prune(data: DataDir, keep: int) -> None:
+    """Keep the newest releases, for readers in mid-query, and clear what a killed run left."""
+    releases = data.published / "releases"
+    folders = sorted(releases.iterdir(), reverse=True) if releases.is_dir() else []
+    finished = [folder for folder in folders if not folder.name.startswith(".")]
+    for folder in set(folders) - {*finished[:keep], data.current_release.resolve()}:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,95 @@
+"""`audit-assets batches`: the files that were loaded, and what became of them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from audit_assets.build.ledger import Accepted, Batch, read_ledger
+from audit_assets.cli.columns import aligned
+from audit_assets.cli.options import command
+from audit_assets.cli.tables import tables_called
+from audit_assets.project.loading import load_project
+from audit_assets.settings import Settings
+from audit_assets.watch.alerts import printable
+
+
+@command("batches")
+@click.argument("source", required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
+def batches(settings: Settings, source: str | None, as_json: bool) -> None:
+    """List the loaded files, of one SOURCE or of all, and how each was read."""
+    project = load_project(settings.project_dir, settings.target)
+    keys = tables_called(project, source) if source else list(project.tables)
+    ledger = read_ledger(settings.data, project)
+    listed = [batch for batch in ledger.batches() if batch.table in keys] if ledger else []
+    accepted = {key: ledger.acceptances(key) if ledger else () for key in keys}
+    if as_json:
+        click.echo(json.dumps([_json(batch, accepted[batch.table]) for batch in listed], indent=2))
+        return
+    if not listed:
+        click.echo(f"No file has been loaded. They go in {settings.data.landing}/<source>/")
+        return
+    header = ("id", "table", "day", "file", "rows", "loaded (UTC)", "notes")
+    rows = [
+        (
+            str(b.id),
+            b.table,
+            str(b.day),
+            b.file,
+            f"{b.rows:,}",
+            f"{b.loaded_at:%Y-%m-%d %H:%M}",
+            _notes(b),
+        )
+        for b in listed
+    ]
+    click.echo("\n".join(aligned(header, rows, right=("id", "rows"))))
+    for key, entries in accepted.items():
+        for entry in entries:
+            held, decision = entry.held, entry.decision
+            what = f"{key} {held.rule} {held.subject}{' as the new normal' if entry.new_normal else ''}"
+            click.echo(
+                printable(
+                    f"Accepted {what}, by {decision.by} at {decision.at[:16]}: {decision.reason}"
+                )
+            )
+
+
+def _notes(batch: Batch) -> str:
+    notes = []
+    if decision := batch.retracted:
+        notes.append(f"retracted by {decision.by} at {decision.at[:16]}: {decision.reason}")
+    if batch.repeat_of:
+        notes.append(f"same content as batch {batch.repeat_of}")
+    if batch.rows_set_aside:
+        notes.append(f"{batch.rows_set_aside:,} set aside")
+    notes += [f"skipped {count} {kind}" for kind, count in batch.skipped.items() if count]
+    notes += [f"{name}={value}" for name, value in batch.conventions.items()]
+    if batch.extra_columns:
+        notes.append(f"undeclared: {', '.join(batch.extra_columns)}")
+    return "; ".join(notes)
+
+
+def _json(batch: Batch, accepted: Sequence[Accepted]) -> dict[str, Any]:
+    return {
+        "id": batch.id,
+        "table": batch.table,
+        "file": batch.file,
+        "sha256": batch.sha256,
+        "day": batch.day.isoformat(),
+        "loaded_at": batch.loaded_at.isoformat(),
+        "rows": batch.rows,
+        "rows_set_aside": batch.rows_set_aside,
+        "skipped": batch.skipped,
+        "conventions": batch.conventions,
+        "extra_columns": batch.extra_columns,
+        "repeat_of": batch.repeat_of,
+        "retracted": batch.retracted and asdict(batch.retracted),
+        "accepted": [
+            {"rule": entry.held.rule, **asdict(entry.decision)}
+            for entry in accepted
+            if batch.sha256 in entry.held.contents and entry.held.subject == str(batch.day)
+        ],
+    }

@@ -1,0 +1,39 @@
+"""`audit-assets demo`: the Delivery Audit on synthetic orders."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import click
+
+from audit_assets.cli.options import command
+from audit_assets.cli.run import execute
+from audit_assets.cli.summary import print_summary
+from audit_assets.demo import clearing, files
+from audit_assets.project.loading import load_project
+from audit_assets.settings import Settings
+
+
+@command("demo")
+@click.option("--clear", is_flag=True, help="Remove all that the demo made, and nothing else.")
+def demo(settings: Settings, clear: bool) -> int:
+    """Write synthetic extracts up to today, and run them. Again, it adds the missing days."""
+    project, data = load_project(settings.project_dir, settings.target), settings.data
+    if clear:
+        had_demo = files.marker(data).exists()
+        removed = clearing.clear(data, project)
+        done = f"Removed {removed} synthetic files, and all that was built from them."
+        click.echo(done if removed or had_demo else f"There is no demo data in {data.root}.")
+        return 0
+    files.refuse_mixture(data, project)
+    clearing.refuse_real_data(data, project)
+    written = files.write_missing_days(
+        data, project, datetime.now(ZoneInfo(project.timezone)).date()
+    )
+    click.echo(f"Wrote {written} files of synthetic orders into {data.landing}", err=True)
+    summary = execute(settings, project)
+    print_summary(summary)
+    click.echo(
+        "These orders are synthetic. Next: audit-assets report, dev or drill. "
+        "Before you load your own: audit-assets demo --clear"
+    )
+    return summary.exit_code

@@ -1,0 +1,35 @@
+"""`audit-assets dev`: `dagster dev` on this project and data folder."""
+
+import os
+import sys
+
+import click
+
+from audit_assets.cli.options import command
+from audit_assets.project.loading import load_project
+from audit_assets.settings import Settings
+
+_WORKSPACE = """load_from:
+  - python_module: {module_name: audit_assets.definitions, location_name: audit_assets}
+"""
+
+
+@command("dev")
+@click.option("--port", default=3000, show_default=True, type=click.IntRange(1, 65535))
+def dev(settings: Settings, port: int) -> None:
+    """Serve Dagster's UI on 127.0.0.1, with the schedule and the sensors running."""
+    from audit_assets.defs.instance import prepare_home
+
+    project = load_project(settings.project_dir, settings.target)
+    home = prepare_home(settings.data, project)
+    workspace = settings.data.state / "workspace.yaml"
+    workspace.parent.mkdir(parents=True, exist_ok=True)
+    workspace.write_text(_WORKSPACE, encoding="utf-8")
+    environment = {"DAGSTER_HOME": str(home), "DAGSTER_DISABLE_TELEMETRY": "1"}
+    arguments = ["dev", "-w", str(workspace), "--host", "127.0.0.1", "--port", str(port)]
+    click.echo(f"Starting Dagster at http://127.0.0.1:{port} (Ctrl-C ends it)", err=True)
+    os.execve(
+        sys.executable,
+        [sys.executable, "-m", "dagster", *arguments],
+        {**os.environ, **settings.environment(), **environment},
+    )

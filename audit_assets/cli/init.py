@@ -1,0 +1,38 @@
+"""`audit-assets init`: a project of one's own."""
+
+import shlex
+import shutil
+from pathlib import Path
+
+import click
+
+from audit_assets.cli.options import command
+from audit_assets.errors import UsageError
+from audit_assets.settings import DELIVERY_AUDIT, Settings
+
+_STARTER = DELIVERY_AUDIT.with_name("starter")
+
+
+@command("init")
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--empty", is_flag=True, help="A minimal project, not a copy of the Delivery Audit.")
+def init(settings: Settings, folder: Path, empty: bool) -> None:
+    """Copy the Delivery Audit into DIR, to change it or add to it."""
+    template = _STARTER if empty else DELIVERY_AUDIT
+    files = [path.relative_to(template) for path in template.rglob("*") if path.is_file()]
+    if taken := [file for file in sorted(files) if (folder / file).exists()]:
+        raise UsageError(
+            f"{folder / taken[0]} exists, and init overwrites nothing. Choose another folder."
+        )
+    for file in files:
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(template / file, folder / file)
+    here = shlex.quote(str(folder))
+    click.echo(
+        f"Created {'a minimal project' if empty else 'a copy of the Delivery Audit'} in {folder}"
+    )
+    if not empty and settings.data.landing.exists():
+        data = shlex.quote(str(settings.data.root))
+        click.echo(f"Carry on with your data: audit-assets run --project {here} --data-dir {data}")
+    else:
+        click.echo(f"Next: cd {here} && audit-assets {'run' if empty else 'demo'}")

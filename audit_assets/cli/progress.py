@@ -1,0 +1,41 @@
+"""Progress on stderr: one changing line in a terminal, plain lines in a log."""
+
+import sys
+from typing import Self
+
+import click
+
+from audit_assets.watch.alerts import printable
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._spinner = None
+        if sys.stderr.isatty():
+            from rich.console import Console
+
+            self._spinner = Console(stderr=True).status("")
+
+    def __enter__(self) -> Self:
+        if self._spinner:
+            self._spinner.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._spinner:
+            self._spinner.stop()
+
+    def __call__(self, message: str) -> None:
+        if self._spinner:
+            from rich.text import Text
+
+            self._spinner.update(Text(printable(message)))
+        else:
+            self.say(message)
+
+    def say(self, message: str) -> None:
+        """A line that stays."""
+        if self._spinner:
+            self._spinner.console.print(printable(message), markup=False, highlight=False)
+        else:
+            click.echo(printable(message), err=True)

@@ -1,0 +1,39 @@
+"""`audit-assets retract`: withdraw loaded batches, and rebuild without them."""
+
+from collections.abc import Sequence
+
+import click
+
+from audit_assets.build import recovery
+from audit_assets.build.pipeline import open_run
+from audit_assets.cli.options import command
+from audit_assets.cli.run import execute
+from audit_assets.cli.summary import print_summary
+from audit_assets.demo.files import refuse_mixture
+from audit_assets.project.loading import load_project
+from audit_assets.settings import Settings
+from audit_assets.watch.alerts import printable
+
+
+@command("retract")
+@click.argument("batches", metavar="FILE_OR_ID...", nargs=-1, required=True)
+@click.option("--reason", required=True, help="Why. It is recorded with your name.")
+@click.option("--reload", is_flag=True, help="Read the file anew, under today's declarations.")
+def retract(settings: Settings, batches: Sequence[str], reason: str, reload: bool) -> int:
+    """Withdraw a batch, then run: all downstream becomes what it would have been without it."""
+    project = load_project(settings.project_dir, settings.target)
+    refuse_mixture(settings.data, project)
+    with open_run(project, settings.data) as run:
+        retraction = recovery.retract(run, batches, reason, reload=reload)
+        as_of = max(
+            (state.as_of for state in run.ledger.states.values() if state.as_of), default=None
+        )
+    for batch in retraction.batches:
+        click.echo(printable(f"Retracted batch {batch.id}, {batch.file}, from {batch.table}."))
+    # Under the last run's logical day, the retraction is all that changes.
+    summary = execute(settings, project, {"as_of": as_of.isoformat()} if as_of else None)
+    if retraction.withdrew_release and summary.exit_code == 1:
+        click.echo("No batch is left, so the release is withdrawn until a new file is loaded.")
+        return 0
+    print_summary(summary)
+    return summary.exit_code

@@ -1,0 +1,211 @@
+"""What a run came to: for a person at a glance, or as JSON."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import click
+
+from audit_assets.cli.columns import aligned
+from audit_assets.errors import QueryError
+from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
+from audit_assets.project.tables import Kpi, Project
+from audit_assets.reading.kpis import Number, formatted, headline
+from audit_assets.settings import Settings
+from audit_assets.watch.alerts import printable
+
+_SHOWN_PER_TABLE = 6
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    settings: Settings
+    project: Project
+    run_id: str
+    outcomes: Mapping[str, Outcome | None]
+    """None for a table that was not attempted."""
+    is_misdeclared: bool
+    problem: str
+    """What Dagster says, if the run failed."""
+    notices: tuple[str, ...]
+    is_demo: bool
+    seconds: float
+
+    @property
+    def attempts(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes.values() if outcome]
+
+    @cached_property
+    def status(self) -> str:
+        statuses = {outcome.status for outcome in self.attempts}
+        if Status.BROKE in statuses:
+            return "broke"
+        if statuses & {Status.BLOCKED, Status.HELD}:
+            return "blocked"
+        if self.problem:
+            return "broke"
+        is_stale = any(r.verdict.is_failure for outcome in self.attempts for r in outcome.results)
+        return "stale" if is_stale else "published"
+
+    @property
+    def exit_code(self) -> int:
+        return 2 if self.is_misdeclared else {"published": 0, "broke": 3}.get(self.status, 1)
+
+    @cached_property
+    def kpis(self) -> Mapping[Kpi, Number | QueryError | None]:
+        release = self.outcomes.get(RELEASE)
+        return (
+            headline(self.settings.data, self.project) if release and release.status.is_good else {}
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format_version": 1,
+            "run_id": self.run_id,
+            "status": self.status,
+            "exit_code": self.exit_code,
+            "seconds": round(self.seconds, 2),
+            "tables": {key: _table_json(outcome) for key, outcome in self.outcomes.items()},
+            "kpis": {
+                kpi.label: None
+                if isinstance(value, QueryError | None) or value != value
+                else float(value)
+                for kpi, value in self.kpis.items()
+            },
+            "notices": list(self.notices),
+        }
+
+
+def _table_json(outcome: Outcome | None) -> dict[str, Any]:
+    if outcome is None:
+        unknown = {"rows": None, "rows_added": 0, "rows_removed": 0, "seconds": 0.0}
+        return {"status": "skipped", "message": "", **unknown, "checks": [], "notices": []}
+    return {
+        "status": outcome.status,
+        "message": outcome.message,
+        "rows": outcome.rows,
+        "rows_added": outcome.rows_added,
+        "rows_removed": outcome.rows_removed,
+        "seconds": round(outcome.seconds, 3),
+        "checks": [asdict(result) for result in outcome.results],
+        "notices": list(outcome.notices),
+    }
+
+
+def print_summary(summary: RunSummary) -> None:
+    rows = [_row(key, outcome) for key, outcome in summary.outcomes.items()]
+    colors = [_color(outcome) for outcome in summary.outcomes.values()]
+    header = ("table", "result", "rows", "added", "checks")
+    lines = ["", *aligned(header, rows, right=("rows", "added"), colors=colors)]
+    notices = [f"{o.table}: {n}" for o in summary.attempts for n in o.notices] + list(
+        summary.notices
+    )
+    said: set[str] = set()
+    for outcome in sorted(summary.attempts, key=lambda outcome: not outcome.status.is_good):
+        if (
+            outcome.results or outcome.message not in said
+        ):  # a lock or a server fails them all alike
+            lines += _details(outcome)
+            said.add(outcome.message)
+    if notices:
+        lines += ["", *(printable(f"Note: {notice}") for notice in notices)]
+    if summary.kpis:
+        figures = [
+            (
+                kpi.label,
+                f"could not be computed: {value}"
+                if isinstance(value, QueryError)
+                else formatted(kpi, value),
+            )
+            for kpi, value in summary.kpis.items()
+        ]
+        title = "KPI (synthetic data)" if summary.is_demo else "KPI"
+        lines += ["", *aligned((title, "value"), figures, right=("value",))]
+    color = "green" if summary.exit_code == 0 else "red"
+    click.echo("\n".join([*lines, "", click.style(_closing(summary), fg=color, bold=True)]))
+
+
+def _row(key: str, outcome: Outcome | None) -> tuple[str, ...]:
+    if outcome is None:
+        return key, "skipped", "", "", ""
+    counts = Counter(verdict for _, verdict in {(r.rule, r.verdict) for r in outcome.results})
+    shown = [verdict for verdict in Verdict if counts[verdict] and verdict is not Verdict.EXEMPT]
+    growth = outcome.rows_added - outcome.rows_removed
+    return (
+        key,
+        outcome.status.replace("_", " "),
+        f"{outcome.rows:,}" if outcome.version else "",
+        f"{growth:+,}" if growth else "",
+        ", ".join(f"{counts[verdict]} {verdict}" for verdict in shown),
+    )
+
+
+def _color(outcome: Outcome | None) -> str | None:
+    if outcome is None:
+        return "bright_black"
+    if not outcome.status.is_good or any(result.verdict.is_failure for result in outcome.results):
+        return "red"
+    return "yellow" if any(result.verdict.is_warning for result in outcome.results) else None
+
+
+def _details(outcome: Outcome) -> Iterator[str]:
+    failures = [result for result in outcome.results if result.verdict.is_failure]
+    warnings = [result for result in outcome.results if result.verdict.is_warning]
+    if not outcome.status.is_good and not failures:
+        yield "\n" + click.style(f"{outcome.table}: {outcome.status}", fg="red", bold=True)
+        yield textwrap.indent(printable(outcome.message), "  ")
+    results = failures + warnings
+    for result in results[:_SHOWN_PER_TABLE]:
+        color = "red" if result.verdict.is_failure else "yellow"
+        yield "\n" + click.style(
+            f"{outcome.table}: {result.rule} {result.verdict}", fg=color, bold=True
+        )
+        yield textwrap.indent("\n".join(_result_lines(result)), "  ")
+    if more := len(results[_SHOWN_PER_TABLE:]):
+        yield f"\n{outcome.table}: {more} more like these; `audit-assets run --json` has them all."
+
+
+def _result_lines(result: RuleResult) -> Iterator[str]:
+    yield printable(result.message)
+    if result.sample:
+        values = [
+            ["null" if v is None else v if v.strip() else f'"{v}"' for v in row.values()]
+            for row in result.sample
+        ]
+        yield from (f"  {line}" for line in aligned(list(result.sample[0]), values))
+    if result.stored_in:
+        yield f'See them all: audit-assets query "select * from {result.stored_in}"'
+    if result.advice:
+        yield printable(result.advice)
+
+
+def _closing(summary: RunSummary) -> str:
+    took, release = f"in {summary.seconds:.1f} s", summary.outcomes.get(RELEASE)
+    where = summary.settings.data.current_release
+    if summary.status == "stale":
+        return f"Ran {took}, but the data is stale: readers are told not to trust it."
+    if summary.status == "published":
+        if all(outcome.status is not Status.PUBLISHED for outcome in summary.attempts):
+            return f"Nothing new. Audited {took}."
+        return f"Published {took}" + (
+            f": {where}"
+            if release
+            else ". The release was not part of this run."
+            if summary.project.released
+            else "."
+        )
+    failed = [outcome.table for outcome in summary.attempts if not outcome.status.is_good]
+    if not failed:
+        return printable(f"The run broke: {summary.problem}")
+    if release and release.status.is_good:
+        readers = "The release does not depend on it."
+    elif where.exists():
+        readers = "Readers keep the last good release."
+    else:
+        readers = "Nothing has been released."
+    return (
+        f"{'Broke' if summary.status == 'broke' else 'Blocked'} at {', '.join(failed)}. {readers}"
+    )

@@ -1,0 +1,58 @@
+"""Running the job in this process, as a Dagster run that the UI shows like any other."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import dagster as dg
+from filelock import FileLock
+
+from audit_assets.defs.assembly import JOB, assemble
+from audit_assets.defs.instance import prepare_home
+from audit_assets.defs.selection import select
+from audit_assets.defs.warehouse import RESOURCE_KEY, Site
+
+
+@dataclass(frozen=True)
+class Launched:
+    run_id: str
+    selected: tuple[str, ...]
+    succeeded: bool
+    errors: tuple[str, ...]
+    """What Dagster says of the steps that failed."""
+
+
+def launch(site: Site, options: Mapping[str, object], selection: Sequence[str]) -> Launched:
+    """`options` is the warehouse resource's config."""
+    os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+    definitions = assemble(site)
+    assets = [a for a in definitions.assets or () if isinstance(a, dg.AssetsDefinition)]
+    keys = select(selection, assets) if selection else None
+    data = site.settings.data
+    data.state.mkdir(parents=True, exist_ok=True)
+    # Two processes that create Dagster's SQLite tables at once trip over each other.
+    with FileLock(data.state / "dagster.lock"):
+        instance = dg.DagsterInstance.from_config(str(prepare_home(data, site.project)))
+    with instance:
+        result = definitions.resolve_job_def(JOB).execute_in_process(
+            run_config={
+                "resources": {
+                    RESOURCE_KEY: {"config": {"database": str(data.warehouse), **options}}
+                },
+                "loggers": {
+                    "console": {
+                        "config": {"log_level": "DEBUG" if options.get("debug") else "CRITICAL"}
+                    }
+                },
+            },
+            instance=instance,
+            asset_selection=keys,
+            raise_on_error=False,
+        )
+    failures = [getattr(event.event_specific_data, "error", None) for event in result.all_events]
+    return Launched(
+        result.run_id,
+        tuple(".".join(key.path) for key in keys or [asset.key for asset in assets]),
+        result.success,
+        tuple((error.cause or error).message.strip() for error in failures if error),
+    )

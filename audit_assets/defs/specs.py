@@ -1,0 +1,71 @@
+"""Declarations as Dagster sees them, before anything runs."""
+
+import dagster as dg
+
+from audit_assets.checks.catalog import check_of, checks_of, describe
+from audit_assets.project.tables import BATCH_COLUMNS, Model, Source, Table
+
+
+def asset_key(table: str) -> dg.AssetKey:
+    return dg.AssetKey(table.split("."))
+
+
+def check_specs(table: Table) -> list[dg.AssetCheckSpec]:
+    return [
+        dg.AssetCheckSpec(
+            name,
+            asset=asset_key(table.key),
+            description=description,
+            # Stale data is untrusted, but staleness must not keep newer data out.
+            blocking=name != "fresh",
+            metadata={"reads": reads} if (reads := _reads(table, name)) else None,
+        )
+        for name, description in checks_of(table).items()
+    ]
+
+
+def _reads(table: Table, check: str) -> str:
+    rules = [rule for rule in table.rules if check_of(rule) == check]
+    return ", ".join(sorted({other for rule in rules for other in rule.reads}))
+
+
+def description(table: Source | Model) -> str:
+    if isinstance(table, Source):
+        origin = f"Loaded from `landing/{table.name}/`."
+    else:
+        origin = f"````{table.language}\n{table.code.strip()}\n````"
+    return f"{table.description.strip() or table.key}\n\n{origin}"
+
+
+def column_schema(table: Table, types: dict[str, str] | None = None) -> dg.TableSchema:
+    """The table's real columns once they are known; until then, the declared ones."""
+    declared = {column.name.lower(): column for column in table.columns}
+    if types is None:
+        types = {c.name: c.data_type.sql if c.data_type else "" for c in table.columns}
+        types |= BATCH_COLUMNS if isinstance(table, Source) else {}
+    columns = []
+    for name, kind in types.items():
+        rules = [describe(rule) for rule in table.rules if getattr(rule.test, "column", "") == name]
+        columns.append(
+            dg.TableColumn(
+                name,
+                kind,
+                declared[name.lower()].description if name.lower() in declared else None,
+                dg.TableColumnConstraints(
+                    nullable=name not in table.grain, unique=table.grain == (name,), other=rules
+                ),
+            )
+        )
+    return dg.TableSchema(columns)
+
+
+def definition_metadata(table: Source | Model) -> dict[str, object]:
+    metadata: dict[str, object] = {
+        "dagster/table_name": table.key,
+        "dagster/column_schema": column_schema(table),
+        "declared_in": table.origin.file,
+        "grain": ", ".join(table.grain) or f"none: {table.no_grain}",
+    }
+    if isinstance(table, Model):
+        metadata["materialized"] = table.materialized
+    return metadata | {f"meta/{key}": str(value) for key, value in table.meta.items()}

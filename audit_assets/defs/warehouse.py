@@ -1,0 +1,115 @@
+"""The warehouse resource: a run's options, and its hold on the warehouse."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Self
+from zoneinfo import ZoneInfo
+
+import dagster as dg
+from dagster_duckdb import DuckDBResource
+from duckdb import DuckDBPyConnection
+from pydantic import Field, PrivateAttr
+
+from audit_assets.build.pipeline import Pipeline, open_pipeline, utc_now
+from audit_assets.demo.files import refuse_mixture
+from audit_assets.engines.opening import open_engine
+from audit_assets.errors import UsageError
+from audit_assets.outcomes import Outcome
+from audit_assets.project.invocation import Invocation
+from audit_assets.project.tables import Project
+from audit_assets.settings import Settings
+from audit_assets.watch.alerts import notify
+from audit_assets.watch.journal import Journal
+
+RESOURCE_KEY = "warehouse"
+
+
+@dataclass(frozen=True, repr=False)
+class Site:
+    """The project and where it runs. It is no config, which the UI would show, password and all."""
+
+    settings: Settings
+    project: Project
+    on_progress: Callable[[str], None] | None = None
+    on_log: Callable[[str], None] | None = None
+    on_outcome: Callable[[Outcome, Exception | None], None] | None = None
+
+
+def _day(name: str, text: str | None) -> date | None:
+    try:
+        return date.fromisoformat(text) if text else None
+    except ValueError:
+        raise UsageError(f'{name} is "{text}", which is not a day such as 2026-03-01.') from None
+
+
+class Warehouse(DuckDBResource):
+    """The audited warehouse. Runs take turns on it, and it is closed however a run ends."""
+
+    site: dg.ResourceDependency[Site]
+    full_refresh: bool = Field(default=False, description="Rebuild incremental models in full.")
+    as_of: str | None = Field(default=None, description="The run's logical day. Default: today.")
+    from_day: str | None = Field(default=None, description="Rebuild date partitions from this day.")
+    to_day: str | None = Field(default=None, description="Rebuild date partitions up to this day.")
+    fail_fast: bool = Field(default=False, description="Stop at the first table that fails.")
+    store_failures: bool = Field(default=False, description="Keep the rows of warnings too.")
+    warn_error: bool = Field(default=False, description="Let warnings block.")
+    debug: bool = Field(default=False, description="What templates see as flags.DEBUG.")
+
+    _held: ExitStack = PrivateAttr(default_factory=ExitStack)
+    _pipeline: Pipeline | None = PrivateAttr(default=None)
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
+        try:
+            with self._held:
+                yield self
+        finally:
+            if self._pipeline is not None:
+                self._pipeline = None
+                with Journal.open(self.site.settings.data) as journal:
+                    notify(self.site.project, journal, utc_now())
+
+    def pipeline(self, run_id: str, log: Callable[[str], None]) -> Pipeline:
+        """This run's pipeline. Opening and closing DuckDB for each table would cost more than most."""
+        if self._pipeline is None:
+            project, data = self.site.project, self.site.settings.data
+            refuse_mixture(data, project)
+            invocation, progress = self._invocation(self.site.on_log or log), self.site.on_progress
+            opening = open_pipeline(project, data, invocation, run_id, progress=progress or log)
+            self._pipeline = self._held.enter_context(opening)
+        return self._pipeline
+
+    def _invocation(self, log: Callable[[str], None]) -> Invocation:
+        first, last = _day("from_day", self.from_day), _day("to_day", self.to_day)
+        if first and last and first > last:
+            raise UsageError(f"from_day ({first}) is after to_day ({last}).")
+        today = datetime.now(ZoneInfo(self.site.project.timezone)).date()
+        return Invocation(
+            _day("as_of", self.as_of) or today,
+            first,
+            last,
+            full_refresh=self.full_refresh,
+            fail_fast=self.fail_fast,
+            store_failures=self.store_failures,
+            warn_error=self.warn_error,
+            debug=self.debug,
+            log=log,
+        )
+
+    @contextmanager
+    def get_connection(self) -> Iterator[DuckDBPyConnection]:
+        """A connection for assets of your own, closed also after an exception."""
+        project = self.site.project
+        if project.target.type != "duckdb":
+            raise UsageError(
+                f"get_connection() gives a DuckDB connection, and the target is {project.target.type}. "
+                "Use audit_assets.read(), or connect to the server with its own resource."
+            )
+        with ExitStack() as stack:
+            if self._pipeline is not None:
+                engine = self._pipeline.run.engine
+            else:
+                engine = stack.enter_context(open_engine(self.site.settings.data, project))
+            yield stack.enter_context(engine.local.cursor())

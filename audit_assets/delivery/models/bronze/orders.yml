@@ -1,0 +1,66 @@
+sources:
+  - name: orders
+    description: One row per order as an extract showed it. An order appears again each time it moves.
+    config:
+      # Old events only warn, so that history can be loaded.
+      freshness: {warn_after: 26h, error_after: 50h, loaded_at_field: purchased_at, event_warn_after: 3d}
+      event_time: [purchased_at, approved_at, shipped_at, delivered_at, updated_at]
+      history: {group_by: status}
+    columns:
+      - name: order_id
+        data_type: text
+        description: The shop's own id of the order.
+        aliases: [pedido, id_pedido, pedido_id, id do pedido, numero_pedido, numero do pedido, codigo_pedido, codigo do pedido, order_number]
+        data_tests: [not_null]
+      - name: customer_id
+        data_type: text
+        optional: true
+        aliases: [id_cliente, cliente_id, id do cliente, codigo_cliente, codigo do cliente, cliente]
+      - name: status
+        data_type: text
+        description: As the file spelled it.
+        aliases: [order_status, situacao, status_pedido, status do pedido, situacao do pedido]
+        data_tests:
+          - expression:
+              name: status_is_known
+              description: status is one of the spellings under vars.statuses in audit_project.yml
+              expression: "{{ order_status('status') }} is not null"
+      - name: purchased_at
+        data_type: timestamp
+        aliases: [order_purchase_timestamp, data_compra, data da compra, data de compra, data_pedido, data do pedido, comprado_em, criado_em]
+        data_tests: [not_null]
+      - name: approved_at
+        data_type: timestamp
+        optional: true
+        aliases: [order_approved_at, data_aprovacao, data da aprovacao, data de aprovacao, aprovado_em]
+      - name: shipped_at
+        data_type: timestamp
+        optional: true
+        aliases: [order_delivered_carrier_date, data_envio, data do envio, data de envio, enviado_em]
+      - name: delivered_at
+        data_type: timestamp
+        optional: true
+        aliases: [order_delivered_customer_date, data_entrega, data da entrega, data de entrega, entregue_em]
+      - name: promised_at
+        data_type: timestamp
+        optional: true
+        description: When the customer was told to expect it.
+        aliases: [order_estimated_delivery_date, data_prometida, data_prevista, data_estimada, previsao_entrega, previsao de entrega, prazo_entrega, prazo de entrega]
+      - name: updated_at
+        data_type: timestamp
+        optional: true
+        description: When the shop last changed the order. If given, it decides which row is the last.
+        aliases: [atualizado_em, data_atualizacao, data da atualizacao, data de atualizacao, ultima_atualizacao]
+      - name: amount
+        data_type: decimal(18,2)
+        optional: true
+        description: The price of the goods, used when the order has no items.
+        aliases: [valor, valor_pedido, valor do pedido, valor_total, valor_produtos, valor dos produtos]
+        data_tests:
+          - accepted_range: {min_value: 0, allow_null: true}
+      - name: freight
+        data_type: decimal(18,2)
+        optional: true
+        aliases: [freight_value, frete, valor_frete, valor do frete, taxa_entrega, taxa de entrega]
+        data_tests:
+          - accepted_range: {min_value: 0, allow_null: true}

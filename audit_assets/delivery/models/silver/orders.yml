@@ -1,0 +1,17 @@
+models:
+  - name: orders
+    description: One row per order, in its last known state, whatever order the files came in.
+    config:
+      incremental_strategy: merge
+      unique_key: order_id
+      latest_by: [event_at, journey_step]
+      never_shrinks: true
+    columns:
+      - {name: order_id, description: The shop's own id of the order.}
+      - name: status
+        description: The status under its usual name.
+        data_tests:
+          - not_null
+      - {name: purchased_at, data_tests: [not_null]}
+      - {name: event_at, description: "updated_at, or else the latest of the journey's timestamps."}
+      - {name: journey_step, description: The status's place in the journey. It settles events at the same time.}

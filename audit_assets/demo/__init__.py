@@ -1,0 +1,1 @@
+"""Synthetic extracts for the Delivery Audit, and their removal."""

@@ -1,0 +1,70 @@
+"""Removing all that the demo made, and nothing else."""
+
+import os
+import shutil
+
+from audit_assets.build.changelog import log_table
+from audit_assets.build.ledger import Ledger
+from audit_assets.checks.audit import failures_table
+from audit_assets.demo.files import demo_files, is_demo_file, marker, real_files
+from audit_assets.engines.changes import Drop, Record
+from audit_assets.engines.opening import open_engine
+from audit_assets.errors import UsageError
+from audit_assets.project.tables import Project
+from audit_assets.settings import DataDir
+
+
+def _real_batch(ledger: Ledger) -> str | None:
+    real = (
+        f"{batch.file} in {batch.table}"
+        for batch in ledger.batches()
+        if not is_demo_file(batch.file)
+    )
+    return next(real, None)
+
+
+def refuse_real_data(data: DataDir, project: Project) -> None:
+    """The demo starts only where clearing it later can cost nothing."""
+    real = next(iter(real_files(data, project)), None)
+    has_warehouse = data.warehouse.exists() or project.target.type != "duckdb"
+    if real is None and has_warehouse and not marker(data).exists():
+        with open_engine(data, project) as engine:
+            real = _real_batch(Ledger(engine))
+    if real is not None:
+        raise UsageError(
+            f"{data.root} has real data ({real}), and the demo's must not mix with it. "
+            "Give the demo a folder of its own: audit-assets demo --data-dir demo-data"
+        )
+
+
+def clear(data: DataDir, project: Project) -> int:
+    """Gives the number of landing files removed."""
+    files = demo_files(data)
+    if not files and not marker(data).exists():
+        return 0
+    with open_engine(data, project) as engine:
+        ledger = Ledger(engine)
+        if real := _real_batch(ledger):
+            raise UsageError(
+                f"The warehouse also has real data ({real}), which clearing would take with it. "
+                "Withdraw the demo's batches with `audit-assets retract`, or start a new data folder."
+            )
+        tables = [failures_table(source.key, "set_aside") for source in project.sources]
+        for key, state in ledger.states.items():
+            tables += [key, *(log_table(key, version) for version in state.logged)]
+            tables += [found.stored_in for found in state.findings.values() if found.stored_in]
+        tables += [table for rejection in ledger.rejections.values() for table in rejection.stored]
+        forgotten = [Record(r.kind, r.table, r.key, None) for r in engine.records()]
+        engine.publish([Drop(table) for table in reversed(tables)], forgotten)
+        is_bare = project.target.type == "duckdb" and not engine.rows(
+            "select 1 from information_schema.tables where table_schema <> 'audit'"
+        )
+        shutil.rmtree(data.published, ignore_errors=True)
+    if is_bare:
+        data.warehouse.unlink()
+    for path in (*files, *data.root.glob(f"{data.journal.name}*"), data.root / "report.html"):
+        path.unlink(missing_ok=True)
+    if not os.environ.get("DAGSTER_HOME"):
+        shutil.rmtree(data.dagster_home, ignore_errors=True)
+    marker(data).unlink(missing_ok=True)
+    return len(files)

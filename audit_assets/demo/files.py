@@ -1,0 +1,80 @@
+"""Writing the demo's files, and keeping them apart from real ones."""
+
+import csv
+import re
+from datetime import date, timedelta
+from pathlib import Path
+
+from audit_assets.errors import UsageError
+from audit_assets.ingest.landing import day_of, scan
+from audit_assets.project.tables import Project
+from audit_assets.settings import DataDir
+
+DAYS = 60
+_SOURCES = ("orders", "order_items", "payments", "customers")
+_NAME = re.compile(r"synthetic_demo_\w+_\d{4}-\d\d-\d\d\.csv")
+
+
+def marker(data: DataDir) -> Path:
+    """Exists from the first demo until it is cleared: its rows outlive its files."""
+    return data.state / "demo"
+
+
+def is_demo_file(name: str) -> bool:
+    return _NAME.fullmatch(name) is not None
+
+
+def demo_files(data: DataDir) -> list[Path]:
+    return [path for path in data.landing.glob("*/synthetic_demo_*") if is_demo_file(path.name)]
+
+
+def real_files(data: DataDir, project: Project) -> list[str]:
+    return [
+        f"{source.name}/{file.name}"
+        for source in project.sources
+        if source.name in _SOURCES
+        for file in scan(data, source).files
+        if not is_demo_file(file.name)
+    ]
+
+
+def refuse_mixture(data: DataDir, project: Project) -> None:
+    if (marker(data).exists() or demo_files(data)) and (real := real_files(data, project)):
+        raise UsageError(
+            f"{data.root} has the demo's synthetic data and also {real[0]}, and the two must not "
+            "mix. Remove the demo with `audit-assets demo --clear`, which leaves your files."
+        )
+
+
+def write_missing_days(data: DataDir, project: Project, today: date) -> int:
+    """Gives the number of files written."""
+    from audit_assets.demo.shop import extracts
+
+    if missing := [name for name in _SOURCES if f"bronze.{name}" not in project.tables]:
+        raise UsageError(
+            f"The demo writes the Delivery Audit's extracts, and {project.name} has no source "
+            f"{missing[0]}. Run it from a folder without audit_project.yml."
+        )
+    days = [day for path in demo_files(data) if (day := day_of(path.name))]
+    opened = min(days, default=today - timedelta(DAYS - 1))
+    marker(data).parent.mkdir(parents=True, exist_ok=True)
+    marker(data).touch()
+    written = 0
+    for day in (opened + timedelta(n) for n in range((today - opened).days + 1)):
+        paths = {
+            name: data.landing / name / f"synthetic_demo_{name}_{day}.csv" for name in _SOURCES
+        }
+        if all(path.exists() for path in paths.values()):
+            continue
+        for source, rows in extracts(day, opened):
+            if (path := paths[source]).exists():
+                continue
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft = path.with_name(f".{path.name}")
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+                writer.writeheader()
+                writer.writerows(rows)
+            draft.replace(path)
+            written += 1
+    return written
