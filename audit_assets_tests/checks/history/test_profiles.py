@@ -103,7 +103,8 @@ def test_a_profile_stays_small_whatever_the_number_of_groups(connection):
 def test_a_model_s_days_follow_the_project_s_clock_across_a_change_of_offset(connection):
     table = model(history=History(enabled=True, day_column="at"))
     relation = """(select x::timestamptz as "at" from unnest(['2026-03-08 05:59:00+00',
-        '2026-03-08 06:00:00+00', '2026-03-09 04:59:00+00', '2026-03-09 05:00:00+00', null]) t(x))"""
+        '2026-03-08 06:00:00+00', '2026-03-09 04:59:00+00', '2026-03-09 05:00:00+00',
+        null]) t(x))"""
     days = profile_days(
         lambda sql: connection.execute(sql).fetchall(),
         project_of(table, timezone="America/Chicago"),

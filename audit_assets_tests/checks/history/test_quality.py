@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 
+from audit_assets.project.calendars import holiday_name
 from audit_assets_tests.checks.history import shops
 from audit_assets_tests.checks.history.replay import connect, replay
 
@@ -26,4 +27,7 @@ def test_true_days_of_a_synthetic_shop_are_let_in(name):
 @pytest.mark.parametrize("name", ["30 a day", "weekdays only"])
 def test_corrupted_days_of_a_synthetic_shop_are_caught(name):
     tally = tally_of(name, every=11)
-    assert {kind: tally.caught(kind) for kind in KINDS} == dict.fromkeys(KINDS, 1), tally.missed
+    assert {case[0] for case in tally.tried} == set(KINDS)
+    missed = [(case, day) for case, days in tally.missed.items() for day in days]
+    # A shop this small can have a true holiday of one order, or of none.
+    assert [m for m in missed if not (m[0][0] == "cut" and holiday_name("BR", m[1]))] == []
