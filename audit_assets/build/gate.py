@@ -175,7 +175,7 @@ def _with_newest_event(run: Run, candidate: Candidate, state: TableState) -> Tab
     if candidate.is_unchanged and field == state.event_field:
         return state
     newest = run.engine.value(
-        f"select epoch(cast(max({quote(field)}) as timestamptz)) from {candidate.relation} as events"
+        f"select epoch(cast(max({quote(field)}) as timestamptz)) from {candidate.relation} as t"
     )
     moment = None if newest is None else datetime.fromtimestamp(float(newest), UTC)
     return replace(state, newest_event=moment, event_field=field)

@@ -160,7 +160,7 @@ def _batch(body: Mapping[str, Any]) -> Batch:
 
 
 def state_record(table: str, state: TableState | None) -> Record:
-    return Record("state", table, "", state and _plain(state))
+    return Record("state", table, "", _plain(state) if state else None)
 
 
 def batch_record(batch: Batch) -> Record:
@@ -168,7 +168,7 @@ def batch_record(batch: Batch) -> Record:
 
 
 def rejection_record(table: str, rejection: Rejection | None) -> Record:
-    return Record("rejection", table, "", rejection and _plain(rejection))
+    return Record("rejection", table, "", _plain(rejection) if rejection else None)
 
 
 def acceptance_record(table: str, accepted: Accepted) -> Record:

@@ -225,9 +225,9 @@ def _differing(
         if model.partition_by
         else "''"
     )
+    images = f"(select {day} as _day, _removed from {difference}) as images"
     groups = run.engine.rows(
-        f"select day, _removed, count(*) from (select {day} as day, _removed from {difference}) as images "
-        "group by day, _removed"
+        f"select _day, _removed, count(*) from {images} group by _day, _removed"
     )
     if not groups:
         return _unchanged(model, state, notice)

@@ -11,20 +11,17 @@ from typing import Any
 from uuid import uuid4
 
 from audit_assets.build.gate import upstream_obstacle
-from audit_assets.build.ledger import TableState
+from audit_assets.build.parquet import export_table
 from audit_assets.build.run import Run
+from audit_assets.engines.base import Pin
 from audit_assets.errors import UsageError
 from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
 from audit_assets.project.tables import Model
 from audit_assets.settings import DataDir
-from audit_assets.sql import literals, quote, relation
 from audit_assets.watch.freshness import valid_until
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-_SPLIT_ABOVE_ROWS = 200_000
-_DAY_FILE_ROWS = 5_000
-_NAME_LENGTH = {"day": len("2026-03-01"), "month": len("2026-03")}
 
 
 def publish_release(run: Run, outcomes: Mapping[str, Outcome]) -> Outcome:
@@ -43,6 +40,8 @@ def publish_release(run: Run, outcomes: Mapping[str, Outcome]) -> Outcome:
     else:
         status, manifest = Status.PUBLISHED, _write(run, tables, intact)
     _prune(run.data, run.project.retention.releases)
+    if status is Status.PUBLISHED:
+        run.engine.maintain(_kept_snapshots(run.data))
     states = [run.state(key) for key in keys]
     outcome = Outcome(
         RELEASE,
@@ -106,6 +105,7 @@ def _entry(run: Run, model: Model, outcomes: Mapping[str, Outcome]) -> dict[str,
         "rows": state.rows,
         "version": state.mark.version,
         "epoch": state.mark.epoch,
+        "snapshot": run.engine.pin(model.key),
         "columns": dict(state.columns),
         "data_at": _stamp(state.data_at),
         "valid_until": _stamp(valid_until(run.project, model.key, outcomes)),
@@ -135,10 +135,12 @@ def _write(
     releases = run.data.published / "releases"
     name = f"{now.astimezone(UTC):%Y%m%dT%H%M%S.%f}Z-{uuid4().hex[:4]}"
     draft = releases / f".{name}"
+    draft.mkdir(parents=True)
     try:
         for model in run.project.released:
-            folder = draft / model.name
-            split = _export(run, model, folder, earlier.get(model.key))
+            folder, split = draft / model.name, None
+            if tables[model.key]["snapshot"] is None:
+                split = export_table(run, model, folder, earlier.get(model.key))
             tables[model.key] |= {"split": split, "files": _sizes(folder)}
         manifest = {
             "format_version": FORMAT_VERSION,
@@ -179,61 +181,10 @@ def _flush(path: Path) -> None:
         os.close(descriptor)
 
 
-def _split(run: Run, model: Model, state: TableState) -> str | None:
-    """A large table gets a file a day or a month, so that a run rewrites only what it touched."""
-    if (
-        not model.partition_by
-        or model.materialized != "incremental"
-        or state.rows < _SPLIT_ABOVE_ROWS
-    ):
-        return None
-    days = run.engine.value(f"select count(distinct {_day(model)}) from {relation(model.key)}")
-    return "day" if state.rows >= days * _DAY_FILE_ROWS else "month"
-
-
-def _day(model: Model) -> str:
-    return f"cast({quote(model.partition_by or '')} as date)"
-
-
-def _export(run: Run, model: Model, folder: Path, earlier: Mapping[str, Any] | None) -> str | None:
-    """Fill a table's folder, linking the files that are as they were. Gives how it is split."""
-    state, table = run.state(model.key), relation(model.key)
-    if earlier is not None and earlier["epoch"] != state.mark.epoch:
-        earlier = None
-    if earlier is not None and earlier["version"] == state.mark.version:
-        _link(run.data, earlier, folder, unless=set())
-        return earlier["split"]  # type: ignore[no-any-return]
-    can_patch = earlier is not None and earlier["split"] and earlier["version"] < state.mark.version
-    split: str | None = earlier["split"] if earlier and can_patch else _split(run, model, state)
-    if split is None or not state.rows:
-        run.engine.export(f"select * from {table}", folder)
-        return None
-    length = _NAME_LENGTH[split]
-    part = f"substring(cast({_day(model)} as varchar), 1, {length})"
-    select = f"select *, {part} as _part from {table}"
-    if earlier is not None and can_patch:
-        days = sorted(
-            day for day, version in state.partitions.items() if version > earlier["version"]
-        )
-        parts = {day[:length] for day in days}
-        _link(run.data, earlier, folder, unless=parts)
-        first = days[0] if split == "day" else f"{days[0][:length]}-01"
-        select += (
-            f" where {_day(model)} >= date '{first}' and {part} in ({literals(sorted(parts))})"
-        )
-    run.engine.export(select, folder, split_by="_part")
-    return split
-
-
-def _link(data: DataDir, earlier: Mapping[str, Any], folder: Path, unless: set[str]) -> None:
-    folder.mkdir(parents=True)
-    for name in earlier["files"]:
-        if name.partition(".")[0] not in unless:
-            source = data.current_release / earlier["name"] / name
-            try:
-                (folder / name).hardlink_to(source)
-            except OSError:  # a file system without hard links
-                shutil.copyfile(source, folder / name)
+def _kept_snapshots(data: DataDir) -> list[Pin]:
+    manifests = (data.published / "releases").glob(f"*/{MANIFEST}")
+    tables = [t for path in manifests for t in json.loads(path.read_bytes())["tables"].values()]
+    return [table["snapshot"] for table in tables if table["snapshot"]]
 
 
 def _prune(data: DataDir, keep: int) -> None:

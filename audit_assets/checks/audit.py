@@ -45,7 +45,7 @@ def audit(
     today: date,
     store_warnings: bool = False,
 ) -> Audit:
-    """Judge the grain, emptiness and every declared rule. `previous` is from the published table."""
+    """Judge the grain, emptiness and every declared rule. `previous` is the last audit's."""
     probes = grain_probes(subject) + [
         rule_probe(subject, rule, verdicts.holds(rule.waiver, today))
         for rule in subject.table.rules

@@ -234,7 +234,7 @@ def _disagreements(
         return f"(select {each}, count(*) as counted from {rows} as measured)"
 
     def differs(ours: str, theirs: str) -> str:
-        # Doubles added in another order differ in their last bits; a cent in a billion does not hide.
+        # Doubles added in another order differ in their last bits. A cent in a billion still shows.
         apart = f"abs({ours} - {theirs}) > abs({theirs}) * cast('1e-13' as double)"
         return f"coalesce({apart}, coalesce({ours}, 0) <> coalesce({theirs}, 0))"
 

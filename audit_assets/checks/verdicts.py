@@ -58,7 +58,7 @@ def built_in(subject: Subject) -> list[RuleResult]:
         advice = (
             f"Put a file with rows in landing/{table.name}/ in the data folder."
             if isinstance(table, Source)
-            else f"Check the filters and joins in {table.origin.file}, or set allow_empty: <reason>."
+            else f"Check the filters in {table.origin.file}, or set allow_empty: <reason>."
         )
     empty = RuleResult("non_empty", "non_empty", verdict, message, advice=advice)
     return [*results, replace(empty, observed=subject.rows)]

@@ -49,7 +49,8 @@ def batches(settings: Settings, source: str | None, as_json: bool) -> None:
     for key, entries in accepted.items():
         for entry in entries:
             held, decision = entry.held, entry.decision
-            what = f"{key} {held.rule} {held.subject}{' as the new normal' if entry.new_normal else ''}"
+            what = f"{key} {held.rule} {held.subject}"
+            what += " as the new normal" if entry.new_normal else ""
             click.echo(
                 printable(
                     f"Accepted {what}, by {decision.by} at {decision.at[:16]}: {decision.reason}"

@@ -59,14 +59,6 @@ def _release_asset(project: Project) -> dg.AssetsDefinition:
 
 
 def _asset(key: str, checks: Sequence[dg.AssetCheckSpec], **described: Any) -> dg.AssetsDefinition:
-    @dg.asset(
-        key=specs.asset_key(key),
-        group_name=key.partition(".")[0],
-        check_specs=checks,
-        required_resource_keys={RESOURCE_KEY},
-        output_required=False,
-        **described,
-    )
     def build(context: dg.AssetExecutionContext) -> Iterator[Any]:
         warehouse: Warehouse = getattr(context.resources, RESOURCE_KEY)
         outcome = _build(context, warehouse, key)
@@ -79,7 +71,15 @@ def _asset(key: str, checks: Sequence[dg.AssetCheckSpec], **described: Any) -> d
             metadata["dagster/column_schema"] = specs.column_schema(table, dict(outcome.columns))
         yield dg.MaterializeResult(metadata=metadata, check_results=verdicts)  # type: ignore[arg-type]
 
-    return build
+    asset: dg.AssetsDefinition = dg.asset(
+        key=specs.asset_key(key),
+        group_name=key.partition(".")[0],
+        check_specs=checks,
+        required_resource_keys={RESOURCE_KEY},
+        output_required=False,
+        **described,
+    )(build)
+    return asset
 
 
 def _build(context: dg.AssetExecutionContext, warehouse: Warehouse, key: str) -> Outcome:

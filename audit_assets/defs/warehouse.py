@@ -72,7 +72,7 @@ class Warehouse(DuckDBResource):
                     notify(self.site.project, journal, utc_now())
 
     def pipeline(self, run_id: str, log: Callable[[str], None]) -> Pipeline:
-        """This run's pipeline. Opening and closing DuckDB for each table would cost more than most."""
+        """One for the whole run: opening DuckDB for each table would cost more than building it."""
         if self._pipeline is None:
             project, data = self.site.project, self.site.settings.data
             refuse_mixture(data, project)
@@ -104,7 +104,7 @@ class Warehouse(DuckDBResource):
         project = self.site.project
         if project.target.type != "duckdb":
             raise UsageError(
-                f"get_connection() gives a DuckDB connection, and the target is {project.target.type}. "
+                f"get_connection() is for DuckDB, and the target is {project.target.type}. "
                 "Use audit_assets.read(), or connect to the server with its own resource."
             )
         with ExitStack() as stack:

@@ -47,7 +47,7 @@ def clear(data: DataDir, project: Project) -> int:
         if real := _real_batch(ledger):
             raise UsageError(
                 f"The warehouse also has real data ({real}), which clearing would take with it. "
-                "Withdraw the demo's batches with `audit-assets retract`, or start a new data folder."
+                "Withdraw the demo's batches with `audit-assets retract`, or use a new data folder."
             )
         tables = [failures_table(source.key, "set_aside") for source in project.sources]
         for key, state in ledger.states.items():

@@ -6,17 +6,19 @@ raises QueryError; anything else that goes wrong raises BrokeError.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from audit_assets.engines.changes import Change, Record
+from audit_assets.errors import UsageError
 from audit_assets.sql import quote, quote_all
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 Row = tuple[Any, ...]
+Pin = Mapping[str, str | int]
 Kind = Literal["table", "view"]
 
 
@@ -74,6 +76,23 @@ class Engine(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def pin(self, table: str) -> Pin | None:
+        """Where a table's present version can be read in place for as long as it is kept.
+
+        None if the engine keeps no versions; a release then holds a copy.
+        """
+        return None
+
+    def pinned(self, pin: Pin) -> str:
+        """A relation that reads a pinned version."""
+        raise UsageError(
+            "This release is read in place, on the target that built it: set --target."
+        )
+
+    def maintain(self, kept: Sequence[Pin]) -> None:
+        """Tidy storage after a release, sparing the versions that kept releases name."""
+        return
 
     def value(self, select: str) -> Any:
         return self.rows(select)[0][0]

@@ -63,9 +63,21 @@ def _take_turn(data: DataDir, project: Project, progress: Callable[[str], None])
 
 
 class DuckDBEngine(Engine):
-    def __init__(self, data: DataDir, project: Project, progress: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        data: DataDir,
+        project: Project,
+        progress: Callable[[str], None],
+        read_only: bool = False,
+    ) -> None:
         self._numbers = count(1)
         self._staged: list[str] = []
+        if read_only:
+            self._resources = ExitStack()
+            self.local = self._resources.enter_context(
+                open_warehouse(data, project, read_only=True)
+            )
+            return
         with ExitStack() as stack, reported():
             stack.callback(_take_turn(data, project, progress).release)
             self.local = stack.enter_context(open_warehouse(data, project))

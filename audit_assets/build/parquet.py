@@ -1,0 +1,75 @@
+"""A released table's Parquet files. Those that did not change are linked, not written again."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from audit_assets.build.ledger import TableState
+from audit_assets.build.run import Run
+from audit_assets.project.tables import Model
+from audit_assets.settings import DataDir
+from audit_assets.sql import literals, quote, relation
+
+_SPLIT_ABOVE_ROWS = 200_000
+_DAY_FILE_ROWS = 5_000
+_NAME_LENGTH = {"day": len("2026-03-01"), "month": len("2026-03")}
+
+
+def _split(run: Run, model: Model, state: TableState) -> str | None:
+    """A large table gets a file a day or a month, so that a run rewrites only what it touched."""
+    if (
+        not model.partition_by
+        or model.materialized != "incremental"
+        or state.rows < _SPLIT_ABOVE_ROWS
+    ):
+        return None
+    days = run.engine.value(f"select count(distinct {_day(model)}) from {relation(model.key)}")
+    return "day" if state.rows >= days * _DAY_FILE_ROWS else "month"
+
+
+def _day(model: Model) -> str:
+    return f"cast({quote(model.partition_by or '')} as date)"
+
+
+def export_table(
+    run: Run, model: Model, folder: Path, earlier: Mapping[str, Any] | None
+) -> str | None:
+    """Fill a table's folder, linking the files that are as they were. Gives how it is split."""
+    state, table = run.state(model.key), relation(model.key)
+    if earlier is not None and earlier["epoch"] != state.mark.epoch:
+        earlier = None
+    if earlier is not None and earlier["version"] == state.mark.version:
+        _link(run.data, earlier, folder, unless=set())
+        return earlier["split"]  # type: ignore[no-any-return]
+    can_patch = earlier is not None and earlier["split"] and earlier["version"] < state.mark.version
+    split: str | None = earlier["split"] if earlier and can_patch else _split(run, model, state)
+    if split is None or not state.rows:
+        run.engine.export(f"select * from {table}", folder)
+        return None
+    length = _NAME_LENGTH[split]
+    part = f"substring(cast({_day(model)} as varchar), 1, {length})"
+    select = f"select *, {part} as _part from {table}"
+    if earlier is not None and can_patch:
+        days = sorted(
+            day for day, version in state.partitions.items() if version > earlier["version"]
+        )
+        parts = {day[:length] for day in days}
+        _link(run.data, earlier, folder, unless=parts)
+        first = days[0] if split == "day" else f"{days[0][:length]}-01"
+        select += (
+            f" where {_day(model)} >= date '{first}' and {part} in ({literals(sorted(parts))})"
+        )
+    run.engine.export(select, folder, split_by="_part")
+    return split
+
+
+def _link(data: DataDir, earlier: Mapping[str, Any], folder: Path, unless: set[str]) -> None:
+    folder.mkdir(parents=True)
+    for name in earlier["files"]:
+        if name.partition(".")[0] not in unless:
+            source = data.current_release / earlier["name"] / name
+            try:
+                (folder / name).hardlink_to(source)
+            except OSError:  # a file system without hard links
+                shutil.copyfile(source, folder / name)
