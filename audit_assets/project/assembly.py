@@ -47,8 +47,9 @@ class Assembler:
             origin=properties.origin,
             columns=properties.columns,
             grain=("_batch_id", "_line"),
-            **{"history": History(enabled=True)} | _fields(Source, config),
+            history=History(enabled=True),
         )
+        source = replace(source, **_fields(Source, config))
         self._check_freshness(source, config, properties)
         source = replace(source, rules=self._rules(source, properties))
         if properties.is_sound:
@@ -124,10 +125,13 @@ class Assembler:
         reads = dict.fromkeys(rule.reads)
         for text in filter(has_jinja, snippets(rule)):
             with self.problems.collecting(rule.origin):
+                in_branches = Problems()
                 try:
-                    found = survey(self.world, table, compile_template(text, ""), Problems())
+                    found = survey(self.world, table, compile_template(text, ""), in_branches)
                 except MistakeError as mistake:
                     raise placed(mistake, rule.origin) from None
+                for problem in in_branches:
+                    self.problems.add(rule.origin, problem.message)
                 if found.tracked:
                     raise MistakeError("changes() and touched() belong in models, not in checks.")
                 reads |= found.inputs

@@ -37,7 +37,7 @@ class _Context(Context):
 class _Sandbox(SandboxedEnvironment):
     context_class = _Context
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         try:
             return super().call(context, function, *args, **kwargs)
         except ReturnedError as returned:

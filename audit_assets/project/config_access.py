@@ -58,7 +58,7 @@ class ConfigAccess:
         except MistakeError as mistake:
             raise MistakeError(str(mistake)) from None  # The renderer knows the very line.
         if len(problems):
-            raise MistakeError(f"config.set() cannot read this value of {key}: {value}.")
+            raise MistakeError(" ".join(problem.message for problem in problems))
         settings = {**table.settings, key: Setting(node.plain(), table.origin)}
         self._table = replace(table, settings=settings, **changes)
         return ""

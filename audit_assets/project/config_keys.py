@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Collection
 from dataclasses import fields as dataclass_fields
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -149,7 +150,7 @@ def _history(node: Node) -> History:
         "waiver": values.waiver,
     }
     fields = Fields(node, readers)
-    found = History(**{"enabled": True} | fields.read(readers))
+    found = replace(History(enabled=True), **fields.read(readers))
     if fields.is_sound and not found.enabled and not found.reason:
         raise node.mistake(off_needs_reason)
     return found

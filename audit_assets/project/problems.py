@@ -25,6 +25,9 @@ class Problems:
         """Counts repeats too, so that comparing two lengths tells whether a step went wrong."""
         return len(self._found)
 
+    def __iter__(self) -> Iterator[Problem]:
+        return iter(self._found)
+
     def add(self, origin: Origin, message: str) -> None:
         self._found.append(Problem(origin, _CREDENTIALS.sub("***", message)))
 

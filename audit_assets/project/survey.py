@@ -174,7 +174,7 @@ def _note_calls(
     """Calls with constant arguments count even where no render at load reaches them."""
     for call in calls:
         with problems.collecting(call.origin):
-            name = str(call.arguments[0]) if call.arguments else None
+            name = str(call.arguments[0]) if call.arguments else ""
             if key := _table_named(world, call):
                 found.inputs[key] = None
             elif call.function in ("changes", "touched") and call.inner:
@@ -185,7 +185,7 @@ def _note_calls(
             elif call.function == "env_var" and name:
                 found.values[f"env_var {name}"] = os.environ.get(name)
             elif call.function in ("config.get", "config.require") and name in world.custom_configs:
-                setting = table.settings.get(name or "")
+                setting = table.settings.get(name)
                 found.values[f"config {name}"] = setting.value if setting else None
 
 

@@ -175,7 +175,7 @@ def duration(node: Node) -> timedelta:
     if isinstance(node.value, dict):
         fields = Fields(node, ("count", "period"))
         count = fields.require("count", whole_number(1), 1)
-        seconds = count * _SECONDS[fields.require("period", choice(*_SECONDS), "day")]
+        seconds: float = count * _SECONDS[fields.require("period", choice(*_SECONDS), "day")]
     else:
         is_shaped = re.fullmatch(f"(?:{_DURATION_PART})+", node.text)
         parts = re.findall(_DURATION_PART, node.text) if is_shaped else []

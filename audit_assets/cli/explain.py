@@ -1,0 +1,146 @@
+"""`audit-assets explain`: a table's config and where it came from, its SQL and its checks."""
+
+import json
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime
+from textwrap import indent
+from zoneinfo import ZoneInfo
+
+import click
+
+from audit_assets.checks.catalog import check_of, checks_of, describe
+from audit_assets.cli.options import command, is_debug
+from audit_assets.cli.tables import tables_called
+from audit_assets.project.exemptions import reasons_of, waivers_of
+from audit_assets.project.invocation import Bindings, Invocation
+from audit_assets.project.loading import load_project
+from audit_assets.project.rules import Rule, Threshold
+from audit_assets.project.tables import Model, Project, Setting, Source
+from audit_assets.project.templates import render_model
+from audit_assets.settings import Settings
+
+_WIDEST_VALUE = 48
+
+
+@command("explain")
+@click.argument("table")
+@click.option(
+    "--as-of",
+    type=click.DateTime(["%Y-%m-%d"]),
+    metavar="DAY",
+    help="Compile for this logical date. [default: today]",
+)
+@click.option("--full-refresh", is_flag=True, help="Compile as a run with this flag would.")
+def explain(settings: Settings, table: str, as_of: datetime | None, full_refresh: bool) -> None:
+    """Show each config value of TABLE and where it came from, its SQL, and its checks."""
+    project = load_project(settings.project_dir, settings.target)
+    today = datetime.now(ZoneInfo(project.timezone)).date()
+    invocation = Invocation(
+        as_of.date() if as_of else today,
+        full_refresh=full_refresh,
+        debug=is_debug(),
+        which="explain",
+        log=lambda message: click.echo(message, err=True),
+    )
+    pages = (
+        "\n".join(_page(project, project.tables[key], invocation, today))
+        for key in tables_called(project, table)
+    )
+    click.echo("\n\n".join(pages))
+
+
+def _page(
+    project: Project, table: Source | Model, invocation: Invocation, today: date
+) -> Iterator[str]:
+    yield f"{click.style(table.key, bold=True)} ({table.origin.file})"
+    if table.description:
+        yield indent(table.description, "  ")
+    landing = f"landing/{table.name}/" if isinstance(table, Source) else "no table"
+    yield f"  Reads: {', '.join(table.inputs) or landing}"
+    yield f"  Grain: {', '.join(table.grain) or 'none'}"
+    yield f"  Code version: {table.code_version}"
+    yield from _section("Config", _aligned(_config(project, table)))
+    if isinstance(table, Source):
+        yield from _section("Columns", _aligned(_columns(table)))
+    else:
+        yield from _code(project, table, invocation)
+    yield from _section("Checks", _checks(table))
+    yield from _section("Exemptions", [*waivers_of(table, today), *reasons_of(table)])
+
+
+def _config(project: Project, table: Source | Model) -> Iterator[tuple[str, str, str]]:
+    for key, setting in sorted(table.settings.items()):
+        if key != "description":
+            value = setting.value
+            is_word = isinstance(value, str)
+            shown = value if is_word else json.dumps(value, ensure_ascii=False, default=str)
+            yield key, " ".join(shown.splitlines()), _origins(setting)
+    is_incremental = isinstance(table, Model) and table.materialized == "incremental"
+    if is_incremental and "incremental_strategy" not in table.settings:
+        yield "incremental_strategy", f"chosen by {project.target.type}", "default"
+
+
+def _origins(setting: Setting) -> str:
+    if setting.origin is None:
+        return "default"
+    return " + ".join(map(str, (*setting.merged_from, setting.origin)))
+
+
+def _columns(source: Source) -> Iterator[tuple[str, str, str]]:
+    for column in source.columns:
+        kind = f"{column.data_type}{', optional' if column.optional else ''}"
+        yield column.name, kind, f"or {', '.join(column.aliases)}" if column.aliases else ""
+
+
+def _code(project: Project, model: Model, invocation: Invocation) -> Iterator[str]:
+    if model.language == "python":
+        yield from _section("Python", [model.code.strip()])
+        return
+    full = render_model(project, model, invocation)
+    if model.materialized != "incremental":
+        yield from _section("SQL", [full.sql])
+        return
+    yield from _section("SQL of a full build", [full.sql])
+    stand_ins = Bindings(
+        is_incremental=True,
+        changes=lambda key: f"<new rows of {key}>",
+        touched=lambda key: f"<rows added to or removed from {key}>",
+        is_affected=lambda columns: f"({', '.join(columns)}) in <affected keys>",
+    )
+    partial = render_model(project, model, invocation, stand_ins)
+    if partial.affected_keys:
+        yield from _section("Affected keys", [partial.affected_keys])
+    if partial.sql != full.sql:
+        yield from _section("SQL of an incremental build", [partial.sql])
+
+
+def _checks(table: Source | Model) -> Iterator[str]:
+    for check, purpose in checks_of(table).items():
+        own = [rule for rule in table.rules if check_of(rule) == check]
+        if check == "contract" and own:
+            yield "contract:"
+            yield from (f"  {rule.name}: {describe(rule)} ({_terms(rule)})" for rule in own)
+        else:
+            yield f"{check}: {purpose} ({_terms(own[0]) if own else 'built in'})"
+
+
+def _terms(rule: Rule) -> str:
+    terms = ["warns" if rule.severity == "warn" else "blocks"]
+    limits = {"error_if": rule.error_if, "warn_if": rule.warn_if}
+    terms += [f"{name} {limit}" for name, limit in limits.items() if limit != Threshold()]
+    if rule.where:
+        terms.append(f"where {' '.join(rule.where.split())}")
+    return f"{', '.join(terms)}; {rule.origin}"
+
+
+def _aligned(rows: Iterable[tuple[str, str, str]]) -> list[str]:
+    cells = list(rows)
+    first = max((len(name) for name, _, _ in cells), default=0)
+    second = min(max((len(value) for _, value, _ in cells), default=0), _WIDEST_VALUE)
+    return [f"{name:{first}}  {value:{second}}  {note}".rstrip() for name, value, note in cells]
+
+
+def _section(title: str, lines: Iterable[str]) -> Iterator[str]:
+    if body := "\n".join(lines):
+        yield f"\n{click.style(title, bold=True)}"
+        yield indent(body, "  ")

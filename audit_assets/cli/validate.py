@@ -1,0 +1,47 @@
+"""`audit-assets validate`: load everything, write nothing."""
+
+from collections.abc import Iterator
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
+
+import click
+
+from audit_assets.cli.options import command
+from audit_assets.project.exemptions import reasons_of, waivers_of
+from audit_assets.project.loading import load_project
+from audit_assets.project.tables import Project
+from audit_assets.settings import Settings
+from audit_assets.watch.redaction import alert_urls
+
+
+@command("validate")
+def validate(settings: Settings) -> None:
+    """Check the project's declarations, and list what they exempt. Writes nothing."""
+    project = load_project(settings.project_dir, settings.target)
+    today = datetime.now(ZoneInfo(project.timezone)).date()
+    click.echo("\n".join(_summary(project, today)))
+
+
+def _summary(project: Project, today: date) -> Iterator[str]:
+    tables = project.tables.values()
+    counts = {
+        "source": len(project.sources),
+        "model": len(project.models),
+        "declared check": sum(len(table.rules) for table in tables),
+    }
+    counted = ", ".join(f"{n} {noun}{'' if n == 1 else 's'}" for noun, n in counts.items())
+    yield f"{project.name} is valid: {counted}."
+    schedule = project.schedule
+    yield f"  Target:   {project.target.name}"
+    yield f"  Schedule: {f'{schedule.cron} ({schedule.timezone})' if schedule else 'none'}"
+    yield f"  Released: {', '.join(model.name for model in project.released) or 'nothing'}"
+    sections = {
+        "Waivers": [f"{t.key}: {line}" for t in tables for line in waivers_of(t, today)],
+        "Written reasons": [f"{t.key}: {line}" for t in tables for line in reasons_of(t)],
+    }
+    for title, lines in sections.items():
+        if lines:
+            yield f"\n{title}"
+            yield from (f"  {line}" for line in lines)
+    if not alert_urls():
+        yield "\nAUDIT_ASSETS_ALERT_URLS is not set, so no alert will be sent to anyone."
