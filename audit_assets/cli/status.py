@@ -54,6 +54,7 @@ def status_lines(result: Trust, timezone: str) -> Iterator[str]:
         yield textwrap.indent(describe(alert, timezone, result.now), "  ")
 
     yield ""
+    yield from _not_in_alerts(result)
     for message in result.undelivered:
         since = local_time(message.created_at, timezone)
         yield f"Undelivered since {since}: {message.text.title}. {message.error}".rstrip()
@@ -69,11 +70,25 @@ def status_lines(result: Trust, timezone: str) -> Iterator[str]:
 
 def _note(key: str, table: TableTrust) -> str:
     notes = []
-    if others := [cause for cause in table.causes if cause != key]:
+    others = [cause for cause in table.causes if cause != key]
+    if others and table.state is not State.NEVER_BUILT:
         notes.append(f"because of {listed(others, 2)}")
     if count := len(table.warnings):
         notes.append(f"{count} warning{'s' * (count > 1)}")
     return "; ".join(notes)
+
+
+def _not_in_alerts(result: Trust) -> Iterator[str]:
+    """Warnings and first causes that no alert above has spelled out."""
+    said = "\n".join(alert.what for alert in result.alerts)
+    tables: dict[str, list[str]] = {}
+    for key, table in result.tables.items():
+        own = table.reasons[:1] if table.causes == (key,) and table.built_at else ()
+        for message in (*own, *table.warnings):
+            if message not in said:
+                tables.setdefault(message, []).append(key)
+    for message, keys in tables.items():
+        yield printable(f"{listed(keys, 3)}: {message}")
 
 
 def _verdict(result: Trust) -> str:

@@ -28,6 +28,8 @@ def build_schedules(project: Project, job: "ExecutableDefinition") -> list[dg.Sc
     def scheduled(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         if name := holiday_name(calendar.holidays, context.scheduled_execution_time.date()):
             return dg.SkipReason(f"It is a holiday: {name}.")
+        if context.instance_ref is None:  # Someone is trying the schedule out, with no queue.
+            return dg.RunRequest(tags=run_tags(project))
         return request_run(project, context.instance)
 
     return [scheduled]

@@ -30,7 +30,11 @@ def next_due(project: Project, snapshot: Snapshot) -> dict[str, Due]:
 
     A table never built counts from when it was first watched. One without a deadline is due a
     `run_deadline` after each scheduled run, unless a deadline downstream already speaks for it.
+
+    Until a daemon has been seen, runs come from someone's own cron at hours of their choosing. So
+    the schedule then says how often a build is due, but not when.
     """
+    keeps_hours = DAEMON in snapshot.heartbeats
     declared = [key for key, table in project.tables.items() if table.deadline]
     spoken_for = set(project.ancestors(*declared))
     found = {}
@@ -45,25 +49,35 @@ def next_due(project: Project, snapshot: Snapshot) -> dict[str, Due]:
                 opens, due = _window(
                     table.deadline, project.schedule, project.run_deadline, deadline
                 )
+                if not keeps_hours:
+                    opens = min(opens, _floor(table.deadline, deadline))
                 if built_at is None or built_at < opens:
                     found[key] = Due(due, is_declared=True)
                     break
         elif project.schedule and key not in spoken_for:
             for tick in islice(moments_after(project.schedule, start), 1):
+                if built_at and not keeps_hours:
+                    tick += built_at - next(moments_until(project.schedule, built_at), built_at)
                 found[key] = Due(tick + project.run_deadline, is_declared=False)
     return found
+
+
+def _previous(calendar: Calendar, moment: datetime) -> datetime:
+    return next(moments_until(calendar, moment - _INSTANT), moment - DAY)
+
+
+@lru_cache(maxsize=256)
+def _floor(calendar: Calendar, deadline: datetime) -> datetime:
+    """At most a day back, or Friday's late repair would pass for Monday's build."""
+    return max(_previous(calendar, deadline), deadline - DAY)
 
 
 @lru_cache(maxsize=256)
 def _window(
     calendar: Calendar, schedule: Calendar | None, run_takes: timedelta, deadline: datetime
 ) -> tuple[datetime, datetime]:
-    """From when a build counts toward this deadline, and when it is missed.
-
-    "Since the previous deadline" would let Friday's late repair pass for Monday's build.
-    """
-    previous = next(moments_until(calendar, deadline - _INSTANT), deadline - DAY)
-    floor = max(previous, deadline - DAY)
+    """From when a build counts toward this deadline, and when it is missed."""
+    floor = _floor(calendar, deadline)
     if schedule is None:
         return floor, deadline
     if next(moments_after(schedule, floor), None) == deadline and deadline - floor > run_takes:
@@ -72,7 +86,7 @@ def _window(
     first = next(moments_after(schedule, floor - _INSTANT), deadline)
     if first < deadline:
         return first, deadline
-    return max(previous, next(moments_until(schedule, deadline - _INSTANT), floor)), deadline
+    return max(_previous(calendar, deadline), _previous(schedule, deadline)), deadline
 
 
 def tolerance(interval: timedelta) -> timedelta:

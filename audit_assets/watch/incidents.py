@@ -80,7 +80,9 @@ def listed(names: Sequence[str], most: int = 6) -> str:
 
 
 def _overdue(look: Look) -> list[Run]:
-    return [run for run in look.snapshot.runs if (run.ended_at or look.now) > run.deadline]
+    """One that ended late on a table's failure is left to that table's incident."""
+    late = [run for run in look.snapshot.runs if (run.ended_at or look.now) > run.deadline]
+    return [run for run in late if not (run.ended_at and run.failures)]
 
 
 def _stopped(look: Look) -> Iterator[Incident]:
@@ -111,7 +113,7 @@ def _run(look: Look) -> Incident | None:
             Kind.HUNG,
             f"run {run.run_id[:8]} is overdue",
             f"Run {run.run_id}, from {local_time(run.started_at, zone)}, did not end within its "
-            f"deadline of {span(run.deadline - run.started_at)}. "
+            f"deadline of {span(look.project.run_deadline)}. "
             + (end or "It hangs, is stuck in the queue, or its process was killed."),
             run.deadline,
             "whole, audited tables; those that the run did not reach are as they were.",
@@ -155,12 +157,14 @@ def _missed(look: Look, run: Incident | None) -> Incident | None:
         and (look.due[key].is_declared or not running(look))
     ]
     keys = unexplained or list(missed)
-    lines = [f"{key}: {missed[key].message}" for key in keys[:10]]
+    alike: dict[str, list[str]] = {}
+    for key in keys:
+        alike.setdefault(missed[key].message, []).append(key)
     return Incident(
         "missed",
         Kind.MISSED,
         f"{listed(keys, 2)} not materialized in time",
-        "\n".join(lines + [f"And {len(keys) - 10} more."] * (len(keys) > 10)),
+        "\n".join(f"{listed(names, 20)}: {message}" for message, names in alike.items()),
         min(look.due[key].at for key in keys),
         _UNAFFECTED if any(map(look.readable, keys)) else "nothing: they were never built.",
         missed[keys[0]].advice,
@@ -222,11 +226,9 @@ def _of_table(look: Look, key: str) -> Iterator[Incident]:
     lineage = [*upstream, key]
 
     if found := look.of(key, *_FAILED):
-        fault, state = found[0].fault, look.snapshot.tables[key]
+        fault = found[0].fault
         kind = Kind.BROKE if fault is Fault.BROKE else Kind.BLOCKED
-        was_ended = any(
-            run.run_id == state.run_id and state.latest.at > run.deadline for run in _overdue(look)
-        )
+
         is_held = fault is Fault.HELD and _any(
             look, list(look.findings), Fault.BROKE, Fault.BLOCKED
         )
@@ -235,8 +237,7 @@ def _of_table(look: Look, key: str) -> Iterator[Incident]:
             _incident(
                 look, "failed", kind, key, "broke" if kind is Kind.BROKE else "is blocked", found
             ),
-            is_explained=is_held
-            or (fault is Fault.BROKE and (was_ended or _broke_alike(look, key))),
+            is_explained=is_held or (fault is Fault.BROKE and _broke_alike(look, key)),
             may_pass=fault is not Fault.BLOCKED,  # What broke is retried.
         )
     if found := look.of(key, Fault.STALE):

@@ -121,8 +121,15 @@ class Journal:
         self.database.run(sql, run_id=run_id, at=stamp(at))
 
     def run_started(self, run_id: str, at: datetime, deadline: datetime) -> None:
-        update = "started_at = :at, deadline = :deadline, last_seen = :at, ended_at = NULL"
-        self._add_run(run_id, at, deadline, f"DO UPDATE SET {update}, succeeded = 0")
+        """A run that was already overdue in the queue stays so: starting late is no recovery."""
+        self._add_run(
+            run_id,
+            at,
+            deadline,
+            "DO UPDATE SET started_at = :at, last_seen = :at, ended_at = NULL, succeeded = 0, "
+            "deadline = CASE WHEN journal_runs.deadline < :at THEN journal_runs.deadline "
+            "ELSE :deadline END",
+        )
 
     def _add_run(self, run_id: str, at: datetime, deadline: datetime, if_known: str) -> None:
         self.database.run(

@@ -10,6 +10,7 @@ from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
 from audit_assets.project.tables import Ages, Freshness, Model, Project, Source
 from audit_assets.settings import DataDir
 from audit_assets.watch.alerts import Notified, notify
+from audit_assets.watch.deadlines import DAEMON
 from audit_assets.watch.journal import Journal
 from audit_assets.watch.trust import Trust, trust
 
@@ -98,6 +99,11 @@ class Shop:
         self.journal.run_ended(run, at, not skipped)
         return self.look(at)
 
+    def with_daemon(self) -> "Shop":
+        """As if a daemon and its sensors were alive throughout."""
+        self.journal.beat(DAEMON, MONDAY, 9999 * DAY)
+        return self
+
     def look(self, now: datetime) -> Notified:
         return notify(self.project, self.journal, now)
 
@@ -106,3 +112,22 @@ class Shop:
 
     def states(self, now: datetime) -> list[str]:
         return [table.state for table in self.trust(now).tables.values()]
+
+
+def write_project(root: Path, settings: str = "", each: str = "") -> Path:
+    """A source and a released model on disk. `each` is one more config line for both."""
+    config = f"  +freshness: {{warn_after: 26h, error_after: 50h}}\n  {each}\n"
+    files = {
+        "audit_project.yml": f"name: shop\nsources:\n{config}models:\n{config}{settings}\n",
+        "models/bronze/orders.yml": (
+            "sources:\n  - name: orders\n    columns:\n      - {name: id, data_type: text}\n"
+        ),
+        "models/gold/facts.sql": "select distinct id from {{ source('orders') }}",
+        "models/gold/facts.yml": (
+            "models:\n  - name: facts\n    config: {unique_key: id, release: true}\n"
+        ),
+    }
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root

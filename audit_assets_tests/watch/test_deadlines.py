@@ -66,7 +66,7 @@ def test_a_weekday_deadline_is_quiet_on_sunday_and_on_carnival_monday(
 )
 def test_a_build_meets_the_deadline_that_its_run_was_for(open_shop, schedule, deadline, built, due):
     each = {"deadline": Calendar(deadline, "UTC")}
-    shop = open_shop(chain(each, schedule=Calendar(schedule, "UTC")))
+    shop = open_shop(chain(each, schedule=Calendar(schedule, "UTC"))).with_daemon()
     shop.run(datetime.fromisoformat(f"2026-03-{built}Z"))
     assert shop.trust(MONDAY).tables[ORDERS].due_at == datetime.fromisoformat(f"2026-03-{due}Z")
 
@@ -79,13 +79,26 @@ def test_a_build_meets_the_deadline_that_its_run_was_for(open_shop, schedule, de
     ],
 )
 def test_one_run_is_expected_on_the_days_that_the_clock_changes(open_shop, cron, runs):
-    shop = open_shop(chain(AGELESS, schedule=Calendar(cron, "America/Chicago")))
+    shop = open_shop(chain(AGELESS, schedule=Calendar(cron, "America/Chicago"))).with_daemon()
     first, *later = (datetime.fromisoformat(f"2026-{run}").replace(tzinfo=UTC) for run in runs)
     shop.run(first + MINUTE)
     for run in later:
         assert kinds(shop, run + 30 * MINUTE) == []
         assert kinds(shop, run + 31 * MINUTE) == ["missed"]
         shop.run(run + 32 * MINUTE)
+
+
+@pytest.mark.parametrize(
+    ("each", "missed_after"),
+    [({}, 25 * HOUR), ({"deadline": Calendar("0 9 * * *", "UTC")}, 31 * HOUR)],
+)
+def test_runs_from_ones_own_cron_may_come_at_another_hour_but_must_come(
+    open_shop, each, missed_after
+):
+    shop, three = open_shop(chain(each, schedule=Calendar("0 6 * * *", "UTC"))), MONDAY - 3 * HOUR
+    shop.run(three)
+    assert kinds(shop, three + 23 * HOUR) == []
+    assert kinds(shop, three + missed_after) == ["missed"]
 
 
 def test_a_deadline_downstream_speaks_for_the_tables_above_it(open_shop):
@@ -147,3 +160,15 @@ def test_a_sensor_that_has_crashed_on_every_tick_is_an_alert(shop, receiver):
     beat(shop, MONDAY, 3, DAEMON, RUNS_SENSOR)
     shop.look(MONDAY + 3 * MINUTE)
     assert receiver.titles == ["[shop] down: the sensor missing_materializations has stopped"]
+
+
+def test_a_run_that_was_overdue_in_the_queue_recovers_when_it_ends_and_not_when_it_starts(
+    shop, receiver
+):
+    shop.journal.run_queued("run1", MONDAY, MONDAY + 30 * MINUTE)
+    shop.look(MONDAY + HOUR)
+    run = shop.start(MONDAY + 2 * HOUR)
+    assert kinds(shop, MONDAY + 2 * HOUR) == ["hung"]
+    shop.journal.run_ended(run, MONDAY + 2 * HOUR, True)
+    shop.look(MONDAY + 2 * HOUR)
+    assert receiver.kinds == ["hung", "recovered"]
