@@ -1,21 +1,26 @@
 """How often the checks on history block a true day, and how often they catch a corrupted one.
 
-    python -m audit_assets_tests.benchmarks.history_detection olist LANDING
+    python -m audit_assets_tests.benchmarks.history_detection olist DATA_DIR
     python -m audit_assets_tests.benchmarks.history_detection shops
     python -m audit_assets_tests.benchmarks.history_detection speed
 
-LANDING holds the Olist data as daily extracts, a folder for each source.
+DATA_DIR/landing holds the Olist data as daily extracts, a folder for each source. They are read
+and judged under the declarations of the Delivery Audit.
 """
 
 import argparse
 import json
+import tempfile
 import time
 from datetime import date, timedelta
 from pathlib import Path
 
 from audit_assets.checks.history.judging import Past, judge
 from audit_assets.checks.history.profiles import profile_batches
-from audit_assets.sql import literal
+from audit_assets.ingest.landing import scan
+from audit_assets.ingest.loading import Pending, load
+from audit_assets.project.loading import load_project
+from audit_assets.settings import DELIVERY_AUDIT, DataDir
 from audit_assets_tests.checks.history import shops
 from audit_assets_tests.checks.history.replay import (
     NOW,
@@ -28,43 +33,41 @@ from audit_assets_tests.checks.history.replay import (
     source,
 )
 
-KINDS = ("cut", "missing", "scaled", "emptied", "resent", "canceled", "future")
+KINDS = ("cut", "missing", "scaled", "emptied", "resent", "canceled", "future", "thinned")
 JOURNEY = ("purchased_at", "approved_at", "shipped_at", "delivered_at")
-OLIST_COLUMNS = {
-    "orders": """order_id, customer_id, order_status as status,
-        order_purchase_timestamp::timestamptz as purchased_at,
-        order_approved_at::timestamptz as approved_at,
-        order_delivered_carrier_date::timestamptz as shipped_at,
-        order_delivered_customer_date::timestamptz as delivered_at,
-        order_estimated_delivery_date::timestamptz as promised_at,
-        null::timestamptz as updated_at, null::decimal(12, 2) as amount""",
-    "order_items": """order_id, order_item_id::bigint as order_item_id, product_id, seller_id,
-        price::decimal(12, 2) as price, freight_value::decimal(12, 2) as freight""",
-    "payments": """order_id, payment_sequential::bigint as payment_sequential, payment_type,
-        payment_installments::bigint as installments, payment_value::decimal(12, 2) as amount""",
-    "customers": "customer_id, customer_city, customer_state",
-}
-OLIST_FEEDS = (
-    Feed(
-        source("orders", group_by="status", event_time=(*JOURNEY, "updated_at")),
-        optional=("customer_id", *JOURNEY[1:], "promised_at"),
-        status="status",
-        events=JOURNEY,
-    ),
-    Feed(source("order_items"), ("price", "freight"), ("freight", "seller_id")),
-    Feed(source("payments"), ("amount",), ("payment_type",)),
-    Feed(source("customers"), optional=("customer_state",)),
-)
 
 
-def load_olist(connection, landing):
-    for name, columns in OLIST_COLUMNS.items():
-        files = literal(str(landing / name / "*.csv"))
-        connection.execute(
-            f"create table {name} as select {columns}, "
-            "right(filename, 14)[:10]::date as _batch_day "
-            f"from read_csv({files}, all_varchar = true, header = true, filename = true)"
-        )
+def olist_feeds(project):
+    tables = {table.name: table for table in project.sources}
+    return (
+        Feed(
+            tables["orders"],
+            optional=("customer_id", *JOURNEY[1:], "promised_at"),
+            status="status",
+            events=JOURNEY,
+        ),
+        Feed(tables["order_items"], ("price", "freight"), ("freight", "seller_id")),
+        Feed(tables["payments"], ("payment_value",), ("payment_type", "payment_installments")),
+        Feed(tables["customers"], optional=("customer_city", "customer_state")),
+    )
+
+
+def load_olist(connection, project, data_dir):
+    for table in project.sources:
+        files = scan(DataDir(data_dir), table).files
+        with tempfile.TemporaryDirectory() as scratch:
+            load(
+                connection,
+                table,
+                [Pending(file, number, file.day) for number, file in enumerate(files, 1)],
+                into=table.name,
+                set_aside_into="set_aside",
+                timezone=project.timezone,
+                loaded_at=NOW,
+                scratch=Path(scratch),
+                progress=lambda _: None,
+            )
+        connection.execute(f"alter table {table.name} drop column _batch_id")
 
 
 def rates(tally):
@@ -81,8 +84,10 @@ def show_alarms(tally):
 
 def olist(args):
     connection = connect()
-    load_olist(connection, args.landing)
-    tally = replay(connection, OLIST_FEEDS, date(2017, 3, 1), date(2018, 8, 20), every=args.every)
+    project = load_project(DELIVERY_AUDIT)
+    load_olist(connection, project, args.data_dir)
+    period = date(2017, 3, 1), date(2018, 8, 20)
+    tally = replay(connection, olist_feeds(project), *period, every=args.every, project=project)
     show_alarms(tally)
     for case, tried in sorted(tally.tried.items()):
         missed = tally.missed[case]
@@ -115,7 +120,7 @@ def timed(title, action, times=3):
 
 def speed(args):
     connection = connect()
-    table = OLIST_FEEDS[0].table
+    table = source("orders", group_by="status", event_time=JOURNEY)
     project = project_of(table)
 
     def generate(batches, rows):
@@ -168,9 +173,9 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--verbose", action="store_true", help="list the shops' false alarms")
     commands = parser.add_subparsers(required=True)
-    with_landing = commands.add_parser("olist")
-    with_landing.add_argument("landing", type=Path)
-    with_landing.set_defaults(run=olist)
+    real = commands.add_parser("olist")
+    real.add_argument("data_dir", type=Path)
+    real.set_defaults(run=olist)
     commands.add_parser("shops").set_defaults(run=synthetic)
     commands.add_parser("speed").set_defaults(run=speed)
     args = parser.parse_args()

@@ -72,8 +72,9 @@ class Feed:
             return f"select * replace ({value} as {quote(column)}) from {name}"
 
         place = "row_number() over (partition by _batch_day order by hash(rowid))"
-        tenth = f"from {name} qualify {place} <= count(*) over (partition by _batch_day) // 10"
-        yield "cut", "to a tenth", tenth, "true"
+        size = "count(*) over (partition by _batch_day)"
+        yield "cut", "to a tenth", f"from {name} qualify {place} <= {size} // 10", "true"
+        yield "thinned", "to a third", f"from {name} qualify {place} <= {size} // 3", "true"
         yield "cut", "to its header", f"from {name} where false", "true"
         for column in self.amounts:
             for factor in ("* 100", "/ 100"):
@@ -113,9 +114,9 @@ class Tally:
         return 1 - sum(len(self.missed[case]) for case in cases) / tried if tried else None
 
 
-def replay(connection, feeds, first, last, *, every=1, holidays="BR"):
+def replay(connection, feeds, first, last, *, every=1, project=None):
     """Days before `first` are the first load. Each `every`-th day is also corrupted."""
-    project = project_of(*(feed.table for feed in feeds), holidays=holidays)
+    project = project or project_of(*(feed.table for feed in feeds))
     true = {
         table.key: profiles_by_day(connection, project, table, f"from {table.name}")
         for table in project.sources
