@@ -1,6 +1,7 @@
 """The config keys of sources and models, and how each is read."""
 
 import codecs
+import re
 from collections.abc import Collection
 from dataclasses import fields as dataclass_fields
 from dataclasses import replace
@@ -19,6 +20,7 @@ HISTORY_RULES = (
     *("volume", "missing_day", "companions", "null_rate", "scale"),
     *("mix", "parents", "old_rows", "future"),
 )
+_EMAIL = r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,}"
 DEFAULTS: dict[str, Any] = {
     "materialized": "table",
     "on_schema_change": "fail",
@@ -69,7 +71,7 @@ def _shared_keys(timezone: str) -> dict[str, Reader[Any]]:
         "history": _history,
         "event_time": values.names,
         "tags": values.names,
-        "owners": values.names,
+        "owners": _owners,
         "meta": values.mapping,
         "persist_docs": _persist_docs,
     }
@@ -160,6 +162,15 @@ def _skips(node: Node) -> dict[str, str]:
     if not isinstance(node.value, dict):
         raise node.is_not("a mapping from a rule or column to the reason for skipping it")
     return Fields(node, node.value).read(dict.fromkeys(node.value, values.reason))
+
+
+def _owners(node: Node) -> tuple[str, ...]:
+    """Dagster refuses to load an asset whose owner is a malformed address."""
+    owners = values.names(node)
+    for owner in owners:
+        if "@" in owner and not re.fullmatch(_EMAIL, owner):
+            node.report(f'The owner "{owner}" is not an email address. Give one, or a team name.')
+    return owners
 
 
 def _persist_docs(node: Node) -> dict[str, bool]:

@@ -162,7 +162,7 @@ def _attach_checks(
 
 def _check_release_names(project: Project, problems: Problems) -> None:
     first: dict[str, Model] = {}
-    for model in project.released:
+    for model in sorted(project.released, key=lambda model: model.key):
         other = first.setdefault(model.name.lower(), model)
         if other.layer != model.layer:
             problems.add(

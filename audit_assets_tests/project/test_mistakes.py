@@ -96,6 +96,7 @@ MISTAKES = [
     (DAILY, daily("select 1", "latest_by='a'"), 1, "would do nothing"),
     (DAILY, daily("select 1", "freshness=none"), 1, "no freshness rule"),
     (DAILY, daily("select 1", "allow_empty=true"), 1, "a reason, in words"),
+    (DAILY, daily("select 1", "owners='data@shop'"), 1, "not an email address"),
     (DAILY, daily("select 1", "history=true"), 1, "day_column"),
     (DAILY, daily("select 1", "release=flags.DEBUG"), 1, "read once, at load"),
     (DAILY, daily("select 1", "materialized='incremental'"), 1, "which rows to replace"),

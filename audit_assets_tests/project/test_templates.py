@@ -46,7 +46,8 @@ def test_a_value_is_never_rendered_again(tmp_path, monkeypatch):
 
 
 def test_nothing_a_render_does_reaches_the_project(tmp_path):
-    body = "{% do var('states').append('MG') %}{{ config.set('cadence', 7) }}{{ config.get('cadence') }}"
+    body = "{% do var('states').append('MG') %}{{ config.set('cadence', 7) }}"
+    body += "{{ config.get('cadence') }}"
     project = load(tmp_path, {DAILY: daily(body + "{{ config.set('persist_docs', true) }}")})
     compiled = render_model(project, model(project), RUN)
     assert (compiled.sql, compiled.model.persist_relation_docs) == ("7", True)
