@@ -20,7 +20,7 @@ HISTORY_RULES = (
     *("volume", "missing_day", "companions", "null_rate", "scale"),
     *("mix", "parents", "old_rows", "future"),
 )
-_EMAIL = r"[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,}"
+_EMAIL = r"\b[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}"
 DEFAULTS: dict[str, Any] = {
     "materialized": "table",
     "on_schema_change": "fail",

@@ -122,16 +122,15 @@ def _assemble(
 def _match_properties(
     declared: list[Properties], world: World, assembler: Assembler, problems: Problems
 ) -> dict[str, Properties]:
-    models = [key for key in world.keys if not key.startswith("bronze.")]
     matched: dict[str, Properties] = {}
     for properties in declared:
         name = properties.name
-        keys = [key for key in models if key == name or key.endswith(f".{name}")]
+        keys = world.models.get(name, [])
         beside = f"{properties.origin.file.split('/')[1]}.{name}"
         if len(keys) > 1 and beside in keys:
             keys = [beside]
         if len(keys) != 1:
-            known = [key.partition(".")[2] for key in models]
+            known = [other for other in world.models if "." not in other]
             problems.add(
                 properties.origin,
                 f'Several models are named "{name}". Write name: {" or ".join(keys)}.'

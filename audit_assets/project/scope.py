@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import partial
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -47,10 +47,20 @@ class World:
             project.custom_configs,
         )
 
+    @cached_property
+    def models(self) -> Mapping[str, list[str]]:
+        """The keys of the models that answer to each name, with or without its layer."""
+        found: dict[str, list[str]] = {}
+        for key in self.keys:
+            layer, _, name = key.partition(".")
+            if layer != "bronze":
+                found[key] = [key]
+                found.setdefault(name, []).append(key)
+        return found
+
     def model_key(self, *arguments: Any) -> str:
         name = _last_name("ref", arguments)
-        models = [key for key in self.keys if not key.startswith("bronze.")]
-        found = [key for key in models if key == name or key.endswith(f".{name}")]
+        found = self.models.get(name, [])
         if len(found) == 1:
             return found[0]
         if found:
@@ -58,7 +68,7 @@ class World:
             raise MistakeError(f'Several models are named "{name}". Write {choices}.')
         if f"bronze.{(source := name.removeprefix('bronze.'))}" in self.keys:
             raise MistakeError(f"\"{name}\" is a source, not a model. Write source('{source}').")
-        known = models if "." in name else [key.partition(".")[2] for key in models]
+        known = [other for other in self.models if ("." in other) == ("." in name)]
         raise MistakeError(f'There is no model "{name}".{suggest(name, known)}')
 
     def source_key(self, *arguments: Any) -> str:
