@@ -2,20 +2,35 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from importlib import import_module
 
 from audit_assets.engines.base import Engine
-from audit_assets.engines.duckdb import DuckDBEngine
 from audit_assets.errors import UsageError
 from audit_assets.project.tables import Project
 from audit_assets.settings import DataDir
 
+_CLASSES = {"duckdb": "DuckDBEngine", "postgres": "PostgresEngine", "trino": "TrinoEngine"}
+
 
 @contextmanager
 def open_engine(
-    data: DataDir, project: Project, progress: Callable[[str], None] = lambda message: None
+    data: DataDir,
+    project: Project,
+    progress: Callable[[str], None] = lambda message: None,
+    *,
+    read_only: bool = False,
 ) -> Iterator[Engine]:
-    """The project's warehouse, with the writer's lock held until the block ends."""
-    if project.target.type != "duckdb":
-        raise UsageError(f"Targets of type {project.target.type} are not supported.")
-    with closing(DuckDBEngine(data, project, progress)) as engine:
+    """The project's warehouse. Unless `read_only`, the writer's lock is held to the block's end."""
+    kind = project.target.type
+    try:
+        module = import_module(f"audit_assets.engines.{kind}")
+        engine: Engine = getattr(module, _CLASSES[kind])(data, project, progress, read_only)
+    except ImportError as error:
+        if kind == "duckdb":
+            raise
+        raise UsageError(
+            f"The target needs {error.name or 'a driver'}, which is not installed. "
+            f"Install it with: pip install 'audit-assets[{kind}]'"
+        ) from error
+    with closing(engine):
         yield engine

@@ -1,0 +1,1 @@
+"""DuckDB's dialect as a server's: each construct keeps its meaning, or is refused."""

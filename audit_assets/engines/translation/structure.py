@@ -1,0 +1,180 @@
+"""DuckDB's shorthands for the shape of a query, rewritten as standard SQL."""
+
+from collections.abc import Mapping
+
+from sqlglot import exp
+from sqlglot.optimizer.qualify import qualify
+from sqlglot.schema import MappingSchema
+
+from audit_assets.engines.translation.refusal import refusal
+from audit_assets.engines.translation.shadow import Stored
+from audit_assets.sql import quote
+
+_AFTER_FILTERING = ("distinct", "order", "limit", "offset")
+
+
+def standardized(tree: exp.Expr, tables: Mapping[tuple[str, str], Stored]) -> exp.Expr:
+    """The query with no star, every column qualified, and every name in lower case."""
+    for node in reversed(list(tree.find_all(exp.Values, exp.Table, exp.Unnest))):
+        tree = _replaced(tree, node, _as_select(node))
+    for select in tree.find_all(exp.Select):
+        _inline_windows(select)
+    schema = MappingSchema(dialect="duckdb")
+    for (place, name), stored in tables.items():
+        table = exp.table_(name, place, quoted=True)
+        schema.add_table(table, dict.fromkeys(map(quote, stored.columns)))
+    tree = qualify(
+        tree, dialect="duckdb", schema=schema, infer_schema=False, validate_qualify_columns=False
+    )
+    for select in reversed(list(tree.find_all(exp.Select))):
+        if any(item.is_star and not item.find(exp.Select) for item in select.expressions):
+            raise refusal("select *", "Two of its columns have one name: list the columns.")
+        _expand_all(select)
+        _expand_aliases(select)
+        _semi_joins_as_conditions(select)
+        if condition := select.args.get("qualify"):
+            outer = _filtered_afterwards(select, condition.pop().this)
+            tree, select = _swapped(tree, select, outer), outer
+        if (distinct := select.args.get("distinct")) and distinct.args.get("on"):
+            tree = _swapped(tree, select, _filtered_afterwards(select, _is_first(select)))
+    return tree
+
+
+def _replaced(tree: exp.Expr, old: exp.Expr, new: exp.Expr) -> exp.Expr:
+    if new is not old:
+        old.replace(new)
+    return new if old is tree else tree
+
+
+def _swapped(tree: exp.Expr, inner: exp.Select, outer: exp.Select) -> exp.Expr:
+    tree = _replaced(tree, inner, outer)
+    outer.set("from_", exp.From(this=inner.subquery(exp.to_identifier("_all", True), copy=False)))
+    return tree
+
+
+def _as_select(node: exp.Expr) -> exp.Expr:
+    """`values`, `range()` and `unnest()` after `from` become subqueries."""
+    alias = node.args.get("alias")
+    query: exp.Query
+    if isinstance(node, exp.Values):
+        rows = [
+            exp.Select(
+                expressions=[exp.alias_(v, f"col{i}") for i, v in enumerate(row.expressions)]
+            )
+            for row in node.expressions
+        ]
+        query = exp.union(*rows, distinct=False, copy=False) if rows[1:] else rows[0]
+        if not isinstance(node.parent, exp.From | exp.Join):
+            return query
+    elif not isinstance(node.parent, exp.From | exp.Join):
+        return node
+    elif isinstance(node, exp.Unnest) and len(node.expressions) == 1:
+        if node.args.get("offset"):
+            raise refusal(node)
+        query = exp.select(exp.alias_(exp.Explode(this=node.expressions[0]), "unnest"))
+    elif isinstance(node.this, exp.GenerateSeries):
+        name = "range" if node.this.args.get("is_end_exclusive") else "generate_series"
+        query = exp.select(exp.alias_(exp.Explode(this=node.this), name))
+    else:
+        return node
+    return exp.Subquery(this=query, alias=alias)
+
+
+def _inline_windows(select: exp.Select) -> None:
+    named = {window.name.lower(): window for window in select.args.get("windows") or ()}
+    if not named:
+        return
+    uses = [w for w in select.find_all(exp.Window) if w.parent_select is select and w.alias]
+    for window in sorted(uses, key=lambda use: (use.parent is not select, use.index or 0)):
+        base = named[window.alias.lower()]
+        window.set("alias", None)
+        for part in ("order", "spec"):
+            if base.args.get(part) and not window.args.get(part):
+                window.set(part, base.args[part].copy())
+        if partition := base.args.get("partition_by"):
+            window.set("partition_by", [key.copy() for key in partition])
+    select.set("windows", None)
+
+
+def _expand_all(select: exp.Select) -> None:
+    values = [item.unalias() for item in select.expressions]
+    if (group := select.args.get("group")) and group.args.get("all"):
+        keys = [
+            value.copy()
+            for value in values
+            if value.find(exp.Column)
+            and not any(n.parent_select is select for n in value.find_all(exp.AggFunc, exp.Window))
+        ]
+        select.set("group", exp.Group(expressions=keys) if keys else None)
+    if order := select.args.get("order"):
+        first = order.expressions[0]
+        if isinstance(first.this, exp.Var) and first.name.upper() == "ALL":
+            each = [first.copy() for _ in values]
+            for ordered, item in zip(each, select.expressions, strict=True):
+                ordered.set("this", exp.column(item.alias_or_name, quoted=True))
+            order.set("expressions", each)
+
+
+def _expand_aliases(select: exp.Select, *, everywhere: bool = False) -> None:
+    """Standard SQL knows a select's own aliases only as whole keys of its `order by`."""
+    values = {item.alias_or_name: item.unalias() for item in select.expressions}
+    for clause in ("order", "qualify", "having", "distinct"):
+        if not (node := select.args.get(clause)):
+            continue
+        for column in list(node.find_all(exp.Column)):
+            is_key = clause == "order" and column.parent.parent is node and not everywhere
+            is_ours = column.parent_select is select and not column.table
+            if is_ours and column.name in values and not is_key:
+                column.replace(values[column.name].copy())
+
+
+def _semi_joins_as_conditions(select: exp.Select) -> None:
+    joins = list(select.args.get("joins") or ())
+    for join in joins:
+        if join.kind not in ("SEMI", "ANTI"):
+            continue
+        if not join.args.get("on") or any(other.side in ("RIGHT", "FULL") for other in joins):
+            raise refusal(join, "Write it with `exists`.")
+        found = exp.Exists(this=exp.select("1").from_(join.this).where(join.args["on"]))
+        join.pop()
+        select.where(found if join.kind == "SEMI" else exp.Not(this=found), copy=False)
+
+
+def _is_first(select: exp.Select) -> exp.Expr:
+    """`distinct on` as a condition."""
+    _expand_aliases(select, everywhere=True)
+    keys, order = select.args["distinct"].pop().args["on"], select.args.get("order")
+    place = exp.Window(
+        this=exp.RowNumber(),
+        partition_by=keys.expressions or [keys],
+        order=order.copy() if order else None,
+    )
+    return exp.EQ(this=place, expression=exp.Literal.number(1))
+
+
+def _filtered_afterwards(select: exp.Select, condition: exp.Expr) -> exp.Select:
+    """A select, still without its `from`, of the rows for which a windowed condition holds."""
+    _expand_aliases(select, everywhere=True)
+    inner: list[exp.Expr] = []
+
+    def passed_on(value: exp.Expr) -> exp.Column:
+        if value not in inner:
+            inner.append(value.copy())
+        return exp.column(f"_{inner.index(value)}", "_all", quoted=True)
+
+    outer = exp.Select(
+        expressions=[
+            exp.alias_(passed_on(item.unalias()), item.alias_or_name or "_", quoted=True)
+            for item in select.expressions
+        ],
+        where=exp.Where(this=passed_on(condition)),
+    )
+    for ordered in select.args["order"].expressions if select.args.get("order") else ():
+        ordered.set("this", passed_on(ordered.this))
+    if (distinct := select.args.get("distinct")) and (keys := distinct.args.get("on")):
+        distinct.set("on", exp.Tuple(expressions=list(map(passed_on, keys.expressions or [keys]))))
+    for clause in _AFTER_FILTERING:
+        if node := select.args.get(clause):
+            outer.set(clause, node.pop())
+    select.set("expressions", [exp.alias_(v, f"_{i}", quoted=True) for i, v in enumerate(inner)])
+    return outer

@@ -1,0 +1,116 @@
+"""From a select in DuckDB's dialect to one that gives the same rows on a server."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import ParseError, SqlglotError
+
+from audit_assets.engines.translation.refusal import UntranslatableError, refusal
+from audit_assets.engines.translation.shadow import NULL, Lookup, Shadow, Stored
+from audit_assets.engines.translation.structure import standardized
+from audit_assets.engines.translation.typed import Typer, folded, is_native
+from audit_assets.engines.translation.writer import Dialect, Writer
+from audit_assets.errors import QueryError
+from audit_assets.sql import quote
+
+
+@dataclass(frozen=True)
+class Translated:
+    sql: str
+    """Its columns are to be taken by position."""
+    columns: tuple[tuple[str, str], ...]
+    """The name and the type, once stored, that DuckDB gives each."""
+
+
+class Translator:
+    def __init__(self, dialect: Dialect, lookup: Lookup) -> None:
+        self.dialect, self._lookup = dialect, lookup
+        self._shadow = Shadow()
+
+    def describe(self, select: str) -> list[tuple[str, str]]:
+        described = self._bind(select)[2]
+        return [(name, self.dialect.stored_as(kind)) for name, kind in described]
+
+    def translate(self, select: str) -> Translated:
+        """Raises QueryError if DuckDB would, and UntranslatableError for a refused construct."""
+        tree, tables, described = self._bind(select)
+        with _refusing():
+            tree = standardized(tree, tables)
+            typed = Typer(self._shadow, tables, {}, {}).query(tree)
+            for (name, ours), (_, theirs) in zip(described, typed, strict=True):
+                if theirs not in (ours, NULL):  # sqlglot took it for something else
+                    raise refusal(name, "Write the expression of this column another way.")
+            sql = Writer(self.dialect, tables).default(tree)
+        return Translated(sql, tuple((n, self.dialect.stored_as(kind)) for n, kind in described))
+
+    def for_storing(self, select: str) -> Translated:
+        """Translated so that its columns have exactly the names and types of `columns`."""
+        inner = self.translate(select)
+        names = [name for name, _ in inner.columns]
+        if len(set(map(folded, names))) < len(names):
+            return self.for_storing(f"select * from ({select}\n) as renamed")
+        for name in names:
+            self.require_short(name)
+        columns = ", ".join(
+            f"cast(c{place} as {self.dialect.spelling(kind)}) as {quote(name)}"
+            for place, (name, kind) in enumerate(inner.columns)
+        )
+        places = ", ".join(f"c{place}" for place in range(len(names)))
+        return Translated(f"select {columns} from ({inner.sql}) as t ({places})", inner.columns)
+
+    def require_short(self, name: str) -> None:
+        if len(name.encode()) > (limit := self.dialect.longest_name):
+            raise UntranslatableError(
+                f"The name {name} has {len(name.encode())} bytes, and this target would cut it to "
+                f"{limit}. Choose a shorter one."
+            )
+
+    def close(self) -> None:
+        self._shadow.close()
+
+    def _bind(
+        self, select: str
+    ) -> tuple[exp.Expr, dict[tuple[str, str], Stored], list[tuple[str, str]]]:
+        tree = parsed(select)
+        tables = {}
+        for node in tree.find_all(exp.Table, exp.Dot):
+            if is_native(node):
+                self._shadow.allow_native(node.expression.name)
+            elif isinstance(node, exp.Table) and node.db:
+                place = folded(node.db), folded(node.name)
+                stored = self._lookup(*place)
+                self._shadow.mirror(*place, stored)
+                if stored is not None:
+                    tables[place] = stored
+            elif isinstance(node.this, exp.Func) and not isinstance(node.this, exp.GenerateSeries):
+                raise refusal(node.this, "A server cannot read this machine's files or catalog.")
+        return tree, tables, self._shadow.describe(select)
+
+
+def parsed(select: str) -> exp.Expr:
+    try:
+        statements = [tree for tree in sqlglot.parse(select, read="duckdb") if tree is not None]
+    except SqlglotError as error:
+        where = error.errors[0] if isinstance(error, ParseError) and error.errors else {}
+        near = f" near `{where['highlight']}`" if where.get("highlight") else ""
+        raise UntranslatableError(f"The SQL cannot be read for this target{near}.") from None
+    if len(statements) != 1 or not isinstance(statements[0], exp.Query | exp.Values):
+        raise QueryError("Only one select can be run on this target.")
+    return statements[0]
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    """DuckDB has bound the query, so whatever fails now is the translation's failure."""
+    try:
+        yield
+    except UntranslatableError:
+        raise
+    except (SqlglotError, QueryError, ValueError, RecursionError) as error:
+        cause = str(error).splitlines()[0]
+        raise UntranslatableError(
+            f"The SQL cannot be translated for this target ({cause}). Write it another way."
+        ) from error
