@@ -1,14 +1,14 @@
 """Typing many files' rows in one statement, and handing back the rows that the engine declines."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from audit_assets.ingest.expressions import Shape, trimmed
+from audit_assets.ingest.expressions import ANYTHING, Shape, is_among, trimmed
 from audit_assets.ingest.headers import Layout, name_key
 from audit_assets.ingest.margins import MARGIN_START
 from audit_assets.ingest.rows import Batch
@@ -44,6 +44,8 @@ class Bulk:
     """A query for the plan's text cells, `file` (1 for the first batch) and `line`."""
     first_lines: Sequence[int] | None = None
     """If the query has no `line`: what to add, for each file, to a row's place in the query."""
+    present: Set[str] = ANYTHING
+    """Of the blanks and rare characters, those that the cells may hold."""
 
     def insert(self, con: DuckDBPyConnection, table: str, loaded_at: datetime) -> int:
         pending = [batch.pending for batch in self.batches]
@@ -76,9 +78,12 @@ class Bulk:
         return [(at, shape) for at, shape in pairs if at is not None]
 
     def _typed(self) -> str:
-        parsed = [f"{shape.parsed(f'c{at}')} as p{at}" for at, shape in self._bound()]
+        parsed = [f"{shape.parsed(f'c{at}', self.present)} as p{at}" for at, shape in self._bound()]
         values = [f"{shape.value(f'c{at}', f'p{at}')} as v{at}" for at, shape in self._bound()]
-        values += [f"nullif({trimmed(f'c{at}')}, '') as v{at}" for at in self.plan.layout.extras]
+        values += [
+            f"nullif({trimmed(f'c{at}', self.present)}, '') as v{at}"
+            for at in self.plan.layout.extras
+        ]
         typed = (
             f"select *, {', '.join(values)} from (select *, {', '.join(parsed)} from ({self.rows}))"
         )
@@ -102,7 +107,7 @@ class Bulk:
 
     def _is_accepted(self) -> str:
         layout, bound = self.plan.layout, self._bound()
-        tests = [shape.is_accepted(f"c{at}", f"v{at}") for at, shape in bound]
+        tests = [shape.is_accepted(f"c{at}", f"v{at}", self.present) for at, shape in bound]
         tests += [f"v{at} is null" for at in layout.extras if at not in self.plan.extras]
         if self.plan.has_margins:
             values = [f"v{at}" for at in range(len(layout.names))]
@@ -121,7 +126,7 @@ class Bulk:
                 first = (
                     f"regexp_replace(lower(strip_accents(v{bound[0][0]})), '[^\\pL\\pN%]', '', 'g')"
                 )
-                tests.append(f"not coalesce({first} in ({literals(self._name_keys())}), false)")
+                tests.append(f"not ({is_among(first, self._name_keys())})")
         return " and ".join(tests)
 
     def _name_keys(self) -> list[str]:

@@ -5,6 +5,7 @@ An expression gives what `ColumnReader.read` would give, or declines. Declined r
 """
 
 import re
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
 from audit_assets.ingest.cells import BLANKS
@@ -19,6 +20,10 @@ from audit_assets.ingest.values import (
 from audit_assets.ingest.zones import utc_micros_sql
 from audit_assets.project.tables import DataType
 from audit_assets.sql import literal, literals
+
+RARE = "\t\xa0\u200b\ufeff+#="
+"""Looking for these in every cell is wasted on files that hold none."""
+ANYTHING = frozenset(BLANKS + RARE)
 
 _ISO_DAY = r"[12]\d{3}-\d\d-\d\d"
 _ISO_TIME = r"[ T](?:[01]\d|2[0-3]):\d\d(?::\d\d(?:\.\d{1,6}0*)?)?"
@@ -58,16 +63,20 @@ class Shape:
             )
         return cls(*basics, time_format="T%H:%M:%S") if example[10:11] == "T" else cls(*basics)
 
-    def parsed(self, cell: str) -> str:
+    def parsed(self, cell: str, present: Set[str]) -> str:
         """The first step, from a text cell. Null if the cell is null or declined."""
         if self.type.name == "text":
             nulls = TEXT_NULLS if self.null_values is None else self.null_values
-            return _unless_in(trimmed(cell), ("", *nulls))
+            longest = max(len(null.encode()) for null in ("", *nulls))
+            return (
+                f"case when strlen({cell}) <= {longest} or {_may_be_padded(cell, present)}"
+                f" then {_unless_in(trimmed(cell, present), ('', *nulls))} else {cell} end"
+            )
         cell = _unless_in(cell, self.null_values) if self.null_values else cell
         if self.type.name == "boolean":
             return (
-                f"case when lower({cell}) in ({literals(TRUE)}) then true"
-                f" when lower({cell}) in ({literals(FALSE)}) then false end"
+                f"case when {is_among(f'lower({cell})', TRUE)} then true"
+                f" when {is_among(f'lower({cell})', FALSE)} then false end"
             )
         if self.type.name in ("date", "timestamp"):
             return self._local_time(cell)
@@ -89,15 +98,17 @@ class Shape:
             f" then try_cast({cell} as timestamptz) end"
         )
 
-    def is_accepted(self, cell: str, value: str) -> str:
+    def is_accepted(self, cell: str, value: str, present: Set[str]) -> str:
         if self.type.name == "text":
-            maybe = f"contains({value}, '+') or prefix({value}, '#') or prefix({value}, '=')"
+            signs = [f"contains({value}, '{sign}')" for sign in "+#=" if sign in present]
+            maybe = " or ".join(signs) or "false"
             odd = _matches(value, DAMAGED_TEXT + '|="[0-9]+"')
-            return f"case when {maybe} then not {odd} else true end"
+            has_nul = f"contains({value}, chr(0))" if "\0" in present else "false"
+            return f"case when {has_nul} then false when {maybe} then not {odd} else true end"
         if self.null_values is None:
-            is_null = f"lower({cell}) in ({literals(TYPED_NULLS)})"
+            is_null = is_among(f"lower({cell})", TYPED_NULLS)
         else:
-            is_null = f"{cell} in ({literals(('', *self.null_values))})"
+            is_null = is_among(cell, ("", *self.null_values))
         return f"case when {value} is not null or {cell} is null then true else {is_null} end"
 
     def _number(self, cell: str) -> str:
@@ -141,17 +152,24 @@ class Shape:
         return f"case {cases} when {iso} then try_cast({cell} as timestamp) end"
 
 
-def trimmed(cell: str) -> str:
+def trimmed(cell: str, present: Set[str]) -> str:
     """`trim` is slow, and few cells need it."""
-    ends = " or ".join(f"suffix({cell}, {literal(blank)})" for blank in BLANKS)
-    return (
-        f"case when {cell} < '!' or {cell} > '~' or {ends}"
-        f" then trim({cell}, {literal(BLANKS)}) else {cell} end"
-    )
+    padded = _may_be_padded(cell, present)
+    return f"case when {padded} then trim({cell}, {literal(BLANKS)}) else {cell} end"
 
 
-def _unless_in(cell: str, spellings: tuple[str, ...]) -> str:
-    return f"case when {cell} in ({literals(spellings)}) then null else {cell} end"
+def is_among(cell: str, spellings: Iterable[str]) -> str:
+    """The engine makes a join of `in` and `list_contains`, and then stops streaming the rows."""
+    return f"list_position([{literals(spellings)}], {cell}) is not null"
+
+
+def _may_be_padded(cell: str, present: Set[str]) -> str:
+    ends = " or ".join(f"suffix({cell}, {literal(blank)})" for blank in BLANKS if blank in present)
+    return f"{cell} < '!' or {cell} > '~' or {ends}"
+
+
+def _unless_in(cell: str, spellings: Iterable[str]) -> str:
+    return f"case when {is_among(cell, spellings)} then null else {cell} end"
 
 
 def _matches(cell: str, pattern: str) -> str:

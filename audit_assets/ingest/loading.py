@@ -103,7 +103,7 @@ def _read(
         workers = []
         for _ in shares:
             cursor = stack.enter_context(con.cursor())
-            cursor.execute(f"use {quote(database)}")
+            cursor.execute(f"use {quote(database)}; set enable_progress_bar = false")
             folder = stack.enter_context(tempfile.TemporaryDirectory(dir=scratch))
             workers.append(Worker(cursor, source, to, Path(folder)))
         pool = stack.enter_context(ThreadPoolExecutor(len(workers)))

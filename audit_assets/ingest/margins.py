@@ -75,7 +75,8 @@ class Margins:
         """See what the first column of an ordinary row looks like."""
         if self._learned < _ROWS_TO_LEARN_FROM and not record.problem:
             first = text_of(record.cells[0])
-            if first and any(record.cells[1:]) and not _MARGIN_START.match(first):
+            is_header = name_key(first) == name_key(record.layout.names[0])
+            if first and any(record.cells[1:]) and not (is_header or _MARGIN_START.match(first)):
                 self._learned += 1
                 self._starts_with_codes &= _is_code(first)
 
@@ -193,6 +194,8 @@ class Margins:
     def _looks_like_note(self, record: Record, values: dict[int, str]) -> bool:
         first = next(iter(values.values()))
         is_short = len(record.cells) < len(record.layout.names)
+        if _TOTALS_LABEL.fullmatch(first) and not first.endswith(":"):
+            return len(values) == 1 and self._starts_with_codes
         if _MARGIN_START.match(first):
             is_label = first.endswith(":") and len(values) == 2
             return is_label or len(values) == 1 or (is_short and len(values) <= 3)

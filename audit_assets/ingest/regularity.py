@@ -5,25 +5,39 @@ numbers. So it gets only files in which every line is one record of the header's
 """
 
 import re
+from functools import cache
+from typing import NamedTuple
 
 from audit_assets.ingest.delimited import DelimitedFile
+from audit_assets.ingest.expressions import RARE
 from audit_assets.ingest.text import BLOCK
 
-_QUOTED = re.compile(rb'"[^"\r\n]*"')
+ENGINE_ENCODINGS = {"utf-8": "utf-8", "cp1252": "latin-1", "iso8859-1": "latin-1"}
+
+_NOT_IN_LATIN_1 = bytes(range(0x80, 0xA0))
+_QUOTED = re.compile(rb'"[^"\r\n\x80-\x9f]*"')
 
 
-def regular_rows(reader: DelimitedFile) -> int | None:
-    """The number of records, if the file is regular."""
+class Census(NamedTuple):
+    rows: int
+    present: frozenset[str]
+    """Of the blanks and rare characters, those that the cells may hold."""
+
+
+def take_census(reader: DelimitedFile) -> Census | None:
+    """None unless the file is regular."""
     file, delimiter = reader.file, reader.delimiter.encode()
-    if not reader.layout or file.encoding != "utf-8" or len(delimiter) > 1:
+    if not reader.layout or file.encoding not in ENGINE_ENCODINGS or len(delimiter) > 1:
         return None
     if len(reader.layout.names) == 1 or "\\" in str(file.path):
         return None
-    content = bytes(set(range(256)) - set(delimiter + b'"\r\n'))
+    foreign = b"" if file.encoding == "utf-8" else _NOT_IN_LATIN_1
+    content = _all_bytes_but(delimiter + b'"\r\n' + foreign)
     edge = re.escape(delimiter) + rb'"\r\n'
     stray_quote = re.compile(rb'"(?<=[^%b]")(?=[^%b])' % (edge, edge))
     reach = min(BLOCK, reader.max_line_bytes // 2)
-    rows = 0
+    rows, present = 0, {" "}
+    last_bytes = {char: code[-1] for char in RARE if (code := char.encode(file.encoding, "ignore"))}
     with file.binary() as binary:
         head = [binary.readline(reach) for _ in range(reader.lines_before_data)]
         end = b"\r\n" if head[-1].endswith(b"\r\n") else b"\n"
@@ -46,4 +60,10 @@ def regular_rows(reader: DelimitedFile) -> int | None:
             if bones != skeleton * count:
                 return None
             rows += count
-    return rows
+            present.update(char for char, byte in last_bytes.items() if byte in block)
+    return Census(rows, frozenset(present))
+
+
+@cache
+def _all_bytes_but(kept: bytes) -> bytes:
+    return bytes(set(range(256)) - set(kept))

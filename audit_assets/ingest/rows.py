@@ -172,10 +172,18 @@ class Batch:
                 self._survey()
             return value
         except (AmbiguousError, MixedError) as error:
-            if isinstance(error, MixedError) or self._is_surveyed:
+            if isinstance(error, MixedError) or (self._is_surveyed and not self._borrow(column)):
                 raise self._unsettled(column, record, at, error) from None
         self._survey()
         return self._read(column, record, at)
+
+    def _borrow(self, column: ColumnReader) -> bool:
+        """Whole numbers have no decimals to show their mark, so they take the other columns'."""
+        marks = {other.convention for other in self.columns if other.is_numeric} - {None}
+        if column.type.name != "integer" or len(marks) != 1:
+            return False
+        column.hold_to(str(marks.pop()))
+        return True
 
     def _survey(self) -> None:
         """Let every value in the file have its say on the conventions that are still open."""

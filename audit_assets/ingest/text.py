@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
@@ -32,10 +33,11 @@ _NOT_WESTERN = re.compile(
     # What DOS, Mac, Cyrillic, Central European and Asian text looks like as Windows-1252.
     "[\ufffd‚ƒ„†‡ˆ‹˜›¤¦¬¯¸ÞþÐð]|â€|Â[\xa0-¿]"
     "|[À-ÿ]{4}|(?<![A-Za-zÀ-ÿ])[À-ÿ]{3}|[À-ÿ][¡-©¯±µ-¸¼-¿]|[a-zß-öø-ÿ][À-ÖØ-ÝŠŽŒŸ]|[A-Z]Æ[a-z]"
-    "|[A-Za-z][¡¢£¥§©«±³µ¶¹»¼½¾¿÷™][a-z]|[a-z][¡¢£¥]|[£¥¼][À-ÿ]|[A-Za-z]Ž|[a-z]—[a-z]{1,3}\\b"
+    "|[A-Za-z][¡¢£¥§©«±³µ¶¹»¼½¾¿÷™][a-z]|[a-z][¡¢£¥]|[£¥¼][À-ÿ]|[A-Za-z]Ž"
 )
-_JUDGED_BLOCKS = 2
-"""So many blocks that are not plain ASCII are enough to tell one legacy encoding from another."""
+_NOT_ASCII = re.compile(rb"[\x80-\xff]+")
+_JUDGED_RUNS = 1_000
+"""So many runs of bytes that are not ASCII are enough to tell one legacy encoding from another."""
 
 
 class TextFile:
@@ -122,12 +124,13 @@ class TextFile:
                 raise _nul(self._line_at(offset + block.index(0), "cp1252"))
             if not block.isascii():
                 faults = [block.find(byte) for byte in b"\x81\x8d\x8f\x90\x9d"]
-                odd = [_UTF8_LETTER.search(block)]
-                faults += [match.start() for match in odd if match]
-                if judged < _JUDGED_BLOCKS:
-                    foreign = _NOT_WESTERN.search(block.decode("cp1252", "replace"))
-                    faults += [foreign.start()] if foreign else []
-                judged += 1
+                if b"\xc3" in block and (letter := _UTF8_LETTER.search(block)):
+                    faults.append(letter.start())
+                text = block.decode("cp1252", "replace") if judged < _JUDGED_RUNS else ""
+                for run in islice(_NOT_ASCII.finditer(block), _JUDGED_RUNS - judged):
+                    judged += 1
+                    if _NOT_WESTERN.search(text, run.start() - 1, run.end() + 1):
+                        faults.append(run.start())
                 if (at := min((at for at in faults if at >= 0), default=None)) is not None:
                     near = block[max(at - 12, 0) : at + 12].decode("cp1252", "replace")
                     raise UnreadableError(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime, time
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import TypeVar
 
 from audit_assets.ingest.cells import BLANKS, BadValueError, Cell, Faulty, Number, shown
@@ -31,6 +31,7 @@ _BOOLEANS = dict.fromkeys(TRUE, "true") | dict.fromkeys(FALSE, "false")
 _DAMAGED_TEXT = re.compile(DAMAGED_TEXT)
 _GUARDED_DIGITS = re.compile(r'="([0-9]+)"')
 _ISO = re.compile(r"[12]\d{3}-\d\d-\d\d(?:[ T][01]\d:\d\d:\d\d|[ T]2[0-3]:\d\d:\d\d)?", re.ASCII)
+_SERIAL = re.compile(r"(?:\d{5}|\d{10}|\d{13})(?:[.,]\d+)?")
 _NUMERIC = ("integer", "decimal", "double")
 _T = TypeVar("_T")
 
@@ -67,7 +68,7 @@ class ColumnReader:
         return next(iter(self._possible)) if len(self._possible) == 1 else None
 
     def hold_to(self, convention: str) -> None:
-        """Fix the convention, for a column whose values are not written by hand."""
+        """Fix the convention on other grounds than the column's own values."""
         self._declared, self._possible = convention, frozenset([convention])
 
     def conventions(self) -> dict[str, str]:
@@ -96,7 +97,10 @@ class ColumnReader:
                 return value
             raise BadValueError("is not a boolean")
         if isinstance(cell, Number):
-            return fit(Decimal(text), self.type, written=False)
+            try:
+                return fit(Decimal(text), self.type, written=False)
+            except InvalidOperation:
+                raise BadValueError(f"is out of the range of {described(self.type)}") from None
         return self._read_number(text)
 
     def _is_null(self, text: str) -> bool:
@@ -126,6 +130,11 @@ class ColumnReader:
                     days = dict(days)
                     year_first = days.pop("declared ymd")
                     days |= {"ymd": year_first} if self._declared == "ymd" else {}
+                if not days and _SERIAL.fullmatch(text):
+                    raise BadValueError(
+                        f"is not {described(self.type)}: a bare count of days or seconds"
+                        " does not say from when it counts"
+                    )
                 if not days:
                     raise BadValueError(f"is not {described(self.type)}")
                 local = datetime.combine(self._choose(days, text), time()) + since_midnight

@@ -20,13 +20,14 @@ from audit_assets.ingest.batches import Pending
 from audit_assets.ingest.bulk import Bulk, Plan
 from audit_assets.ingest.cells import UnreadableError
 from audit_assets.ingest.delimited import LONG_LINE, DelimitedFile
+from audit_assets.ingest.expressions import ANYTHING
 from audit_assets.ingest.headers import Binder
 from audit_assets.ingest.json_files import JsonFile
 from audit_assets.ingest.landing import kind_of
 from audit_assets.ingest.margins import Stretch
 from audit_assets.ingest.parquet import ParquetFile, unreadable
 from audit_assets.ingest.records import Reader, Record
-from audit_assets.ingest.regularity import regular_rows
+from audit_assets.ingest.regularity import ENGINE_ENCODINGS, Census, take_census
 from audit_assets.ingest.rows import Batch, Context
 from audit_assets.ingest.staging import Sink, is_about_the_file, read_text_sql
 from audit_assets.project.tables import Source
@@ -34,6 +35,8 @@ from audit_assets.sql import literal, literals, quote
 
 _GROUP_BYTES = 2**28
 _GROUP_FILES = 1_000
+_WIDEST_FOR_THE_ENGINE = 500
+"""Planning a statement over more columns takes longer than reading most files in Python."""
 _BUFFERS = {"max_line_size": 4 * LONG_LINE + 64, "buffer_size": 16 * LONG_LINE}
 
 
@@ -51,8 +54,8 @@ class _Group:
 
     plan: Plan
     batches: list[Batch] = field(default_factory=list)
-    rows: list[int] = field(default_factory=list)
-    """Each file's number of records, if the engine reads it in place."""
+    censuses: list[Census] = field(default_factory=list)
+    """One for each file, if the engine reads them in place."""
     size: int = 0
 
 
@@ -116,25 +119,29 @@ class Worker:
 
     def _route(self, batch: Batch) -> None:
         reader, layout = batch.reader, batch.reader.layout
-        dialect: Hashable
         if isinstance(reader, ParquetFile) and layout:
             for column, at in zip(batch.columns, layout.positions, strict=True):
                 if at in reader.numbers and column.is_numeric:
                     column.hold_to(".")
-            rows, dialect = reader.rows, reader.schema
+        if layout and len(layout.names) > _WIDEST_FOR_THE_ENGINE:
+            layout = None
+        dialect: Hashable
+        census: Census | None
+        if isinstance(reader, ParquetFile) and layout:
+            census, dialect = Census(reader.rows, ANYTHING | {"\0"}), reader.schema
         elif isinstance(reader, DelimitedFile) and layout:
-            rows = regular_rows(reader)
-            in_place = rows is not None and (reader.lines_before_data, reader.file.is_gzipped)
+            census, file = take_census(reader), reader.file
+            in_place = census and (reader.lines_before_data, file.is_gzipped, file.encoding)
             dialect = (reader.delimiter, in_place)
         else:
             with closing(reader.records()) as records:
                 return self._take(batch, records)
-        if rows == 0:
+        if census and not census.rows:
             return None
         plan = Plan.of(batch, layout)
         group = self._groups.setdefault((plan, dialect), _Group(plan))
         group.batches.append(batch)
-        group.rows += [rows] if rows else []
+        group.censuses += [census] if census else []
         group.size += batch.pending.file.size
         if group.size >= _GROUP_BYTES or len(group.batches) >= _GROUP_FILES:
             self._load_group((plan, dialect))
@@ -148,7 +155,7 @@ class Worker:
 
     def _load_group(self, key: Hashable) -> None:
         group = self._groups.pop(key)
-        if group.rows:
+        if group.censuses:
             self._load_in_place(group)
         else:
             self._load_sifted(group)
@@ -156,7 +163,9 @@ class Worker:
     def _load_in_place(self, group: _Group) -> None:
         reader = group.batches[0].reader
         readers = [batch.reader for batch in group.batches]
-        starts = [0, *accumulate(group.rows)][:-1]
+        counts = [census.rows for census in group.censuses]
+        present = {char for census in group.censuses for char in census.present}
+        starts = [0, *accumulate(counts)][:-1]
         if isinstance(reader, ParquetFile):
             query = reader.rows_sql([r.path for r in readers if isinstance(r, ParquetFile)])
             skipped = 0
@@ -169,11 +178,14 @@ class Worker:
                 delim=reader.delimiter,
                 header=True,
                 skip=skipped - 1,
+                encoding=ENGINE_ENCODINGS[reader.file.encoding],
                 compression="gzip" if reader.file.is_gzipped else "none",
                 **_BUFFERS,
             )
             query = f"select *, cast(file_index as integer) + 1 as file from {scan}"
-        bulk = Bulk(group.plan, group.batches, query, [skipped - start for start in starts])
+        bulk = Bulk(
+            group.plan, group.batches, query, [skipped - start for start in starts], present
+        )
         try:
             inserted = bulk.insert(self.con, self._to.table, self._to.loaded_at)
         except duckdb.Error as error:
@@ -185,10 +197,10 @@ class Worker:
                 with _refusing(group.batches[0]):
                     raise unreadable(error) from None
             else:
-                for batch, rows in zip(group.batches, group.rows, strict=True):
-                    self._load_in_place(_Group(group.plan, [batch], [rows]))
+                for batch, census in zip(group.batches, group.censuses, strict=True):
+                    self._load_in_place(_Group(group.plan, [batch], [census]))
         else:
-            self._finish(bulk, group.rows, inserted)
+            self._finish(bulk, counts, inserted)
 
     def _load_sifted(self, group: _Group) -> None:
         path, counts, delimiter = self._scratch / "sifted.csv", [], ","
@@ -216,6 +228,7 @@ class Worker:
         if not unseen:
             return
         with self.con.cursor() as cursor:
+            cursor.execute("set enable_progress_bar = false")
             for batch, line, cells in bulk.declined(cursor):
                 unseen -= 1
                 batch.loaded -= 1
@@ -236,7 +249,7 @@ class Worker:
         for batch in batches:
             batch.margins.held.sort(key=lambda record: record.line)
         held = ", ".join(
-            f"({batch.pending.batch_id}, [{literals(record.line for record in batch.margins.held)}])"
+            f"({batch.pending.batch_id}, [{literals(row.line for row in batch.margins.held)}])"
             for batch in batches
         )
         sums = ", ".join(

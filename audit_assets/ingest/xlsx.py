@@ -20,7 +20,7 @@ from openpyxl.utils.escape import unescape
 from audit_assets.ingest.cells import Cell, Faulty, Number, UnreadableError, past_limit, shown
 from audit_assets.ingest.headers import HEADER_SEARCH_ROWS, Binder, name_key
 from audit_assets.ingest.records import Reader, Record
-from audit_assets.project.tables import Source
+from audit_assets.project.tables import DataType, Source
 
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _FORMULA = re.compile(rb"[<:]f[ >/]")
@@ -36,6 +36,7 @@ _DAMAGE = (
     ValueError,
     TypeError,
 )
+_TEXT = DataType("text")
 _Rows = list[list[Cell]]
 
 # openpyxl warns of each feature that it would lose on saving, and nothing is saved.
@@ -49,7 +50,7 @@ class Workbook(Reader):
     def __init__(self, path: Path, source: Source, binder: Binder) -> None:
         super().__init__()
         self._path, self._binder, self._limits = path, binder, source.format.limits
-        self._types: dict[int, str] = {}
+        self._types: dict[int, DataType] = {}
         with _reading(), zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
         if size > (limit := self._limits.max_unpacked_bytes):
@@ -63,10 +64,14 @@ class Workbook(Reader):
         self._header_row = found + 1
         self.above_header = list(enumerate(rows[:found], start=1))
         self._names = tuple("" if cell is None else str(cell) for cell in rows[found])
-        self.layout = binder.header(self._names, self._header_row)
+        try:
+            self.layout = binder.header(self._names, self._header_row)
+        except UnreadableError as error:
+            error.place = self.place(self._header_row)
+            raise
         for column, at in zip(source.columns, self.layout.positions, strict=True):
             if at is not None and column.data_type:
-                self._types[at] = column.data_type.name
+                self._types[at] = column.data_type
 
     def place(self, line: int, position: int | None = None) -> str:
         row = f"sheet {shown(self._sheet)} row {line}"
@@ -181,9 +186,10 @@ class Workbook(Reader):
             return str(value.date() if value.time() == time() else value)
         if isinstance(value, date | time | timedelta):
             return str(value)
-        return self._number(value, self._types.get(at, "text"), cell.number_format or "")
+        return self._number(value, self._types.get(at, _TEXT), cell.number_format or "")
 
-    def _number(self, value: float, type_name: str, mask: str) -> Cell:
+    def _number(self, value: float, data_type: DataType, mask: str) -> Cell:
+        type_name = data_type.name
         if type_name in ("date", "timestamp") and _LIKELY_SERIALS[0] < value < _LIKELY_SERIALS[1]:
             return str(from_excel(value, self._epoch))
         if type_name == "double":
@@ -191,9 +197,10 @@ class Workbook(Reader):
         if abs(value) >= 1e15:
             return Faulty(str(value), "has more digits than the 15 that a spreadsheet keeps")
         # Fifteen digits are all that Excel shows. The rest is noise from binary arithmetic,
-        # which a subtraction can raise to the thirteenth decimal place or so.
+        # which a subtraction can raise to the tenth decimal place.
         number = Decimal(f"{value:.15g}")
-        if type_name != "text" and abs(number - round(number, 6)) < Decimal("1e-11"):
+        is_coarse = type_name != "text" and data_type.scale <= 6
+        if is_coarse and abs(number - round(number, 6)) < Decimal("1e-9"):
             number = round(number, 6).normalize()
         text = f"{number:f}"
         if type_name == "text" and text.isdigit() and _DIGIT_MASK.fullmatch(mask):

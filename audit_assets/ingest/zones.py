@@ -8,7 +8,9 @@ from zoneinfo import ZoneInfo
 from audit_assets.ingest.cells import BadValueError
 
 _FIRST_DAY = datetime(1970, 1, 1)  # noqa: DTZ001 (a local time)
-_DAYS = 80 * 365
+_PERIOD = timedelta(days=4)
+"""Shorter than any offset has lasted since 1970, so one that ends as it began had no change."""
+_PERIODS = 75 * 365 // _PERIOD.days
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -24,22 +26,22 @@ def offset_at(local: datetime, zone: str) -> tuple[timedelta, bool]:
 
 
 def utc_micros_sql(local: str, zone: str) -> str:
-    """SQL for a local timestamp's instant. Null on days when clocks change, and in far years."""
+    """SQL for a local timestamp's instant. Null near a change of clocks, and in far years."""
     if zone in ("UTC", "Etc/UTC"):
         return f"epoch_us({local})"
-    day = f"greatest(epoch_us({local}) // 86400000000, 0)"
-    return f"(epoch_us({local}) - {_daily_offsets_sql(zone)}[{day}])"
+    period = f"greatest(epoch_us({local}) // {_PERIOD // _MICROSECOND}, 0)"
+    return f"(epoch_us({local}) - {_offsets_sql(zone)}[{period}])"
 
 
 @cache
-def _daily_offsets_sql(zone: str) -> str:
+def _offsets_sql(zone: str) -> str:
     info = ZoneInfo(zone)
-    midnights = [_offsets(_FIRST_DAY + timedelta(day), info) for day in range(1, _DAYS)]
+    edges = [_offsets(_FIRST_DAY + _PERIOD * number, info) for number in range(1, _PERIODS)]
     offsets = (
         str(start[0] // _MICROSECOND) if start == end and start[0] == start[1] else "null"
-        for start, end in pairwise(midnights)
+        for start, end in pairwise(edges)
     )
-    runs = (f"repeat('{offset},', {len(list(days))})" for offset, days in groupby(offsets))
+    runs = (f"repeat('{offset},', {len(list(run))})" for offset, run in groupby(offsets))
     return f"cast(concat('[', {', '.join(runs)}, 'null]') as bigint[])"
 
 
