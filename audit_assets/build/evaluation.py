@@ -34,7 +34,7 @@ class Evaluation:
 
     @cached_property
     def full(self) -> Compiled:
-        """The model as for a full build. For a Python model, `sql` is its code."""
+        """The model as for a full build. A Python model has only its code to show."""
         if self.model.language == "python":
             return Compiled(self.model.code, None, self.model)
         return self.compile(Bindings(relation=self.run.relation))

@@ -238,5 +238,5 @@ def read_ledger(data: DataDir, project: Project) -> Ledger | None:
     """The ledger, to look at. None if there is no warehouse yet; none is created."""
     if project.target.type == "duckdb" and not data.warehouse.exists():
         return None
-    with open_engine(data, project) as engine:
+    with open_engine(data, project, read_only=True) as engine:
         return Ledger(engine)

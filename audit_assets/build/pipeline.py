@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from audit_assets.build.gate import build_table, describe, strictly
 from audit_assets.build.ledger import Ledger, Rejection, rejection_record
-from audit_assets.build.release import publish_release
+from audit_assets.build.release import kept_snapshots, publish_release
 from audit_assets.build.run import Run
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import AuditAssetsError, BlockedError, BrokeError
@@ -71,6 +71,10 @@ class Pipeline:
         self._journal.record(self._run_id, outcome)
         self.is_building = False
         return outcome
+
+    def tidy(self) -> None:
+        if self._run and any(o.status is Status.PUBLISHED for o in self.outcomes.values()):
+            self._run.engine.maintain(kept_snapshots(self._run.data))
 
     def _attempt(self, key: str) -> Outcome:
         # Every table would wait for the same lock or server. A retry of the first one does try.
@@ -176,6 +180,8 @@ def open_pipeline(
             failures = [o for o in pipeline.outcomes.values() if not o.status.is_good]
             if not pipeline.is_building:
                 problem = f"{failures[0].table}: {failures[0].message}" if failures else ""
+            if not problem:
+                pipeline.tidy()
         finally:
             journal.run_ended(run_id, clock(), not problem, problem)
             journal.prune(clock() - project.retention.history)

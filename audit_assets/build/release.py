@@ -34,14 +34,11 @@ def publish_release(run: Run, outcomes: Mapping[str, Outcome]) -> Outcome:
     tables = {model.key: _entry(run, model, outcomes) for model in run.project.released}
     earlier = previous.get("tables", {})
     intact = {key: entry for key, entry in earlier.items() if _is_intact(run.data, entry)}
-    without_files = {key: _without_files(entry) for key, entry in intact.items()}
-    if without_files == tables and len(intact) == len(earlier):
+    if _gist(intact) == _gist(tables) and len(intact) == len(earlier):
         status, manifest = Status.UNCHANGED, previous
     else:
         status, manifest = Status.PUBLISHED, _write(run, tables, intact)
     _prune(run.data, run.project.retention.releases)
-    if status is Status.PUBLISHED:
-        run.engine.maintain(_kept_snapshots(run.data))
     states = [run.state(key) for key in keys]
     outcome = Outcome(
         RELEASE,
@@ -116,8 +113,18 @@ def _entry(run: Run, model: Model, outcomes: Mapping[str, Outcome]) -> dict[str,
     }
 
 
-def _without_files(entry: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in entry.items() if key not in ("files", "split")}
+def _gist(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, object]:
+    """What is worth a new release. Checks on history speak of the last rows to come, so a run
+    with none would otherwise differ from the one that brought them."""
+    return {
+        key: {
+            **entry,
+            "files": None,
+            "split": None,
+            "checks": [check for check in entry["checks"] if check["check"] != "history"],
+        }
+        for key, entry in tables.items()
+    }
 
 
 def _sizes(folder: Path) -> dict[str, int]:
@@ -181,7 +188,7 @@ def _flush(path: Path) -> None:
         os.close(descriptor)
 
 
-def _kept_snapshots(data: DataDir) -> list[Pin]:
+def kept_snapshots(data: DataDir) -> list[Pin]:
     manifests = (data.published / "releases").glob(f"*/{MANIFEST}")
     tables = [t for path in manifests for t in json.loads(path.read_bytes())["tables"].values()]
     return [table["snapshot"] for table in tables if table["snapshot"]]

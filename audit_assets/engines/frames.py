@@ -25,6 +25,6 @@ def _dtype(kind: pa.DataType) -> object:
 def to_frame(connection: duckdb.DuckDBPyConnection, select: str) -> pd.DataFrame:
     """Money stays decimal, and integers stay integers when some are null."""
     with reported():
-        table: pa.Table = connection.execute(select).to_arrow_table()
+        table: pa.Table = connection.sql(select).to_arrow_table()
     frame: pd.DataFrame = table.to_pandas(types_mapper=_dtype)
     return frame

@@ -1,0 +1,100 @@
+import json
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from audit_assets.build import parquet
+from audit_assets.outcomes import RELEASE, Status
+from audit_assets_tests.sales import (
+    declare_latest_sales,
+    declare_model,
+    declare_sales,
+    land_sales,
+    sale,
+)
+
+DATED = "select *, cast(sold_at as date) as sold_on from {{ changes(ref('latest_sales')) }}"
+
+
+@pytest.fixture
+def shop(workspace):
+    declare_sales(workspace)
+    declare_latest_sales(workspace)
+    config = {"unique_key": "sale_id", "partition_by": "sold_on", "release": True}
+    declare_model(workspace, "gold.dated", DATED, materialized="incremental", **config)
+    land_sales(workspace, 1, sale("a", 1), sale("b", 2), sale("c", 3))
+    return workspace
+
+
+def manifest(shop):
+    return json.loads((shop.data.current_release / "manifest.json").read_text())
+
+
+def files(shop):
+    return {f.name: f.stat().st_ino for f in (shop.data.current_release / "dated").iterdir()}
+
+
+def test_the_manifest_gives_rows_checks_and_validity(shop):
+    shop.now = datetime(2026, 3, 4, 6, tzinfo=UTC)
+    shop.run().good()
+    written = manifest(shop)
+    assert written["published_at"] == shop.now.isoformat()
+    assert written["valid_until"] == (shop.now + timedelta(hours=50)).isoformat()
+    table = written["tables"]["gold.dated"]
+    assert table["rows"] == 3
+    assert {check["check"] for check in table["checks"]} == {"unique", "non_empty", "fresh"}
+
+
+def test_a_run_with_nothing_new_leaves_the_release_and_its_validity_alone(shop):
+    shop.now = datetime(2026, 3, 4, 6, tzinfo=UTC)
+    shop.run().good()
+    first = manifest(shop)
+    shop.now += timedelta(hours=20)
+    assert shop.run()[RELEASE].status is Status.UNCHANGED
+    assert manifest(shop) == first
+
+
+@pytest.mark.parametrize("rows_a_day", [1, 1000])
+def test_a_large_table_has_only_its_touched_files_written_again(shop, monkeypatch, rows_a_day):
+    monkeypatch.setattr(parquet, "_SPLIT_ABOVE_ROWS", 0)
+    monkeypatch.setattr(parquet, "_DAY_FILE_ROWS", rows_a_day)
+    land_sales(shop, 2, "z,2026-02-01 10:00:00,north,1.00")
+    shop.run().good()
+    before = files(shop)
+    land_sales(shop, 3, sale("a", 3))
+
+    shop.run().good()
+
+    kept = {name for name, inode in files(shop).items() if before.get(name) == inode}
+    by_day = {"2026-02-01.parquet", "2026-03-02.parquet"}
+    assert kept == (by_day if rows_a_day == 1 else {"2026-02.parquet"})
+    assert sorted(shop.released("from gold.dated")) == sorted(shop.rows("from gold.dated"))
+
+
+def test_only_the_last_few_releases_are_kept(shop):
+    shop.edit("audit_project.yml", "name: shop", "name: shop\nretention: {releases: 2}")
+    for day in (2, 3, 4):
+        land_sales(shop, day, sale(day, day))
+        shop.run().good()
+    kept = sorted((shop.data.published / "releases").iterdir())
+    assert (len(kept), kept[-1]) == (2, shop.data.current_release.resolve())
+
+
+@pytest.mark.parametrize("damage", ["file removed", "file cut", "all removed", "link followed"])
+def test_a_damaged_release_is_written_again(shop, damage):
+    shop.run().good()
+    current = shop.data.current_release
+    if damage == "file removed":
+        (current / "dated" / "all.parquet").unlink()
+    elif damage == "file cut":
+        (current / "dated" / "all.parquet").write_bytes(b"PAR1")
+    elif damage == "all removed":
+        shutil.rmtree(shop.data.published)
+    else:
+        real = current.resolve()
+        current.unlink()
+        shutil.copytree(real, current)
+        land_sales(shop, 2, sale("a", 2))
+    assert shop.run()[RELEASE].status is Status.PUBLISHED
+    assert shop.released("select count(*) from gold.dated") == [(3,)]
