@@ -1,0 +1,1 @@
+"""The fault drill: would this project notice?"""

@@ -1,0 +1,137 @@
+"""A day's files, sound or faulty, written as Parquet from the rows that Bronze has of them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from itertools import count
+
+from duckdb import DuckDBPyConnection
+
+from audit_assets.build.ledger import Batch
+from audit_assets.checks.history.roles import roles_of
+from audit_assets.drill.results import Fault
+from audit_assets.drill.sample import Feed
+from audit_assets.engines.local import reported
+from audit_assets.project.tables import BATCH_COLUMNS, History, Project
+from audit_assets.settings import DataDir
+from audit_assets.sql import literal, quote
+
+_USUALLY_FILLED = 0.25
+_serials = count()
+
+
+@dataclass(frozen=True)
+class Spoiling:
+    """A fault to put into a delivery, or why it cannot be put there."""
+
+    fault: Fault
+    column: str | None = None
+    obstacle: str = ""
+
+
+@dataclass(frozen=True)
+class Delivery:
+    project: Project
+    feed: Feed
+    connection: DuckDBPyConnection
+
+    @cached_property
+    def columns(self) -> dict[str, str]:
+        return {n: kind for n, kind in self.feed.state.columns.items() if n not in BATCH_COLUMNS}
+
+    @property
+    def rows(self) -> int:
+        return sum(batch.rows for batch in self.feed.delivery)
+
+    def measure(self, aggregate: str) -> float:
+        select = f"select {aggregate} from {self.feed.rows_of(self.feed.delivery)}"
+        with reported():
+            return float(self.connection.execute(select).fetchall()[0][0] or 0)
+
+    def filled(self, column: str) -> float:
+        return self.measure(f"count({quote(column)}) / count(*)")
+
+    def spoilings(self, fault: Fault) -> Iterator[Spoiling]:
+        if fault is Fault.TRUNCATED and all(batch.rows < 2 for batch in self.feed.delivery):
+            yield Spoiling(fault, obstacle="Its file has a single row.")
+        elif fault is Fault.STALE and not self.feed.old:
+            yield Spoiling(fault, obstacle="It has no earlier day to send again.")
+        elif fault is Fault.MISSING and self.feed.source.optional and not self.feed.old:
+            yield Spoiling(fault, obstacle="It is optional, and this is its first file.")
+        elif fault in (Fault.SCALED, Fault.NULLED, Fault.RENAMED):
+            columns = self._columns_for(fault)
+            yield from (Spoiling(fault, column) for column in columns)
+            if not columns:
+                kind = "amount" if fault is Fault.SCALED else "usually filled column"
+                yield Spoiling(fault, obstacle=f"It has no {kind}.")
+        else:
+            yield Spoiling(fault)
+
+    def _columns_for(self, fault: Fault) -> list[str]:
+        source = self.feed.source
+        declared = [column for column in source.columns if column.name in self.columns]
+        if fault is Fault.SCALED:
+            # A column that history is told to skip is tried all the same.
+            numbers = roles_of(
+                self.project, replace(source, history=History()), self.columns
+            ).numbers
+            names = [column.name for column in declared if column.name in numbers]
+            return [name for name in names if self.measure(f"max(abs({quote(name)}))")]
+        filled = [column for column in declared if self.filled(column.name) >= _USUALLY_FILLED]
+        if fault is Fault.RENAMED:
+            # The reader refuses a file without a required column, whichever it is.
+            required = [column for column in filled if not column.optional][:1]
+            filled = [column for column in filled if column.optional or column in required]
+        return [column.name for column in filled]
+
+    def land(
+        self, data: DataDir, spoiling: Spoiling | None = None, day: date | None = None
+    ) -> None:
+        """Write the files, under their own names or as those of another `day`."""
+        fault = spoiling.fault if spoiling else None
+        batches = () if fault is Fault.MISSING else self.feed.delivery
+        contents = [self.feed.rows_of([batch]) for batch in batches]
+        if fault is Fault.STALE:
+            old = self.feed.old[-1:] if self.feed.source.extract == "snapshot" else self.feed.old
+            batches, contents = batches[:1], [self.feed.rows_of(old)]
+        elif fault is Fault.RESENT:
+            batches, contents = batches * 2, contents * 2
+        folder = data.landing / self.feed.source.name
+        for number, (batch, rows) in enumerate(zip(batches, contents, strict=True)):
+            name = str(day) if day and batch.is_dated else batch.file
+            path, draft = folder / f"{name}.{number:03}.parquet", data.root / "draft.parquet"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # The serial gives equal rows other bytes, as a second export would have.
+            options = f"format parquet, kv_metadata {{drill: '{next(_serials)}'}}"
+            select = self._select(batch, rows, spoiling)
+            with reported():
+                self.connection.execute(f"copy ({select}) to {literal(str(draft))} ({options})")
+            draft.replace(path)
+
+    def _select(self, batch: Batch, rows: str, spoiling: Spoiling | None) -> str:
+        cells = {name: quote(name) for name in self.columns}
+        for name in batch.extra_columns:
+            pointer = "/" + name.replace("~", "~0").replace("/", "~1")
+            cells.setdefault(name, f"json_extract_string(_extra, {literal(pointer)})")
+        limit = ""
+        match spoiling:
+            case Spoiling(Fault.TRUNCATED):
+                limit = f"limit {max(batch.rows // 10, 1)}"
+            case Spoiling(Fault.EMPTY):
+                limit = "limit 0"
+            case Spoiling(Fault.SCALED, str(column)):
+                cells[column] = _hundredfold(column, self.columns)
+            case Spoiling(Fault.NULLED, str(column)):
+                cells[column] = "cast(null as varchar)"
+            case Spoiling(Fault.RENAMED, str(column)):
+                cells[f"{column}_renamed"] = cells.pop(column)
+        listed = ", ".join(f"{cell} as {quote(name)}" for name, cell in cells.items())
+        return f"select {listed} from {rows} order by _batch_id, _line {limit}"
+
+
+def _hundredfold(column: str, types: Mapping[str, str]) -> str:
+    if types[column] == "DOUBLE":
+        return f"{quote(column)} * 100"
+    scale = types[column].partition(",")[2].rstrip(")") or "0"
+    return f"cast({quote(column)} as decimal(38, {scale})) * 100"

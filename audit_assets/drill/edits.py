@@ -1,0 +1,38 @@
+"""A model as a careless edit would leave it: about one row in ten is repeated, or lost."""
+
+from dataclasses import replace
+
+from audit_assets.build.run import Run
+from audit_assets.drill.results import Fault
+from audit_assets.project.tables import Model
+from audit_assets.sql import quote_all, relation, subquery
+
+_ONE_IN = 10
+_PYTHON = {
+    Fault.FAN_OUT: "rows.iloc[[*range(len(rows)), *range(0, len(rows), {n})]]",
+    Fault.DROPPED_ROWS: "rows.iloc[[at for at in range(len(rows)) if at % {n}]]",
+}
+
+
+def edited(run: Run, model: Model, fault: Fault) -> Model:
+    """`run` has the model as the control built it."""
+    if model.language == "python":
+        spoiled = f"(lambda rows: {_PYTHON[fault].format(n=_ONE_IN)}.reset_index(drop=True))"
+        wrapper = f"lambda sound: lambda *given: {spoiled}(sound(*given))"
+        code = f"{model.code}\n\nmodel = ({wrapper})(model)\n"
+    else:
+        code = _edited_sql(run, model, fault)
+    return replace(model, code=code, code_version=f"{model.code_version} {fault}")
+
+
+def _edited_sql(run: Run, model: Model, fault: Fault) -> str:
+    # Whole keys are picked, so that no earlier event of a key stands in for a lost one.
+    key = model.grain or tuple(run.state(model.key).columns)
+    lot = f"hash({quote_all(key, 'sound')}) % {_ONE_IN}"
+    # The lot of a row that exists, so that even a small table is hit.
+    drawn = run.engine.value(f"select min({lot}) from {relation(model.key)} as sound")
+    is_picked = f"{{% raw %}}{lot} = {drawn}{{% endraw %}}"
+    rows = f"select sound.* from {subquery(model.code)} as sound"
+    if fault is Fault.DROPPED_ROWS:
+        return f"{rows} where not ({is_picked})"
+    return f"{rows} cross join (values (1), (2)) as twice (_nth) where _nth = 1 or {is_picked}"

@@ -1,0 +1,52 @@
+"""Whether two warehouses give their readers the same rows."""
+
+from collections.abc import Iterable, Mapping
+
+from audit_assets.build.run import Run
+from audit_assets.project.tables import BATCH_COLUMNS, Model, Project
+from audit_assets.sql import quote
+
+Fingerprint = Mapping[str, object]
+"""A hash for each column; under the empty name, the number of rows."""
+
+
+def products(project: Project) -> list[str]:
+    """Every model, and the sources that are read as they are."""
+    consumed = {key for model in project.models for key in model.inputs}
+    return [k for k, t in project.tables.items() if isinstance(t, Model) or k not in consumed]
+
+
+def fingerprints(run: Run, keys: Iterable[str]) -> dict[str, Fingerprint]:
+    return {key: _fingerprint(run, key) for key in keys if key in run.ledger.states}
+
+
+def _fingerprint(run: Run, key: str) -> Fingerprint:
+    # Which file a row came in is no part of its value.
+    types = {n: kind for n, kind in run.state(key).columns.items() if n not in BATCH_COLUMNS}
+    grain = [quote(name) for name in run.project.tables[key].grain if name in types]
+    sums = ["count(*)"]
+    for name, kind in types.items():
+        # Doubles added in another order differ in their last bits.
+        value = f"printf('%.10e', {quote(name)})" if kind == "DOUBLE" else quote(name)
+        sums.append(f"sum(hash({', '.join([*grain, value])}))")
+    (found,) = run.engine.rows(f"select {', '.join(sums)} from {run.relation(key)} as product")
+    return dict(zip(("", *types), found, strict=True))
+
+
+def agreed(one: Fingerprint, other: Fingerprint) -> Fingerprint:
+    """Without the columns that differ between two sound runs, such as a time of building."""
+    return {name: value for name, value in one.items() if not name or other.get(name) == value}
+
+
+def differences(control: Mapping[str, Fingerprint], run: Run) -> dict[str, str]:
+    """In a few words for each table that differs, how it does."""
+    found = {}
+    for key, theirs in fingerprints(run, control).items():
+        ours = control[key]
+        changed = [name for name, value in ours.items() if theirs.get(name) != value]
+        if "" in changed:
+            found[key] = f"{key} has {theirs['']:,} rows instead of {ours['']:,}"
+        elif changed:
+            more = f" and {len(changed) - 3} more columns" if changed[3:] else ""
+            found[key] = f"{key} differs in {', '.join(changed[:3])}{more}"
+    return found

@@ -1,0 +1,165 @@
+"""What the drill copies from the real warehouse: one day to replay, and the past before it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from itertools import pairwise
+from pathlib import Path
+
+from audit_assets.build.ledger import Accepted, Batch, Ledger, TableState
+from audit_assets.build.run import latest_snapshot
+from audit_assets.build.sources import standing
+from audit_assets.engines.base import Engine
+from audit_assets.project.calendars import holiday_name
+from audit_assets.project.tables import Project, Source
+from audit_assets.sql import literal, literals, relation
+
+_DAYS_SEARCHED = 7
+
+
+@dataclass(frozen=True)
+class Extent:
+    """How much to copy, and which days not to replay."""
+
+    max_rows: int
+    whole: frozenset[str] = frozenset()
+    """Sources that are copied whatever their size."""
+    avoided: frozenset[date] = frozenset()
+
+
+@dataclass(frozen=True)
+class Feed:
+    """One source's part of a sample."""
+
+    source: Source
+    rows: str
+    """A relation over the copied Bronze rows, of all the batches below."""
+    state: TableState
+    """As it was before the day."""
+    earlier: tuple[Batch, ...]
+    """All of them, since their profiles are what the checks have learned."""
+    copied: tuple[int, ...]
+    """Those of `earlier` whose rows are put back."""
+    delivery: tuple[Batch, ...]
+    old: tuple[Batch, ...]
+    """The delivery of about a week before."""
+    is_cut: bool
+
+    def rows_of(self, batches: Sequence[Batch]) -> str:
+        return f"(select * from {self.rows} where {among([b.repeat_of or b.id for b in batches])})"
+
+    @property
+    def interval(self) -> timedelta:
+        """The usual time from one delivery to the next."""
+        days = sorted({batch.day for batch in (*self.earlier, *self.delivery)})[-15:]
+        gaps = sorted(after - before for before, after in pairwise(days))
+        return gaps[(len(gaps) - 1) // 2] if gaps else timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Sample:
+    day: date
+    feeds: dict[str, Feed]
+    drilled: tuple[str, ...]
+    """The sources whose faults are tried on this day."""
+    acceptances: dict[str, Sequence[Accepted]]
+
+
+def among(ids: Collection[int]) -> str:
+    return f"_batch_id in ({literals(sorted(set(ids)))})" if ids else "false"
+
+
+def take_samples(engine: Engine, project: Project, folder: Path, extent: Extent) -> list[Sample]:
+    """One for each source's latest ordinary day. The one that has the most history comes first."""
+    ledger = Ledger(engine)
+    acceptances = {key: ledger.acceptances(key) for key in project.tables}
+    odd = {str(day) for day in extent.avoided}
+    odd |= {entry.held.subject for entries in acceptances.values() for entry in entries}
+    odd |= {str(batch.day) for batch in ledger.batches() if batch.retracted and not batch.reload}
+    drilled: dict[date, list[str]] = defaultdict(list)
+    for source in project.sources:
+        if day := _day_to_replay(project, source, ledger.batches(source.key), odd):
+            drilled[day].append(source.key)
+    connected = [source for source in project.sources if ledger.batches(source.key)]
+    samples = [
+        Sample(
+            day,
+            {s.key: _feed(engine, ledger, s, day, folder / str(day), extent) for s in connected},
+            tuple(keys),
+            acceptances,
+        )
+        for day, keys in drilled.items()
+    ]
+    return sorted(samples, key=lambda s: (-sum(len(f.earlier) for f in s.feeds.values()), s.day))
+
+
+def _day_to_replay(
+    project: Project, source: Source, batches: Sequence[Batch], odd: Collection[str]
+) -> date | None:
+    """On a holiday, or a day that a person overruled, the checks are lenient on purpose."""
+    days = sorted({b.day for b in batches if b.rows and not b.retracted}, reverse=True)
+    code = (source.expected and source.expected.holidays) or project.holidays
+    ordinary = (
+        day
+        for day in days[:-1][:_DAYS_SEARCHED]
+        if str(day) not in odd and not holiday_name(code, day)
+    )
+    return next(ordinary, days[0] if days else None)
+
+
+def _feed(
+    engine: Engine, ledger: Ledger, source: Source, day: date, folder: Path, extent: Extent
+) -> Feed:
+    batches = ledger.batches(source.key)
+    live = [batch for batch in batches if not batch.retracted]
+    # A table that came later, such as a list of stores, is needed all the same.
+    first = min((batch.day for batch in live if batch.rows), default=day)
+    earlier = [b for b in batches if b.day < day or b.day == first > day]
+    known = {batch.id for batch in earlier}
+    earlier = [batch for batch in earlier if batch.repeat_of in (None, *known)]
+    today = [batch for batch in live if batch.day == day]
+    delivery = [batch for batch in today if batch.repeat_of is None]
+    earlier += [batch for batch in today if batch.repeat_of in known]
+    earlier += [batch for batch in batches if batch.day == day and batch.retracted]
+
+    filled = [b for b in earlier if b.rows and not b.retracted]
+    copied = _within(source, earlier, None if source.key in extent.whole else extent.max_rows)
+    week_ago = day - timedelta(weeks=1)
+    old_day = min(
+        (b.day for b in filled if b.day < day), key=lambda d: abs(d - week_ago), default=None
+    )
+    old = [batch for batch in filled if batch.day == old_day]
+    wanted = [*copied, *(batch.id for batch in (*delivery, *old))]
+    engine.export(
+        f"select * from {relation(source.key)} where {among(wanted)}", folder / source.name
+    )
+    state = standing(source, ledger.states[source.key], earlier)
+    return Feed(
+        source,
+        f"read_parquet({literal(str(folder / source.name / 'all.parquet'))})",
+        replace(state, mark=replace(state.mark, last_batch=max(copied, default=0))),
+        tuple(earlier),
+        tuple(copied),
+        tuple(sorted(delivery, key=lambda batch: batch.order)),
+        tuple(old),
+        is_cut=source.extract == "changes" and len(copied) < len(filled),
+    )
+
+
+def _within(source: Source, batches: Sequence[Batch], max_rows: int | None) -> list[int]:
+    """The newest batches that have about that many rows; always a whole day."""
+    if source.extract == "snapshot":
+        return [latest] if (latest := latest_snapshot(batches)) else []
+    by_day: dict[date, list[Batch]] = defaultdict(list)
+    for batch in batches:
+        if batch.rows and not batch.retracted:
+            by_day[batch.day].append(batch)
+    ids: list[int] = []
+    total = 0
+    for day in sorted(by_day, reverse=True):
+        total += sum(batch.rows for batch in by_day[day])
+        if ids and max_rows is not None and total > max_rows:
+            break
+        ids += [batch.id for batch in by_day[day]]
+    return ids
