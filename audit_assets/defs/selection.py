@@ -1,6 +1,7 @@
 """`--select`: Dagster's selection syntax, in which a name that matches nothing is an error."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from difflib import get_close_matches
 
@@ -33,7 +34,9 @@ def select(texts: Sequence[str], assets: Sequence[dg.AssetsDefinition]) -> list[
 
 def _resolve(query: str, assets: Sequence[dg.AssetsDefinition]) -> set[dg.AssetKey]:
     try:
-        return set(dg.AssetSelection.from_string(query).resolve(assets))
+        # Dagster's parser warns of its own use of a beta argument.
+        with warnings.catch_warnings(action="ignore"):
+            return set(dg.AssetSelection.from_string(query).resolve(assets))
     except Exception as error:  # Dagster's parser raises a bare Exception
         raise UsageError(
             f'--select {query} is not a selection, such as gold/fact_orders, +key:"gold/*" or '

@@ -34,8 +34,8 @@ MODELS = {
         {"unique_key": "sale_id", "allow_empty": "By chance."},
     ),
     "gold.days_by_name": (
-        f"{{% call affected_keys() %}} select {DAY} from {{{{ touched(ref('latest_sales')) }}}} as t"
-        + " {% endcall %} "
+        f"{{% call affected_keys() %}} select {DAY} "
+        + "from {{ touched(ref('latest_sales')) }} as moved {% endcall %} "
         + PER_DAY.format(
             f"{{{{ ref('latest_sales') }}}} as s where {{{{ is_affected('{DAY}') }}}}"
         ),
@@ -189,7 +189,8 @@ def test_what_a_window_left_out_is_built_by_the_next_run(workspace):
 def test_a_watermark_model_runs_as_in_dbt_and_a_retry_adds_nothing(workspace):
     declare_sales(workspace)
     code = """
-        select sale_id, sold_at, {{ is_incremental() }} as was_incremental from {{ source('sales') }}
+        select sale_id, sold_at, {{ is_incremental() }} as was_incremental
+        from {{ source('sales') }}
         {% if is_incremental() %} where sold_at > (select max(sold_at) from {{ this }}) {% endif %}
     """
     config = {"materialized": "incremental", "incremental_strategy": "append"}

@@ -41,7 +41,10 @@ def checks(result, table):
 def shop(workspace):
     declare_sales(workspace)
     declare_latest_sales(workspace, tests=[{"expression": {"expression": "total > 0"}}])
-    code = "select sale_id, '{{ as_of }} {{ flags.FULL_REFRESH }}' as options from {{ ref('latest_sales') }}"
+    code = """
+        select sale_id, '{{ as_of }} {{ flags.FULL_REFRESH }}' as options
+        from {{ ref('latest_sales') }}
+    """
     declare_model(workspace, "gold.ids", code, unique_key="sale_id", release=True)
     land_sales(workspace, 1, sale("a"))
     return workspace

@@ -1,4 +1,4 @@
-"""The Delivery Audit on Olist's public orders (CC BY-NC-SA 4.0), against figures worked out apart."""
+"""The Delivery Audit on Olist's public orders (CC BY-NC-SA 4.0), against known figures."""
 
 import subprocess
 import sys

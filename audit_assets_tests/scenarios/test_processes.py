@@ -32,7 +32,8 @@ function, left = sys.argv[1], int(sys.argv[2])
 
 def watch(frame, event, argument):
     global left
-    if event == "return" and frame.f_code.co_name == function and "audit_assets" in frame.f_code.co_filename:
+    code = frame.f_code
+    if event == "return" and code.co_name == function and "audit_assets" in code.co_filename:
         left -= 1
         if not left:
             os.kill(os.getpid(), signal.SIGKILL)
