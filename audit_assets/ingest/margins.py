@@ -73,9 +73,9 @@ class Margins:
 
     def learn(self, record: Record) -> None:
         """See what the first column of an ordinary row looks like."""
-        if self._learned < _ROWS_TO_LEARN_FROM and not record.problem:
+        if self._starts_with_codes and self._learned < _ROWS_TO_LEARN_FROM and not record.problem:
             first = text_of(record.cells[0])
-            is_header = name_key(first) == name_key(record.layout.names[0])
+            is_header = first.lower() == record.layout.names[0].lower()
             if first and any(record.cells[1:]) and not (is_header or _MARGIN_START.match(first)):
                 self._learned += 1
                 self._starts_with_codes &= _is_code(first)
@@ -121,7 +121,8 @@ class Margins:
             values = filled(record.cells)
             if self._looks_like_totals(record, values):
                 adds_up = self._adds_up(record, values, (above, section))
-                if self._is_whole_row(record, values):
+                is_among_codes = self._starts_with_codes and self._learned > 1 and 0 in values
+                if self._is_whole_row(record, values) and not is_among_codes:
                     is_totals = bool(adds_up) and is_last
                     problem = (
                         "might be a subtotal or data" if adds_up and section.rows > 1 else None

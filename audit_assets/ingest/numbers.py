@@ -23,11 +23,15 @@ _DIGITS = {
     )
     for mark, group, lakhs in ((".", ",", r"|[1-9]\d?(?:,\d\d)+,\d{3}"), (",", ".", ""))
 }
+_LONGEST = 100
+"""No type holds more digits, and the patterns are slow on long runs of spaces."""
 _EXACT = Context(prec=80)
 
 
 def read_number(text: str) -> tuple[dict[str, Decimal], str | None]:
     """The value under each decimal mark that makes sense of the text, and its currency sign."""
+    if len(text) > _LONGEST:
+        return {}, None
     match = _DRESSED.fullmatch(text if text.isascii() else text.translate(_SPACES))
     if not match:
         return {}, None

@@ -97,7 +97,7 @@ def _spelled(column: str, type_name: str) -> str:
             f" else regexp_replace(cast({column} as varchar), '\\.0$', '') end"
         )
     if type_name == "BLOB":
-        return f"decode({column})"
+        return f"coalesce(try(decode({column})), cast({column} as varchar))"
     if type_name.endswith("]") or type_name.startswith(("STRUCT", "MAP")):
         return f"cast(to_json({column}) as varchar)"
     return f"cast({column} as varchar)"

@@ -15,7 +15,6 @@ from audit_assets.ingest.text import BLOCK
 ENGINE_ENCODINGS = {"utf-8": "utf-8", "cp1252": "latin-1", "iso8859-1": "latin-1"}
 
 _NOT_IN_LATIN_1 = bytes(range(0x80, 0xA0))
-_QUOTED = re.compile(rb'"[^"\r\n\x80-\x9f]*"')
 
 
 class Census(NamedTuple):
@@ -32,9 +31,9 @@ def take_census(reader: DelimitedFile) -> Census | None:
     if len(reader.layout.names) == 1 or "\\" in str(file.path):
         return None
     foreign = b"" if file.encoding == "utf-8" else _NOT_IN_LATIN_1
-    content = _all_bytes_but(delimiter + b'"\r\n' + foreign)
+    content = _all_bytes_but(delimiter + b"\r\n" + foreign)
     edge = re.escape(delimiter) + rb'"\r\n'
-    stray_quote = re.compile(rb'"(?<=[^%b]")(?=[^%b])' % (edge, edge))
+    stray_quote = re.compile(rb'"(?:(?<=[^%b]")|(?=[^%b]))' % (edge, edge))
     reach = min(BLOCK, reader.max_line_bytes // 2)
     rows, present = 0, {" "}
     last_bytes = {char: code[-1] for char in RARE if (code := char.encode(file.encoding, "ignore"))}
@@ -51,16 +50,18 @@ def take_census(reader: DelimitedFile) -> Census | None:
                 if binary.read(1):
                     return None
                 block += end
-            bones = block.translate(None, content)
-            if b'"' in bones:
-                if stray_quote.search(block):
+            present.update(char for char, byte in last_bytes.items() if byte in block)
+            if b'"' in block:
+                parts = block.split(b'"')
+                block = b'"'.join(parts[::2])  # Each quoted stretch is now one quote.
+                quoted = b"".join(parts[1::2]).translate(None, _all_bytes_but(b"\r\n" + foreign))
+                if quoted or stray_quote.search(block):
                     return None
-                bones = _QUOTED.sub(b"", bones.replace(b'""', b""))
+            bones = block.translate(None, content)
             count = len(bones) // len(skeleton)
             if bones != skeleton * count:
                 return None
             rows += count
-            present.update(char for char, byte in last_bytes.items() if byte in block)
     return Census(rows, frozenset(present))
 
 

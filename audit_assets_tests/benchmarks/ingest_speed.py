@@ -33,7 +33,7 @@ TYPES = (
     | dict.fromkeys(TIMES, "timestamp")
     | dict.fromkeys(MONEY, "decimal(12,2)")
 )
-BYTES_A_ROW = 150
+BYTES_A_ROW = 144
 
 
 def events(first, count):
@@ -60,6 +60,7 @@ def write_files(root, rows, files, brazilian=False):
         for name in MONEY
     ]
     with duckdb.connect() as con:
+        con.execute("set enable_progress_bar = false")
         for number in range(files):
             path = folder / f"orders_{number:03}.csv"
             query = events(number * (rows // files), rows // files)
@@ -70,7 +71,7 @@ def write_files(root, rows, files, brazilian=False):
                 path.write_text(path.read_text("utf-8"), "cp1252", newline="\r\n")
 
 
-def bare(con, data):
+def bare(con, data, timestamp="timestamp"):
     paths = sorted((data.landing / "orders").iterdir())
 
     def digest(path):
@@ -79,11 +80,16 @@ def bare(con, data):
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(digest, paths))
-    columns = ", ".join(f"{name}: '{kind}'" for name, kind in TYPES.items())
+    types = TYPES | dict.fromkeys(TIMES, timestamp)
+    columns = ", ".join(f"{name}: '{kind}'" for name, kind in types.items())
     con.execute(
         f"create table t as from read_csv([{literals(map(str, paths))}],"
         f" auto_detect=false, header=true, columns={{{columns}}})"
     )
+
+
+def bare_instants(con, data):
+    bare(con, data, "timestamptz")
 
 
 def ours(con, data):
@@ -104,6 +110,7 @@ def ours(con, data):
 def measure(side, root, config):
     data = DataDir(root)
     with duckdb.connect(data.warehouse, config=config) as con:
+        con.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
         started, cpu = time.perf_counter(), time.process_time()
         side(con, data)
         con.execute("checkpoint")
@@ -133,7 +140,12 @@ def main():
         clean, brazilian, big = (Path(folder) / name for name in ("clean", "brazilian", "big"))
         in_new_process(write_files, clean, options.rows, options.files)
         in_new_process(write_files, brazilian, options.rows, options.files, True)
-        cases = {"bare": (bare, clean), "clean": (ours, clean), "Brazilian": (ours, brazilian)}
+        cases = {
+            "bare": (bare, clean),
+            "bare, instants": (bare_instants, clean),
+            "clean": (ours, clean),
+            "Brazilian": (ours, brazilian),
+        }
         readings = {name: [] for name in cases}
         for _ in range(options.repeats):
             for name, (side, root) in cases.items():
@@ -145,7 +157,7 @@ def main():
         }
         for name, (seconds, cpu, peak) in medians.items():
             print(
-                f"{name:10} {seconds:6.2f} s ({seconds / medians['bare'][0]:.2f}x)"
+                f"{name:15} {seconds:6.2f} s ({seconds / medians['bare'][0]:.2f}x)"
                 f"  CPU {cpu:6.2f} s ({cpu / medians['bare'][1]:.2f}x)  peak {peak:,.0f} MB"
             )
         if options.big_gb:

@@ -122,6 +122,13 @@ def test_a_totals_row_that_does_not_add_up_is_a_bad_row(refusal):
     assert 'line 4: "Total,,99.00" looks like a totals' in refusal(CLEAN + "Total,,99.00", COLUMNS)
 
 
+def test_a_row_called_total_is_data_only_among_names_and_when_it_is_not_the_sum(read, refusal):
+    columns = "name text, n integer"
+    assert read("name,n\nShell,1\nEsso,2\nTotal,9\n", columns).rows[-1] == ("Total", 9)
+    assert read("name,n\nShell,1\nEsso,2\nTotal,3\n", columns).report.skipped == {"totals": 1}
+    assert "looks like a totals row" in refusal("name,n\nA1,1\nA2,2\nTotal,9\n", columns)
+
+
 def test_data_above_the_header_refuses_the_file(refusal):
     assert 'line 1: "A0,Natal,1.00" stands above' in refusal("A0,Natal,1.00\n" + CLEAN, COLUMNS)
 
@@ -133,6 +140,8 @@ def test_data_above_the_header_refuses_the_file(refusal):
         ("A3,Natal,12,50\n", 'line 4: "A3,Natal,12,50" has 4 fields'),
         ("A3,12,50,\n", "line 4: "),
         ('"A3",12,50,\n', "line 4: "),
+        ('A3,5",3",\n', "has 4 fields"),
+        ('A3,"" "",1\n', "text after a closing quote"),
         ("A3,Nat", "line 4: "),
         ("A3", "line 4: "),
         ('A3,"Nat', "line 4: a quote opens and never closes"),

@@ -129,6 +129,7 @@ def test_parquet_types_are_read_for_what_they_are(read):
         price=[Decimal("1.500")],
         written=["1.234,5"],
         paid=[True],
+        raw=[b"a\xff"],
     )
     columns = (
         "instant timestamp, local timestamp, day date, weight double, price decimal(9,2),"
@@ -139,7 +140,7 @@ def test_parquet_types_are_read_for_what_they_are(read):
     assert result.rows == [
         (ROW[1], local, date(2026, 3, 4), 1.234, ROW[2], Decimal("1234.5"), True)
     ]
-    assert result.extras == [{"nested": '{"a":[1,2]}'}]
+    assert result.extras == [{"nested": '{"a":[1,2]}', "raw": "a\\xFF"}]
 
 
 def test_a_damaged_parquet_page_refuses_that_file_alone(refusal):
