@@ -1,0 +1,1 @@
+"""The results and their trust as one HTML file."""

@@ -1,0 +1,197 @@
+"""Where a chart's marks go, in percent of its width and height, from the top left.
+
+In percent a chart fills any width while its text keeps its size, which a plotting library's SVG
+cannot do.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from statistics import quantiles
+
+from audit_assets.checks.history.judging import Point
+from audit_assets.project.tables import Kpi
+from audit_assets.reading.kpis import Period, Series, formatted
+
+_X_LABELS = 4
+
+
+@dataclass(frozen=True)
+class Tick:
+    at: float
+    label: str
+
+
+@dataclass(frozen=True)
+class Mark:
+    x: float
+    y: float
+    title: str
+    kind: str = ""
+
+
+@dataclass(frozen=True)
+class Chart:
+    x_ticks: Sequence[Tick]
+    y_ticks: Sequence[Tick]
+    marks: Sequence[Mark]
+    step: float
+    """The width of one period."""
+    zero: float | None = None
+    """Where bars start. None for a line."""
+    line: str = ""
+    band: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class _Scale:
+    low: float
+    high: float
+    step: float
+
+    @classmethod
+    def around(cls, low: float, high: float, least_step: float = 0) -> "_Scale":
+        rough = max((high - low) / 4, least_step) or abs(high) / 4 or 0.25
+        power = 10.0 ** math.floor(math.log10(rough))
+        step = next(power * n for n in (1, 2, 5, 10) if power * n >= rough * 0.999)
+        low, high = math.floor(low / step + 1e-9) * step, math.ceil(high / step - 1e-9) * step
+        if low == high:
+            low, high = (low - step, high) if high > 0 else (low, high + step)
+        return cls(low, high, step)
+
+    def y(self, value: float) -> float:
+        return round(100 * min(max((self.high - value) / (self.high - self.low), 0), 1), 2)
+
+    def ticks(self, label: Callable[[float], str]) -> list[Tick]:
+        count = round((self.high - self.low) / self.step)
+        values = (round(self.low / self.step + n) * self.step for n in range(count + 1))
+        return [Tick(self.y(value), label(value)) for value in values]
+
+
+def _short(value: float) -> str:
+    for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= size:
+            return f"{value / size:g}{suffix}"
+    return f"{value:g}"
+
+
+def _percent(value: float) -> str:
+    return f"{value * 100:g}%"
+
+
+class _Periods:
+    """Every period from the first to the last has its place, so that a gap shows as a gap."""
+
+    def __init__(self, period: Period, first: date, last: date) -> None:
+        self.period, self._first = period, first
+        self.count = self.index(last) + 1
+        self.step = 100 / self.count
+
+    def index(self, day: date) -> int:
+        months = (day.year - self._first.year) * 12 + day.month - self._first.month
+        days = (day - self._first).days
+        return {"day": days, "week": days // 7, "month": months, "year": months // 12}[self.period]
+
+    def start(self, index: int) -> date:
+        if self.period in ("day", "week"):
+            return self._first + timedelta(index * (7 if self.period == "week" else 1))
+        year, month = divmod(
+            self._first.month - 1 + index * (12 if self.period == "year" else 1), 12
+        )
+        return date(self._first.year + year, month + 1, 1)
+
+    def x(self, day: date) -> float:
+        return round((self.index(day) + 0.5) * self.step, 2)
+
+    def name(self, day: date) -> str:
+        names = {"week": f"week of {day}", "month": f"{day:%b %Y}", "year": str(day.year)}
+        return names.get(self.period, str(day))
+
+    def ticks(self) -> list[Tick]:
+        places = {round((self.count - 1) * n / (_X_LABELS - 1)) for n in range(_X_LABELS)}
+        is_short = self.period in ("day", "week")
+        return [
+            Tick(self.x(day), f"{day.day} {day:%b}" if is_short else self.name(day))
+            for day in map(self.start, sorted(places))
+        ]
+
+    def is_partial(self, start: date, first: date, last: date) -> bool:
+        is_unfinished = last < date.max and self.index(last + timedelta(1)) == self.index(start)
+        return start < first or (is_unfinished and self.index(last) == self.index(start))
+
+    def stretches(self, days: Sequence[date]) -> list[list[date]]:
+        found: list[list[date]] = []
+        for day in days:
+            if not found or self.index(day) != self.index(found[-1][-1]) + 1:
+                found.append([])
+            found[-1].append(day)
+        return found
+
+
+def over_time(kpi: Kpi, series: Series) -> Chart | None:
+    """Amounts as bars from zero, and rates as a line."""
+    exact = {day: value for day, value in series.points if value is not None}
+    if not exact:
+        return None
+    values = {day: float(value) for day, value in exact.items()}
+    periods = _Periods(series.period, series.points[0][0], series.points[-1][0])
+    titles = {day: f"{periods.name(day)}: {formatted(kpi, exact[day])}" for day in exact}
+    if kpi.format == "percent":
+        return _rates(periods, values, titles)
+    low, high = min(0, *values.values()), max(0, *values.values())
+    scale = _Scale.around(low, high, all(value.is_integer() for value in values.values()))
+    partial = {day for day in values if periods.is_partial(day, series.first, series.last)}
+    marks = [
+        Mark(periods.x(day), scale.y(value), titles[day], "partial" * (day in partial))
+        for day, value in values.items()
+    ]
+    note = f"A pale bar covers only part of a {series.period}." if partial else ""
+    return Chart(periods.ticks(), scale.ticks(_short), marks, periods.step, scale.y(0), note=note)
+
+
+def _rates(periods: _Periods, values: dict[date, float], titles: dict[date, str]) -> Chart:
+    usual = _usual(list(values.values()))
+    scale = _Scale.around(min(usual), max(usual))
+    beyond = [day for day, v in values.items() if not scale.low - 1e-9 <= v <= scale.high + 1e-9]
+    marks = {
+        day: Mark(periods.x(day), scale.y(value), titles[day], "beyond" * (day in beyond))
+        for day, value in values.items()
+    }
+    line = "".join(
+        # Going to the first point twice makes a dot of a point that stands alone.
+        "M" + "L".join(f"{marks[day].x} {marks[day].y}" for day in (stretch[0], *stretch))
+        for stretch in periods.stretches([day for day in values if day not in beyond])
+    )
+    note = f"Off the scale (○): {'; '.join(titles[day] for day in beyond)}." if beyond else ""
+    ticks = scale.ticks(_percent)
+    return Chart(periods.ticks(), ticks, list(marks.values()), periods.step, line=line, note=note)
+
+
+def _usual(values: list[float]) -> list[float]:
+    """A month with two orders can have a rate of 100%, which would flatten all the others."""
+    if len(values) < 12:
+        return values
+    low, _, high = quantiles(values)
+    reach = 5 * (high - low)
+    usual = [value for value in values if low - reach <= value <= high + reach]
+    return usual if reach and len(values) - len(usual) <= 5 else values
+
+
+def volume(points: Sequence[Point], held: set[date]) -> Chart:
+    """Each day's rows, over the range that the days before it gave."""
+    periods = _Periods("day", points[0].day, points[-1].day)
+    scale = _Scale.around(0, max(max(point.rows, point.high or 0) for point in points), 1)
+    marks, band = [], ""
+    for point in points:
+        x, title, kind = periods.x(point.day), f"{point.day}: {point.rows:,} rows", ""
+        if point.low is not None and point.high is not None:
+            title += f"; expected {point.low:,.0f} to {point.high:,.0f}"
+            kind = "" if point.low <= point.rows <= point.high else "outside"
+            left, top, bottom = x - periods.step / 2, scale.y(point.high), scale.y(point.low)
+            band += f"M{left:.2f} {top}h{periods.step + 0.02:.2f}V{bottom}H{left:.2f}Z"
+        marks.append(Mark(x, scale.y(point.rows), title, "held" if point.day in held else kind))
+    line = "M" + "L".join(f"{mark.x} {mark.y}" for mark in (marks[0], *marks))
+    note = "" if band else "No range yet: it is learnt from about two weeks of daily files."
+    return Chart(periods.ticks(), scale.ticks(_short), marks, periods.step, None, line, band, note)

@@ -1,0 +1,91 @@
+"""What was loaded, from the ledger: batches, acceptances, and each day's volume."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+
+from audit_assets.build.learning import source_past
+from audit_assets.build.ledger import Accepted, Batch, Ledger
+from audit_assets.build.run import Run
+from audit_assets.checks.history.judging import Point, volume_series
+from audit_assets.errors import AuditAssetsError
+from audit_assets.project.invocation import Invocation
+from audit_assets.project.tables import Project, Source
+from audit_assets.reading.release import reading_engine
+from audit_assets.report import charts
+from audit_assets.report.audits import Audit
+from audit_assets.settings import DataDir
+
+_NEWEST_BATCHES = 10
+_DAYS = 90
+
+
+@dataclass(frozen=True)
+class Feed:
+    key: str
+    batches: Sequence[Batch]
+    """The newest, and every one that was retracted."""
+    count: int
+    points: Sequence[Point]
+
+
+@dataclass(frozen=True)
+class Loads:
+    feeds: Sequence[Feed] = ()
+    accepted: Sequence[tuple[str, Accepted]] = ()
+    problem: str = ""
+    """Why the ledger could not be read."""
+
+
+def loads(data: DataDir, project: Project, now: datetime) -> Loads:
+    """It does not wait for a run that holds the warehouse."""
+    if project.target.type == "duckdb" and not data.warehouse.exists():
+        return Loads()
+    hurried = replace(project, target=replace(project.target, lock_timeout=timedelta(seconds=0.3)))
+    try:
+        with reading_engine(data, hurried) as engine:
+            ledger = Ledger(engine)
+    except AuditAssetsError as error:
+        if "is held by" in str(error):
+            return Loads(problem="A run or another program holds the warehouse. Try again after.")
+        return Loads(problem=str(error))
+    run = Run(project, data, engine, ledger, Invocation(now.date()), lambda: now, lambda _: None)
+    return Loads(
+        [_feed(run, source) for source in project.sources if ledger.batches(source.key)],
+        [(key, accepted) for key in project.tables for accepted in ledger.acceptances(key)],
+    )
+
+
+def _feed(run: Run, source: Source) -> Feed:
+    batches = sorted(run.ledger.batches(source.key), key=lambda batch: batch.order, reverse=True)
+    shown = [b for place, b in enumerate(batches) if place < _NEWEST_BATCHES or b.retracted]
+    # Alone in its project, since the other sources would have their waiting files read and hashed.
+    alone = replace(run, project=replace(run.project, tables={source.key: source}))
+    points = volume_series(run.project, source, source_past(alone, source), _DAYS)
+    return Feed(source.key, shown, len(batches), points)
+
+
+def volumes(loaded: Loads, audits: Sequence[Audit]) -> dict[str, charts.Chart]:
+    """The ledger has the days that were published, and the journal a day that was held back."""
+    published = {feed.key: feed.points for feed in loaded.feeds}
+    drawn = {}
+    for audit in audits:
+        points = {point.day: point for point in published.get(audit.table.key, ())}
+        held: set[date] = set()
+        is_source = isinstance(audit.table, Source)
+        for attempt in audit.attempts:
+            is_held = attempt is audit.attempts[-1] and not attempt.status.is_good
+            if not (is_held or (attempt.status.is_good and not is_source)):
+                continue
+            for result in attempt.results:
+                if result.rule == "volume" and result.subject and result.observed is not None:
+                    day, rows = date.fromisoformat(result.subject), int(result.observed)
+                    if is_held and not result.blocks:
+                        continue
+                    points[day] = Point(day, rows, result.expected, result.low, result.high)
+                    held |= {day} if is_held else set()
+        if len(points) > 1:
+            drawn[audit.table.key] = charts.volume(
+                [points[d] for d in sorted(points)][-_DAYS:], held
+            )
+    return drawn

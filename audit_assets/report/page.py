@@ -1,0 +1,106 @@
+"""Gathering what the report shows, and writing it as one file that needs no other."""
+
+import os
+import re
+from base64 import b64encode
+from datetime import datetime, timedelta
+from hashlib import sha256
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from audit_assets.demo.files import marker
+from audit_assets.errors import BrokeError
+from audit_assets.project.calendars import local_time, span
+from audit_assets.project.tables import Project
+from audit_assets.reading.kpis import formatted
+from audit_assets.reading.release import current_release
+from audit_assets.report import lineage
+from audit_assets.report.audits import ATTEMPTS, audits
+from audit_assets.report.loads import loads, volumes
+from audit_assets.report.results import results
+from audit_assets.settings import DataDir
+from audit_assets.watch.alerts import printable
+from audit_assets.watch.journal import Journal
+from audit_assets.watch.redaction import redact
+from audit_assets.watch.trust import Trust, trust
+
+_MINUTE = timedelta(minutes=1)
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+def write_report(data: DataDir, project: Project, now: datetime, path: Path) -> Trust:
+    judged = trust(project, data, now)
+    page = _render(data, project, judged)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_text(page, encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return judged
+
+
+def _render(data: DataDir, project: Project, judged: Trust) -> str:
+    with Journal.read(data) as journal:
+        audited = audits(project, journal)
+    try:
+        release, release_problem = current_release(data), ""
+    except BrokeError as error:
+        release, release_problem = None, str(error)
+    loaded = loads(data, project, judged.now)
+    script = (_TEMPLATES / "expiry.js").read_text(encoding="utf-8")
+    tables = judged.tables.values()
+    limits = [at for table in tables for at in (table.valid_until, table.due_at) if at]
+    page = _environment(project).get_template("report.html")
+    return printable(
+        page.render(
+            project=project,
+            trust=judged,
+            today=judged.now.astimezone(ZoneInfo(project.timezone)).date(),
+            holds_until=min((at for at in limits if at > judged.now), default=None),
+            has_run=any(audit.attempts for audit in audited),
+            is_release_good=release is not None
+            and all(judged.tables[model.key].trusted for model in project.released),
+            is_synthetic=marker(data).exists(),
+            release=release,
+            release_problem=release_problem,
+            results=results(data, project, release) if release else [],
+            audits=audited,
+            attempts=ATTEMPTS,
+            lineage=lineage.lineage(project),
+            node=(lineage.WIDTH, lineage.HEIGHT),
+            loads=loaded,
+            volumes=volumes(loaded, audited),
+            script=Markup(script),
+            script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+        )
+    )
+
+
+def _environment(project: Project) -> Environment:
+    def prose(message: str) -> Markup:
+        """A message as text, with its `commands` set as code."""
+        text = str(escape(redact(message, project.target.url)))
+        return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", text))
+
+    environment = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "prose": prose,
+        "at": lambda moment: local_time(moment, project.timezone),
+        "span": lambda age: span(age - age % _MINUTE) if age >= _MINUTE else "<1m",
+        "values_first": lambda names: sorted(names, key=lambda name: name.startswith("_")),
+        "grouped": "{:,}".format,
+        "words": lambda name: str(name).replace("_", " "),
+        "figure": lambda value, kpi: formatted(kpi, value),
+    }
+    return environment

@@ -1,0 +1,55 @@
+"""The declared KPIs as the report shows them."""
+
+from dataclasses import dataclass, replace
+
+from audit_assets.errors import AuditAssetsError
+from audit_assets.project.tables import Kpi, Project
+from audit_assets.reading.kpis import (
+    Breakdown,
+    Figures,
+    Series,
+    formatted,
+    has_total,
+    open_figures,
+    table_of,
+)
+from audit_assets.reading.release import Release
+from audit_assets.report.charts import Chart, over_time
+from audit_assets.settings import DataDir
+
+
+@dataclass(frozen=True)
+class Result:
+    kpi: Kpi
+    table: str
+    total: str | None = None
+    series: Series | None = None
+    chart: Chart | None = None
+    breakdown: Breakdown | None = None
+    problem: str = ""
+
+    def share(self, value: float | None) -> float:
+        """The length of a group's bar, in percent of the longest."""
+        groups = self.breakdown.groups if self.breakdown else ()
+        longest = max((abs(float(group.value or 0)) for group in groups), default=0)
+        return round(100 * abs(float(value or 0)) / longest, 1) if longest else 0
+
+
+def results(data: DataDir, project: Project, release: Release) -> list[Result]:
+    with open_figures(data, project, release) as figures:
+        return [_result(figures, Result(kpi, table_of(project, kpi))) for kpi in project.kpis]
+
+
+def _result(figures: Figures, result: Result) -> Result:
+    """One KPI that cannot be computed does not cost the others."""
+    kpi = result.kpi
+    try:
+        if has_total(kpi):
+            result = replace(result, total=formatted(kpi, figures.total(kpi)))
+        if kpi.over and (series := figures.series(kpi, kpi.over)):
+            result = replace(result, series=series, chart=over_time(kpi, series))
+        if kpi.by:
+            result = replace(result, breakdown=figures.breakdown(kpi, kpi.by))
+    except AuditAssetsError as error:
+        return replace(result, problem=str(error))
+    return result
