@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
 from audit_assets.build.candidate import Candidate
-from audit_assets.build.ledger import Batch, Held
+from audit_assets.build.ledger import Accepted, Batch, Held
 from audit_assets.build.run import Run
 from audit_assets.checks.catalog import learns_parents
 from audit_assets.checks.history.judging import judge
@@ -38,21 +38,39 @@ def judged(run: Run, candidate: Candidate) -> tuple[Candidate, list[Held]]:
     if isinstance(table, Model) and table.never_shrinks:
         results.append(_never_shrinks(run, table, candidate))
     candidate, parents = _with_parents(run, candidate)
-    results = [
-        waive(result, table.history.waiver, run.today) if result.verdict.is_failure else result
-        for result in (*results, *parents)
-    ]
+    results += parents
+    # A waiver is shown on every run: on what it lets through, or else on the first result.
+    marked = [result for result in results if result.verdict.is_failure] or results[:1]
+    results = [waive(r, table.history.waiver, run.today) if r in marked else r for r in results]
     held = [
-        Held(
-            result.rule,
-            result.subject,
-            result.message,
-            [batch.sha256 for batch in candidate.batches if str(batch.day) == result.subject],
-        )
+        Held(result.rule, result.subject, result.message, _judged_on(run, candidate, result))
         for result in results
         if result.blocks and not result.rule.startswith("future")
     ]
     return replace(candidate, results=(*candidate.results, *results)), held
+
+
+def _is_about_a_publish(rule: str) -> bool:
+    """Such a rule judges the step from one version of a table to the next, and not a day."""
+    return rule == NEVER_SHRINKS or rule.startswith("parents")
+
+
+def _version(run: Run, key: str) -> str:
+    mark = run.state(key).mark
+    return f"{mark.epoch} {mark.version}"
+
+
+def _judged_on(run: Run, candidate: Candidate, result: RuleResult) -> list[str]:
+    """What must still be so for an acceptance of this result to hold."""
+    if _is_about_a_publish(result.rule):
+        return [_version(run, candidate.table.key)]
+    return [batch.sha256 for batch in candidate.batches if str(batch.day) == result.subject]
+
+
+def _unspent(run: Run, key: str, rule: str) -> list[Accepted]:
+    """The acceptances given for the table's next version. Publishing it uses them up."""
+    accepted = (entry for entry in run.ledger.acceptances(key) if entry.held.rule == rule)
+    return [entry for entry in accepted if _version(run, key) in entry.held.contents]
 
 
 def _with_batch_profiles(run: Run, candidate: Candidate) -> Candidate:
@@ -123,7 +141,7 @@ def _acceptances(run: Run, key: str, batches: Sequence[Batch] = ()) -> list[Acce
     acceptances = []
     for accepted in run.ledger.acceptances(key):
         held = accepted.held
-        if held.rule == NEVER_SHRINKS:
+        if _is_about_a_publish(held.rule):
             continue
         same = [b for b in batches if str(b.day) == held.subject and b.sha256 in held.contents]
         if {batch.sha256 for batch in same} == set(held.contents):
@@ -139,9 +157,11 @@ def _with_day_profiles(run: Run, candidate: Candidate) -> tuple[Candidate, Past]
     is_judged = not candidate.is_unchanged or not days
     if is_judged:
         rows = candidate.relation
-        if last and candidate.state.mark.epoch == before.mark.epoch:
+        is_retracted = candidate.state.retractions != before.retractions
+        if last and candidate.state.mark.epoch == before.mark.epoch and not is_retracted:
             day = f"cast({quote(table.history.day_column or '')} as date)"
-            rows = f"(select * from {rows} as dated where {day} >= {literal(date.fromisoformat(last))})"
+            since = literal(date.fromisoformat(last))
+            rows = f"(select * from {rows} as dated where {day} >= {since})"
             del days[last]
         else:
             days = {}
@@ -164,9 +184,17 @@ def _with_day_profiles(run: Run, candidate: Candidate) -> tuple[Candidate, Past]
     ]
     ids = {arrival.day: (arrival.batch_id,) for arrival in arrivals}
     acceptances = [replace(a, batch_ids=ids.get(a.day, ())) for a in _acceptances(run, table.key)]
-    return replace(candidate, state=replace(candidate.state, days=days)), Past(
-        arrivals, acceptances
-    )
+    past = Past(arrivals, acceptances, _explained_upstream(run, table.key))
+    return replace(candidate, state=replace(candidate.state, days=days)), past
+
+
+def _explained_upstream(run: Run, key: str) -> frozenset[date]:
+    """A gap that a person has explained for a source needs no explaining again downstream."""
+    days = set()
+    for other in run.project.ancestors(key):
+        days |= {batch.day for batch in run.ledger.batches(other) if batch.retracted}
+        days |= {a.day for a in _acceptances(run, other) if a.rule in ("missing_day", "companions")}
+    return frozenset(days)
 
 
 def _never_shrinks(run: Run, model: Model, candidate: Candidate) -> RuleResult:
@@ -180,9 +208,7 @@ def _never_shrinks(run: Run, model: Model, candidate: Candidate) -> RuleResult:
     if after.rows < before.rows:
         accepted = [
             entry.decision
-            for entry in run.ledger.acceptances(model.key)
-            if entry.held.rule == NEVER_SHRINKS
-            and entry.held.subject.startswith(f"{before.rows} to ")
+            for entry in _unspent(run, model.key, NEVER_SHRINKS)
             if after.rows >= int(entry.held.subject.split()[2])
         ]
         if after.retractions > before.retractions:
@@ -191,7 +217,8 @@ def _never_shrinks(run: Run, model: Model, candidate: Candidate) -> RuleResult:
             message += f" Accepted by {accepted[-1].by}: {accepted[-1].reason}"
         else:
             verdict = Verdict.FAILED
-            message = f"It would shrink from {before.rows:,} rows to {after.rows:,}, for no recorded reason."
+            change = f"from {before.rows:,} rows to {after.rows:,}"
+            message = f"It would shrink {change}, for no recorded reason."
             advice = f"If they should go: audit-assets accept {model.key} --reason ..."
     return RuleResult(
         "history",
@@ -224,8 +251,12 @@ def _with_parents(run: Run, candidate: Candidate) -> tuple[Candidate, list[RuleR
         # After a retraction, parents are missing for a recorded reason.
         is_explained = state.retractions > run.state(table.key).retractions
         earlier = [] if is_explained else [(hits, keys) for hits, keys in counts.get(rule.name, ())]
-        acceptances = _acceptances(run, table.key)
+        # A file that comes after `accept` moves the day, and must not void it.
+        accepted = _unspent(run, table.key, f"parents:{test.column}")
+        acceptances = [Acceptance(entry.held.rule, day) for entry in accepted]
         results.append(judge_parents(table, rule.name, earlier, found, total, day, acceptances))
+        if any(entry.new_normal for entry in accepted):
+            earlier = []
         if total:
             counts[rule.name] = [list(pair) for pair in (*earlier, (found, total))][-WINDOW:]
     return replace(candidate, state=replace(state, parents=counts)), results

@@ -22,15 +22,27 @@ from audit_assets.build.ledger import (
 from audit_assets.build.release import withdraw_release
 from audit_assets.build.run import Run
 from audit_assets.build.sources import standing
+from audit_assets.checks.verdicts import Finding
 from audit_assets.engines.changes import Change, Drop
 from audit_assets.errors import BlockedError, UsageError
-from audit_assets.project.tables import Model, Source
+from audit_assets.project.tables import Model, Project, Source
+from audit_assets.settings import DataDir
 
 
 @dataclass(frozen=True)
 class Retraction:
     batches: tuple[Batch, ...]
+    emptied: tuple[str, ...]
+    """The needed sources that have no row left. Nothing can be built until they have a file."""
     withdrew_release: bool
+    unrebuilt: tuple[str, ...]
+    """The models downstream that keep their own past, and so may keep the retracted rows."""
+
+
+def require_warehouse(project: Project, data: DataDir) -> None:
+    """Opening one would create it, in what may be a mistyped folder."""
+    if project.target.type == "duckdb" and not data.warehouse.exists():
+        raise UsageError(f"Nothing has been run in {data.root}. Is --data-dir right?")
 
 
 def _decision(run: Run, reason: str) -> Decision:
@@ -62,7 +74,13 @@ def accept(
     if not held:
         days = ", ".join(sorted({entry.subject for entry in rejection.held}))
         raise UsageError(f"Nothing is held on {key} for {day}. Held: {days}.")
-    records = [acceptance_record(key, Accepted(entry, decision, new_normal)) for entry in held]
+    # The baseline starts again at the first of the days, so that the others are part of it.
+    first = min(entry.subject for entry in held)
+    restarts = [e for e in held if e.subject == first or e.rule.startswith("parents")]
+    records = [
+        acceptance_record(key, Accepted(entry, decision, new_normal and entry in restarts))
+        for entry in held
+    ]
     run.ledger.commit([], records)
     return held
 
@@ -74,7 +92,7 @@ def find_batches(run: Run, wanted: str) -> list[Batch]:
     def path_of(batch: Batch) -> Path:
         return run.data.landing / batch.table.partition(".")[2] / batch.file
 
-    ending = PurePath(wanted).parts
+    ending = PurePath(wanted).parts or (wanted,)
     found = [batch for batch in batches if str(batch.id) == wanted] or [
         batch
         for batch in batches
@@ -98,8 +116,11 @@ def retract(run: Run, wanted: Sequence[str], reason: str, *, reload: bool = Fals
     batches = [
         replace(batch, retracted=decision, reload=reload)
         for batch in run.ledger.batches()
-        if batch.id in chosen or (batch.repeat_of in chosen and not batch.reload)
+        if batch.id in chosen
+        or (batch.repeat_of in chosen and not batch.reload and (reload or not batch.retracted))
     ]
+    if reload:
+        _require_files(run, [batch for batch in batches if batch.id in chosen])
     records = [batch_record(batch) for batch in batches]
     emptied = []
     for key in dict.fromkeys(batch.table for batch in batches):
@@ -109,7 +130,10 @@ def retract(run: Run, wanted: Sequence[str], reason: str, *, reload: bool = Fals
             batch.id: batch for batch in (*run.ledger.batches(key), *batches) if batch.table == key
         }
         state = standing(source, before, list(after.values()))
-        state = replace(state, mark=new_epoch(before.mark), findings={}, event_field=None)
+        last_load = max(batch.loaded_at for batch in after.values())
+        was_last = any(batch.table == key and batch.loaded_at == last_load for batch in batches)
+        findings = {rule: _without(found, was_last) for rule, found in before.findings.items()}
+        state = replace(state, mark=new_epoch(before.mark), findings=findings, event_field=None)
         records.append(state_record(key, state))
         if state.is_connected and not state.rows and not source.allow_empty and not reload:
             emptied.append(key)
@@ -119,14 +143,49 @@ def retract(run: Run, wanted: Sequence[str], reason: str, *, reload: bool = Fals
     orphaned = [run.project.tables[key] for key in run.project.descendants(*emptied)]
     for model in reversed(orphaned):
         if isinstance(model, Model) and _can_be_rebuilt(model):
-            logs = [changelog.log_table(model.key, n) for n in run.state(model.key).logged]
-            changes += [Drop(table) for table in (model.key, *logs)]
+            changes += [Drop(table) for table in _tables_of(run, model.key)]
             records += [state_record(model.key, None), rejection_record(model.key, None)]
     withdraws = any(isinstance(model, Model) and model.release for model in orphaned)
     if withdraws:
         withdraw_release(run.data)
     run.ledger.commit(changes, records)
-    return Retraction(tuple(batches), withdraws)
+    downstream = run.project.descendants(*(batch.table for batch in batches))
+    unrebuilt = [m.key for m in run.project.models if m.key in downstream and _keeps_its_past(m)]
+    return Retraction(tuple(batches), tuple(emptied), withdraws, tuple(unrebuilt))
+
+
+def _without(found: Finding, was_last: bool) -> Finding:
+    """Each delivery was judged by itself, and those that stay are not judged again as one."""
+    if not found.only_new:
+        return replace(found, fingerprint="")
+    return replace(found, failures=0, sample=()) if was_last else found
+
+
+def _require_files(run: Run, batches: Sequence[Batch]) -> None:
+    for batch in batches:
+        source = run.project.tables[batch.table]
+        assert isinstance(source, Source)
+        files = run.landing(source).files
+        if not any(file.name == batch.file or file.sha256 == batch.sha256 for file in files):
+            raise UsageError(
+                f"--reload reads {batch.file} anew, and it is no longer in landing/{source.name}/. "
+                "Put it back, or leave --reload out to withdraw its rows for good."
+            )
+
+
+def _tables_of(run: Run, key: str) -> list[str]:
+    """The table, its logs of changes, and the offending rows kept for it."""
+    state, rejection = run.state(key), run.ledger.rejections.get(key)
+    stored = [found.stored_in for found in state.findings.values() if found.stored_in]
+    logs = [changelog.log_table(key, version) for version in state.logged]
+    return [key, *logs, *stored, *(rejection.stored if rejection else ())]
+
+
+def _keeps_its_past(model: Model) -> bool:
+    if model.materialized != "incremental":
+        return model.materialized not in ("table", "view")
+    accumulates = model.uses_as_of and "is_incremental" in model.code
+    return not model.tracked and (model.full_refresh is False or accumulates)
 
 
 def _can_be_rebuilt(model: Model) -> bool:

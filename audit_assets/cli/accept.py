@@ -29,9 +29,19 @@ def accept(
     """Overrule the checks on history that blocked TABLE in the last run."""
     project = load_project(settings.project_dir, settings.target)
     keys = tables_called(project, table)
+    recovery.require_warehouse(project, settings.data)
     with open_run(project, settings.data) as run:
         key = next((key for key in keys if key in run.ledger.rejections), keys[0])
         only = day.date().isoformat() if day else None
-        for held in recovery.accept(run, key, reason, day=only, new_normal=new_normal):
-            click.echo(printable(f"Accepted on {key}, {held.rule}: {held.message}"))
-    click.echo("Publish it with: audit-assets run")
+        accepted = recovery.accept(run, key, reason, day=only, new_normal=new_normal)
+        rejection = run.ledger.rejections[key]
+    for held in accepted:
+        click.echo(printable(f"Accepted on {key}, {held.rule}: {held.message}"))
+    rest = [f"{held.rule}: {held.message}" for held in rejection.held if held not in accepted]
+    # The message is that of the first failure, and those that can be accepted come last.
+    if not any(rejection.message.startswith(f"{held.rule}: ") for held in rejection.held):
+        rest.insert(0, rejection.message)
+    for problem in rest:
+        click.echo(printable(f"Still blocked by {problem}"))
+    if not rest:
+        click.echo("Publish it with: audit-assets run")

@@ -23,17 +23,40 @@ def retract(settings: Settings, batches: Sequence[str], reason: str, reload: boo
     """Withdraw a batch, then run: all downstream becomes what it would have been without it."""
     project = load_project(settings.project_dir, settings.target)
     refuse_mixture(settings.data, project)
+    recovery.require_warehouse(project, settings.data)
     with open_run(project, settings.data) as run:
         retraction = recovery.retract(run, batches, reason, reload=reload)
         as_of = max(
             (state.as_of for state in run.ledger.states.values() if state.as_of), default=None
         )
+    gone = {batch.id for batch in retraction.batches}
     for batch in retraction.batches:
-        click.echo(printable(f"Retracted batch {batch.id}, {batch.file}, from {batch.table}."))
+        line = f"Retracted batch {batch.id}, {batch.file}, from {batch.table}."
+        if batch.repeat_of and batch.repeat_of not in gone:
+            line += f" It was only a copy: its rows stay, unless you retract {batch.repeat_of}."
+        click.echo(printable(line))
+    for key in retraction.unrebuilt:
+        click.echo(
+            f"{key} keeps its own past, so it may still have rows made of what was retracted."
+        )
     # Under the last run's logical day, the retraction is all that changes.
     summary = execute(settings, project, {"as_of": as_of.isoformat()} if as_of else None)
-    if retraction.withdrew_release and summary.exit_code == 1:
-        click.echo("No batch is left, so the release is withdrawn until a new file is loaded.")
+    blocking = {
+        (outcome.table, result.rule)
+        for outcome in filter(None, summary.outcomes.values())
+        for result in outcome.results
+        if result.blocks
+    }
+    if (
+        summary.exit_code == 1
+        and blocking
+        and blocking <= {(key, "non_empty") for key in retraction.emptied}
+    ):
+        what = "the release is" if retraction.withdrew_release else "the tables made of it are"
+        sources = " and ".join(retraction.emptied)
+        click.echo(f"No row is left in {sources}, so {what} withdrawn until a new file is loaded.")
         return 0
     print_summary(summary)
+    if summary.exit_code and not retraction.withdrew_release:
+        click.echo("The retraction is recorded. Readers may see its rows until a run passes.")
     return summary.exit_code
