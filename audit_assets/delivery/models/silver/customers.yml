@@ -5,6 +5,18 @@ models:
       incremental_strategy: merge
       unique_key: customer_id
       latest_by: reported_on
+    data_tests:
+      - reconciles:
+          name: reconciles_with_bronze
+          description: every customer of the last load is here
+          to: source('customers')
+          measures:
+            customers:
+              here: >-
+                (select count(*) from {{ this }} as kept
+                 where customer_id in (select customer_id from {{ last_load(source('customers')) }} as arrived))
+              there: >-
+                (select count(distinct customer_id) from {{ last_load(source('customers')) }} as arrived)
     columns:
       - {name: customer_id, description: The shop's own id of the customer.}
       - {name: reported_on, description: The day of the batch that this row came from.}

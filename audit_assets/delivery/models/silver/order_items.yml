@@ -5,6 +5,18 @@ models:
       incremental_strategy: delete+insert
       unique_key: order_id
       grain: [order_id, order_item_id]
+    data_tests:
+      - reconciles:
+          name: reconciles_with_bronze
+          description: every order of the last load is here
+          to: source('order_items')
+          measures:
+            orders:
+              here: >-
+                (select count(distinct order_id) from {{ this }} as kept
+                 where order_id in (select order_id from {{ last_load(source('order_items')) }} as arrived))
+              there: >-
+                (select count(distinct order_id) from {{ last_load(source('order_items')) }} as arrived)
     columns:
       - name: order_id
         data_tests:

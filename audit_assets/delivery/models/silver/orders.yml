@@ -6,6 +6,18 @@ models:
       unique_key: order_id
       latest_by: [event_at, journey_step]
       never_shrinks: true
+    data_tests:
+      - reconciles:
+          name: reconciles_with_bronze
+          description: every order of the last load is here
+          to: source('orders')
+          measures:
+            orders:
+              here: >-
+                (select count(*) from {{ this }} as kept
+                 where order_id in (select order_id from {{ last_load(source('orders')) }} as arrived))
+              there: >-
+                (select count(distinct order_id) from {{ last_load(source('orders')) }} as arrived)
     columns:
       - {name: order_id, description: The shop's own id of the order.}
       - name: status

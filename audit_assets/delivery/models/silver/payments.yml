@@ -5,6 +5,23 @@ models:
       incremental_strategy: merge
       unique_key: [order_id, payment_sequential]
       latest_by: reported_on
+    data_tests:
+      - reconciles:
+          name: reconciles_with_bronze
+          description: every payment of the last load is here
+          to: source('payments')
+          measures:
+            payments:
+              here: >-
+                (select count(*) from {{ this }} as kept
+                 where exists (
+                   select 1 from {{ last_load(source('payments')) }} as arrived
+                   where arrived.order_id = kept.order_id and arrived.payment_sequential = kept.payment_sequential
+                 ))
+              there: >-
+                (select count(*) from (
+                   select distinct order_id, payment_sequential from {{ last_load(source('payments')) }} as arrived
+                 ) as payments)
     columns:
       - name: order_id
         data_tests:
