@@ -47,7 +47,8 @@ def report_fresh_checks(instance: dg.DagsterInstance, look: Look) -> None:
                     metadata={_FAULTS: faults},
                     target_materialization_data=_target(instance, checks[key].asset_key),
                     severity=severity,
-                    description=" ".join(dict.fromkeys(f.message for f in findings)) or "On time.",
+                    description=" ".join([*dict.fromkeys(f.message for f in findings)][:5])
+                    or "On time.",
                 )
             )
 
@@ -60,8 +61,11 @@ def _late(look: Look) -> Iterator[tuple[str, list[Finding]]]:
     for key in look.project.tables:
         yield key, own(key)
     if look.project.released:
-        keys = [RELEASE, *(model.key for model in look.project.released)]
-        yield RELEASE, [finding for key in keys for finding in own(key)][:10]
+        released = [model.key for model in look.project.released]
+        found = [finding for key in (RELEASE, *released) for finding in own(key)]
+        # Its valid_until also passes when anything upstream goes stale.
+        found += [f for key in look.project.ancestors(*released) for f in look.of(key, Fault.STALE)]
+        yield RELEASE, found
 
 
 def _target(instance: dg.DagsterInstance, key: dg.AssetKey) -> Target | None:

@@ -6,6 +6,7 @@ whether the pipeline ran; the `fresh` check and the sensors judge whether the da
 
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import cache
 
 import dagster as dg
 
@@ -26,11 +27,15 @@ def release_policy(project: Project) -> dg.FreshnessPolicy | None:
     return _policy(project, project.released)
 
 
+@cache  # Dagster walks the expression each time, which adds up over many tables.
+def _by_deadline(cron: str, timezone: str) -> dg.FreshnessPolicy:
+    return dg.FreshnessPolicy.cron(cron, shortest_gap(cron), timezone)
+
+
 def _policy(project: Project, tables: Sequence[Table]) -> dg.FreshnessPolicy | None:
     deadlines = {table.deadline for table in tables if table.deadline}
     if len(deadlines) == 1 and not (deadline := next(iter(deadlines))).holidays:
-        cron = five_fields(deadline.cron)
-        return dg.FreshnessPolicy.cron(cron, shortest_gap(cron), deadline.timezone)
+        return _by_deadline(five_fields(deadline.cron), deadline.timezone)
 
     ages = [age for table in tables for age in (table.freshness.arrival, table.freshness.event)]
     limits = [age.error_after for age in ages if age.error_after]

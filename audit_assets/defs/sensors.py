@@ -49,7 +49,10 @@ def build_sensors(
     @contextmanager
     def watching(name: str, interval: timedelta) -> Iterator[tuple[Project, Journal]]:
         with Journal.open(settings.data) as journal:
-            journal.beat(DAEMON, datetime.now(UTC), tolerance(RUN_LOOK_INTERVAL))
+            now, quick = datetime.now(UTC), journal.heartbeats().get(RUNS_SENSOR)
+            # With the quick sensor off, the next sign of the daemon is this sensor's next tick.
+            is_quick_alive = quick is not None and now - quick.at <= quick.tolerance
+            journal.beat(DAEMON, now, tolerance(RUN_LOOK_INTERVAL if is_quick_alive else interval))
             yield declarations.current() or project, journal
             journal.beat(name, datetime.now(UTC), tolerance(interval))
 
@@ -89,7 +92,9 @@ def build_sensors(
 
 def _summary(lead: str, notified: Notified) -> dg.SkipReason:
     parts = [f"{incident.kind}: {incident.title}." for incident in notified.incidents[:10]]
-    parts += [f"Undelivered: {m.text.title}. {m.error}" for m in notified.undelivered[:3]]
+    parts += [
+        f"Undelivered: {m.text.title}. {m.error}" for m in notified.undelivered[:3] if m.error
+    ]
     return dg.SkipReason(" ".join([lead, *parts]))
 
 

@@ -38,7 +38,7 @@ class Notified:
 class _Told:
     kind: str
     subjects: frozenset[str]
-    title: str
+    when_over: str
     since: datetime
     at: datetime
 
@@ -126,7 +126,7 @@ def _recovery(before: _Told, found: Sequence[Incident], timezone: str, now: date
     rest = f"Still open: {others}; see `audit-assets status`." if others else "Nothing to do."
     return Text(
         Kind.RECOVERED,
-        f"recovered: no longer true that {before.title}",
+        f"recovered: {before.when_over}",
         f"It began {began} and lasted {span(now - before.since)}. {rest}",
     )
 
@@ -143,23 +143,26 @@ def _message(project: Project, sections: Sequence[Text]) -> Text:
 
 def _told(journal: Journal) -> dict[str, _Told]:
     rows = journal.database.run(
-        "SELECT alert_key, kind, subjects, title, since, told_at FROM journal_alerts ORDER BY since"
+        "SELECT alert_key, kind, subjects, when_over, since, told_at FROM journal_alerts "
+        "ORDER BY since"
     )
     return {
-        key: _Told(kind, frozenset(subjects.splitlines()), title, moment(since), moment(told_at))
-        for key, kind, subjects, title, since, told_at in rows
+        key: _Told(
+            kind, frozenset(subjects.splitlines()), when_over, moment(since), moment(told_at)
+        )
+        for key, kind, subjects, when_over, since, told_at in rows
     }
 
 
 def _remember(journal: Journal, incident: Incident, since: datetime, told_at: datetime) -> None:
     journal.database.run(
-        "INSERT INTO journal_alerts VALUES (:key, :kind, :subjects, :title, :since, :told_at) "
+        "INSERT INTO journal_alerts VALUES (:key, :kind, :subjects, :when_over, :since, :told_at) "
         "ON CONFLICT (alert_key) DO UPDATE "
-        "SET kind = :kind, subjects = :subjects, title = :title, told_at = :told_at",
+        "SET kind = :kind, subjects = :subjects, when_over = :when_over, told_at = :told_at",
         key=incident.key,
         kind=incident.kind.value,
         subjects="\n".join(sorted(incident.subjects)),
-        title=incident.title,
+        when_over=incident.when_over,
         since=stamp(since),
         told_at=stamp(told_at),
     )

@@ -111,6 +111,6 @@ def stopped(
     for name, interval in ((MISSING_SENSOR, monitor_interval), (RUNS_SENSOR, RUN_LOOK_INTERVAL)):
         beat = heartbeats.get(name)
         last = max(beat.at, daemon.since) if beat else daemon.since
-        if daemon.at - last > tolerance(interval):
+        if daemon.at - last > (beat.tolerance if beat else tolerance(interval)):
             silent[name] = beat.at if beat else daemon.since
     return silent

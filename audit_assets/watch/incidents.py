@@ -15,6 +15,16 @@ from audit_assets.watch.redaction import redact
 
 GONE = "gone"
 _FAILED = (Fault.BROKE, Fault.BLOCKED, Fault.HELD)
+_WORDS = {
+    Fault.BROKE: ("broke", "builds again"),
+    Fault.BLOCKED: ("is blocked", "passes again"),
+    Fault.HELD: ("is held back", "builds again"),
+    Fault.STALE: ("is stale", "is fresh again"),
+    Fault.AGING: ("is getting old", "is within its limits again"),
+    Fault.WARNED: ("has a warning", "no longer warns"),
+    Fault.IGNORED: ("has a warning that is being ignored", "has no old warning any more"),
+    Fault.WAIVER: ("has a waiver at its end", "has no waiver near its end"),
+}
 _UNAFFECTED = "the tables as they were last published."
 
 
@@ -42,6 +52,8 @@ class Incident:
     """The same for as long as the incident lasts."""
     kind: Kind
     title: str
+    when_over: str
+    """The title of its recovery."""
     what: str
     since: datetime | None
     readers_see: str
@@ -89,17 +101,20 @@ def _stopped(look: Look) -> Iterator[Incident]:
     silent = stopped(look.snapshot.heartbeats, look.project.monitor_interval, look.now)
     for name, last in silent.items():
         if name == DAEMON:
-            title = "the Dagster daemon has stopped"
+            title, over = "the Dagster daemon has stopped", "the daemon is no longer missing"
             what = "Its heartbeat is missing, so no scheduled run will start."
             advice = (
                 "Start the daemon, and see that the code location loads and its sensors are on. "
                 "If you no longer use it, run `audit-assets watchdog --once --forget-daemon`."
             )
         else:
-            title = f"the sensor {name} has stopped"
+            title, over = (
+                f"the sensor {name} has stopped",
+                f"the sensor {name} is no longer missing",
+            )
             what = "The daemon is alive, but this sensor is off or crashes on every tick."
             advice = "Read its last tick in Dagster, under Automation, and turn it on."
-        yield Incident(f"down:{name}", Kind.DOWN, title, what, last, _UNAFFECTED, advice)
+        yield Incident(f"down:{name}", Kind.DOWN, title, over, what, last, _UNAFFECTED, advice)
 
 
 def _run(look: Look) -> Incident | None:
@@ -112,6 +127,7 @@ def _run(look: Look) -> Incident | None:
             "run",
             Kind.HUNG,
             f"run {run.run_id[:8]} is overdue",
+            "no run is overdue",
             f"Run {run.run_id}, from {local_time(run.started_at, zone)}, did not end within its "
             f"deadline of {span(look.project.run_deadline)}. "
             + (end or "It hangs, is stuck in the queue, or its process was killed."),
@@ -126,6 +142,7 @@ def _run(look: Look) -> Incident | None:
             "run",
             Kind.BROKE,
             f"run {run.run_id[:8]} failed",
+            "runs work again",
             redact(run.message, look.project.target.url) or "It ended without saying why.",
             failed[0].ended_at,
             _UNAFFECTED,
@@ -164,6 +181,7 @@ def _missed(look: Look, run: Incident | None) -> Incident | None:
         "missed",
         Kind.MISSED,
         f"{listed(keys, 2)} not materialized in time",
+        "no materialization is missing",
         "\n".join(f"{listed(names, 20)}: {message}" for message, names in alike.items()),
         min(look.due[key].at for key in keys),
         _UNAFFECTED if any(map(look.readable, keys)) else "nothing: they were never built.",
@@ -188,6 +206,7 @@ def _lost(look: Look) -> Iterator[Incident]:
             GONE,
             Kind.BROKE,
             "published data is missing",
+            "published data is back",
             "\n".join(dict.fromkeys(finding.message for finding in gone.values())),
             None,
             f"nothing that can be trusted of {listed(list(gone))}.",
@@ -209,6 +228,7 @@ def _unreleased(look: Look, run: Incident | None) -> Iterator[Incident]:
             "unreleased",
             Kind.STALE,
             "the release is behind the warehouse",
+            "the release is no longer behind",
             f"The release lacks the newest version of {listed(late)}.",
             behind[late[0]].since,
             "the previous release, if there is one.",
@@ -234,16 +254,14 @@ def _of_table(look: Look, key: str) -> Iterator[Incident]:
         )
         is_held = is_held or (fault is Fault.HELD and _any(look, upstream, Fault.HELD))
         yield replace(
-            _incident(
-                look, "failed", kind, key, "broke" if kind is Kind.BROKE else "is blocked", found
-            ),
+            _incident(look, "failed", kind, key, found),
             is_explained=is_held or (fault is Fault.BROKE and _broke_alike(look, key)),
             may_pass=fault is not Fault.BLOCKED,  # What broke is retried.
         )
     if found := look.of(key, Fault.STALE):
         is_behind = bool(look.of(key, Fault.UNRELEASED))
         yield replace(
-            _incident(look, "stale", Kind.STALE, key, "is stale", found),
+            _incident(look, "stale", Kind.STALE, key, found),
             is_explained=is_behind
             or _any(look, upstream, Fault.STALE)
             or _any(look, lineage, *_FAILED),
@@ -252,17 +270,14 @@ def _of_table(look: Look, key: str) -> Iterator[Incident]:
         ages_too = any(f.rule == finding.rule for k in upstream for f in look.of(k, Fault.AGING))
         is_late = _any(look, [*lineage, *look.project.descendants(key)], Fault.MISSED)
         yield replace(
-            _incident(look, finding.rule, Kind.WARNED, key, "is getting old", [finding]),
+            _incident(look, finding.rule, Kind.WARNED, key, [finding]),
             is_explained=ages_too or is_late or _any(look, lineage, Fault.STALE, *_FAILED),
         )
-    for fault, kind, verb in (
-        (Fault.WARNED, Kind.WARNED, "has a warning"),
-        (Fault.IGNORED, Kind.IGNORED, "has a warning that is being ignored"),
-        (Fault.WAIVER, Kind.WARNED, "has a waiver at its end"),
-    ):
+    for fault in (Fault.WARNED, Fault.IGNORED, Fault.WAIVER):
         if found := look.of(key, fault):
             rules = frozenset(finding.rule for finding in found)
-            incident = _incident(look, fault.name.lower(), kind, key, verb, found)
+            kind = Kind.IGNORED if fault is Fault.IGNORED else Kind.WARNED
+            incident = _incident(look, fault.name.lower(), kind, key, found)
             names = listed(sorted(rules), 2)
             # Old data upstream is old here too; any other warning is this table's own.
             above = {f.rule for k in upstream for f in look.of(k, fault)} & {ARRIVAL, EVENT}
@@ -282,13 +297,14 @@ def _broke_alike(look: Look, key: str) -> bool:
     )
 
 
-def _incident(
-    look: Look, name: str, kind: Kind, key: str, verb: str, found: Sequence[Finding]
-) -> Incident:
+def _incident(look: Look, name: str, kind: Kind, key: str, found: Sequence[Finding]) -> Incident:
+    subject = "the release" if key == RELEASE else key
+    is_wrong, is_over = _WORDS[found[0].fault]
     return Incident(
         f"{name}:{key}",
         kind,
-        f"{'the release' if key == RELEASE else key} {verb}",
+        f"{subject} {is_wrong}",
+        f"{subject} {is_over}",
         "\n".join(finding.message for finding in found[:10]),
         min(filter(None, (finding.since for finding in found)), default=None),
         _readers_see(look, key, is_trusted=not kind.is_grave),
@@ -302,7 +318,7 @@ def _readers_see(look: Look, key: str, is_trusted: bool) -> str:
     if version is None:
         seen = "nothing, as it was never published."
     else:
-        rows = "" if key == RELEASE else f", with {version.rows:,} rows"
+        rows = "" if key == RELEASE else f", with {version.rows:,} row{'s' * (version.rows != 1)}"
         which = "version" if is_trusted else "last good version"
         seen = f"the {which} of {local_time(version.at, project.timezone)}{rows}."
     if is_trusted:

@@ -47,8 +47,8 @@ CREATE TABLE journal_heartbeats (
     name TEXT PRIMARY KEY, beat_at BIGINT NOT NULL, since BIGINT NOT NULL,
     tolerance_seconds INTEGER NOT NULL);
 CREATE TABLE journal_alerts (
-    alert_key TEXT PRIMARY KEY, kind TEXT NOT NULL, subjects TEXT NOT NULL, title TEXT NOT NULL,
-    since BIGINT NOT NULL, told_at BIGINT NOT NULL);
+    alert_key TEXT PRIMARY KEY, kind TEXT NOT NULL, subjects TEXT NOT NULL,
+    when_over TEXT NOT NULL, since BIGINT NOT NULL, told_at BIGINT NOT NULL);
 CREATE TABLE journal_messages (
     id {serial_key}, created_at BIGINT NOT NULL, kind TEXT NOT NULL, title TEXT NOT NULL,
     body TEXT NOT NULL, reached TEXT NOT NULL DEFAULT '', error TEXT NOT NULL DEFAULT '',
@@ -198,7 +198,7 @@ class Journal:
 
     def beat(self, name: str, at: datetime, tolerance: timedelta) -> None:
         with self.database.transaction():
-            last = self._heartbeats().get(name)
+            last = self.heartbeats().get(name)
             unbroken = last is not None and at - last.at <= last.tolerance
             self.database.run(
                 "INSERT INTO journal_heartbeats VALUES (:name, :at, :since, :tolerance) "
@@ -227,7 +227,7 @@ class Journal:
     def snapshot(self) -> Snapshot:
         with self.database.transaction(write=False):
             return Snapshot(
-                self._states(), self._unsettled_runs(), self._watched_since(), self._heartbeats()
+                self._states(), self._unsettled_runs(), self._watched_since(), self.heartbeats()
             )
 
     def latest(self) -> dict[str, Outcome]:
@@ -275,7 +275,7 @@ class Journal:
         rows = self.database.run("SELECT table_key, since FROM journal_watched")
         return {key: moment(since) for key, since in rows}
 
-    def _heartbeats(self) -> dict[str, Heartbeat]:
+    def heartbeats(self) -> dict[str, Heartbeat]:
         sql = "SELECT name, beat_at, since, tolerance_seconds FROM journal_heartbeats"
         return {
             name: Heartbeat(moment(at), moment(since), timedelta(seconds=seconds))

@@ -19,6 +19,7 @@ from audit_assets.watch.receivers import Text, receivers, send
 from audit_assets.watch.redaction import HEARTBEAT_URL, redact
 
 PING_SECONDS = 5.0
+_SEES_AGAIN = "the watchdog sees again"
 _REMIND_WHEN_BLIND = timedelta(hours=24)
 
 
@@ -88,6 +89,7 @@ class Watchdog:
             "blind",
             Kind.DOWN,
             "the watchdog cannot read the journal or the declarations",
+            _SEES_AGAIN,
             redact(what, self._project.target.url if self._project else ""),
             None,
             "the tables as they were last published, and nobody is checking their age.",
@@ -102,9 +104,7 @@ class Watchdog:
         if blind and (told is None or now - told >= _REMIND_WHEN_BLIND):
             text = Text(Kind.DOWN, f"[{name}] down: {blind.title}", describe(blind, "UTC", now))
         elif told and not blind:
-            text = Text(
-                Kind.RECOVERED, f"[{name}] recovered: the watchdog sees again", "Nothing to do."
-            )
+            text = Text(Kind.RECOVERED, f"[{name}] recovered: {_SEES_AGAIN}", "Nothing to do.")
         else:
             return []
         if not receivers():

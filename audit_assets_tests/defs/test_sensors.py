@@ -96,6 +96,15 @@ def test_data_age_is_judged_between_runs_on_the_latest_materialization(
     assert evaluation.target_materialization_data.storage_id == materialization.storage_id
 
 
+def test_the_daemon_is_not_missed_between_the_ticks_of_its_only_sensor(open_shop, instance):
+    shop = open_shop(chain(monitor_interval=HOUR))
+    tick(shop, instance)
+    assert shop.look(datetime.now(UTC) + HOUR).incidents == ()
+    tick(shop, instance, "run_deadlines")
+    tick(shop, instance)
+    assert [i.kind for i in shop.look(datetime.now(UTC) + HOUR).incidents] == ["down"]
+
+
 def test_a_tick_that_crashes_leaves_only_the_daemons_heartbeat(shop, instance):
     shop.journal.database.run("INSERT INTO journal_tables VALUES ('a.b', 'damaged')")
     with pytest.raises(Exception, match="damaged"):

@@ -63,6 +63,7 @@ class Shop:
     def start(self, at: datetime) -> str:
         self.runs += 1
         self.journal.run_started(f"run{self.runs}", at, at + self.project.run_deadline)
+        self.data.root.mkdir(exist_ok=True)
         self.data.warehouse.touch()
         return f"run{self.runs}"
 

@@ -38,6 +38,7 @@ def test_fail_fail_fail_pass_fail_is_three_messages(shop, receiver):
         shop.run(MONDAY + hour * HOUR, results)
         shop.look(MONDAY + hour * HOUR + MINUTE)
     assert receiver.kinds == ["blocked", "recovered", "blocked"]
+    assert receiver.titles[1] == "[shop] recovered: silver.orders passes again"
     assert [message["type"] for message in receiver.messages] == ["failure", "success", "failure"]
 
 

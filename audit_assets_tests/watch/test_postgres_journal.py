@@ -1,0 +1,96 @@
+"""The journal on a PostgreSQL server of the test's own, with the tests that SQLite passes."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+
+from audit_assets.settings import DataDir
+from audit_assets.watch.alerts import notify
+from audit_assets.watch.database import JournalError
+from audit_assets.watch.journal import Journal
+from audit_assets.watch.redaction import JOURNAL_URL
+from audit_assets.watch.trust import trust
+from audit_assets_tests.watch import test_alerts, test_deadlines, test_journal
+from audit_assets_tests.watch.shop import HOUR, MONDAY
+
+pytestmark = pytest.mark.engines
+
+
+@pytest.fixture(scope="module")
+def server():
+    pytest.importorskip("psycopg")
+    if not (initdb := shutil.which("initdb")):
+        pytest.skip("PostgreSQL's initdb is not on the path.")
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+        probe.close()
+        user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL does not run as root.
+        if user:
+            shutil.chown(folder, user)
+
+        def call(program, *arguments):
+            command = [
+                Path(initdb).resolve().with_name(program),
+                "-D",
+                f"{folder}/data",
+                *arguments,
+            ]
+            subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
+
+        call("initdb", "-U", "app", "-A", "trust", "-E", "UTF8", "--no-sync")
+        call("pg_ctl", "-o", f"-h 127.0.0.1 -p {port} -k {folder}", "-l", "log", "-w", "start")
+        try:
+            yield f"postgresql://app:hunter2@127.0.0.1:{port}"
+        finally:
+            call("pg_ctl", "-m", "immediate", "stop")
+
+
+@pytest.fixture
+def data(data, server, monkeypatch):
+    import psycopg
+
+    with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {(name := f'journal_{uuid4().hex}')}")
+    monkeypatch.setenv(JOURNAL_URL, f"{server}/{name}")
+    return data
+
+
+test_round_trip = test_journal.test_an_outcome_comes_back_as_it_went_in
+test_creation = test_journal.test_four_processes_can_create_it_at_once
+test_reader = test_journal.test_a_reader_creates_nothing
+test_no_wait = test_journal.test_a_reader_does_not_wait_for_a_writer
+test_pruning = test_journal.test_pruning_keeps_each_tables_state
+test_runs = test_journal.test_a_run_gets_a_new_deadline_when_it_leaves_the_queue_and_ends_only_once
+test_changes = test_alerts.test_fail_fail_fail_pass_fail_is_three_messages
+test_one_sender = test_alerts.test_monitors_that_look_at_once_send_one_message
+test_outbox = test_alerts.test_a_message_whose_sender_was_killed_is_sent_when_its_claim_runs_out
+test_heartbeats = test_deadlines.test_a_daemon_is_missed_only_once_it_has_been_seen
+test_queue = test_deadlines.test_a_run_stuck_in_the_queue_is_not_excused_by_the_one_before_it
+
+
+def test_a_host_with_only_the_journal_judges_but_does_not_clear_what_it_cannot_see(
+    shop, receiver, tmp_path
+):
+    elsewhere = DataDir(tmp_path / "elsewhere")
+    shop.run(MONDAY)
+    assert trust(shop.project, elsewhere, MONDAY).trusted
+    assert not trust(shop.project, elsewhere, MONDAY + 51 * HOUR).trusted
+    shutil.rmtree(shop.data.current_release)
+    shop.look(MONDAY)
+    with Journal.open(elsewhere) as journal:
+        notify(shop.project, journal, MONDAY + HOUR)
+    assert receiver.kinds == ["broke"]
+
+
+def test_a_server_that_refuses_is_an_error_without_the_password(data, server, monkeypatch):
+    monkeypatch.setenv(JOURNAL_URL, f"{server}/absent")
+    with pytest.raises(JournalError, match="absent") as caught:
+        Journal.open(data)
+    assert "hunter2" not in str(caught.value)
