@@ -1,12 +1,8 @@
-"""The journal on a PostgreSQL server of the test's own, with the tests that SQLite passes."""
+"""The journal on PostgreSQL, with the tests that SQLite passes."""
 
 import os
 import shutil
-import socket
-import subprocess
-import tempfile
-from pathlib import Path
-from uuid import uuid4
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -22,43 +18,9 @@ from audit_assets_tests.watch.shop import HOUR, MONDAY
 pytestmark = pytest.mark.engines
 
 
-@pytest.fixture(scope="module")
-def server():
-    pytest.importorskip("psycopg")
-    if not (initdb := shutil.which("initdb")):
-        pytest.skip("PostgreSQL's initdb is not on the path.")
-    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-        probe.close()
-        user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL does not run as root.
-        if user:
-            shutil.chown(folder, user)
-
-        def call(program, *arguments):
-            command = [
-                Path(initdb).resolve().with_name(program),
-                "-D",
-                f"{folder}/data",
-                *arguments,
-            ]
-            subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
-
-        call("initdb", "-U", "app", "-A", "trust", "-E", "UTF8", "--no-sync")
-        call("pg_ctl", "-o", f"-h 127.0.0.1 -p {port} -k {folder}", "-l", "log", "-w", "start")
-        try:
-            yield f"postgresql://app:hunter2@127.0.0.1:{port}"
-        finally:
-            call("pg_ctl", "-m", "immediate", "stop")
-
-
 @pytest.fixture
-def data(data, server, monkeypatch):
-    import psycopg
-
-    with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {(name := f'journal_{uuid4().hex}')}")
-    monkeypatch.setenv(JOURNAL_URL, f"{server}/{name}")
+def data(data, postgres_server, monkeypatch):
+    monkeypatch.setenv(JOURNAL_URL, postgres_server.new_database())
     return data
 
 
@@ -89,8 +51,9 @@ def test_a_host_with_only_the_journal_judges_but_does_not_clear_what_it_cannot_s
     assert receiver.kinds == ["broke"]
 
 
-def test_a_server_that_refuses_is_an_error_without_the_password(data, server, monkeypatch):
-    monkeypatch.setenv(JOURNAL_URL, f"{server}/absent")
-    with pytest.raises(JournalError, match="absent") as caught:
+def test_a_server_that_refuses_is_an_error_without_the_password(data, monkeypatch):
+    address = urlsplit(os.environ[JOURNAL_URL]).netloc.rpartition("@")[2]
+    monkeypatch.setenv(JOURNAL_URL, f"postgresql://stranger:hunter2@{address}/absent")
+    with pytest.raises(JournalError, match="stranger") as caught:
         Journal.open(data)
     assert "hunter2" not in str(caught.value)
