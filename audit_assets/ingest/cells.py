@@ -62,9 +62,7 @@ class UnreadableError(Exception):
 
 
 def past_limit(what: str, limit: str, value: int, line: int | None = None) -> UnreadableError:
-    return UnreadableError(
-        f"{what} is past the limit of {value:,}", line=line, setting=f"limits.{limit}"
-    )
+    return UnreadableError(f"{what} is past the limit of {value:,}", line=line, setting=limit)
 
 
 def shown(text: str, limit: int = 80) -> str:

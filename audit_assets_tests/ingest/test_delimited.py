@@ -269,7 +269,7 @@ def test_what_is_not_a_table_is_refused(refusal, content, message):
 )
 def test_a_file_past_a_limit_is_refused_naming_it(refusal, content, limit):
     [name] = limit
-    assert f"format.limits.{name}" in refusal(content, COLUMNS, limits=Limits(**limit))
+    assert f"format.{name}" in refusal(content, COLUMNS, limits=Limits(**limit))
 
 
 def test_long_lines_and_wide_tables_within_the_limits_load(read):

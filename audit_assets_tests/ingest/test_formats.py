@@ -83,8 +83,8 @@ def test_json_numbers_are_exact_and_never_ambiguous(read):
         ("a.json", RECORD.replace("12345", '"\\ud800"'), "half a character"),
         ("a.json", RECORD.replace("{", '{"amount": 2, '), "both claim to be amount"),
         ("a.json", '[{"id": 1, "at": null}]', "no column amount"),
-        ("a.json", "[" * 100_000, "format.limits.max_json_depth"),
-        ("a.jsonl", '{"a":' * 65 + "1" + "}" * 65, "format.limits.max_json_depth"),
+        ("a.json", "[" * 100_000, "format.max_json_depth"),
+        ("a.jsonl", '{"a":' * 65 + "1" + "}" * 65, "format.max_json_depth"),
         ("a.parquet", parquet(id=["a"])[:-9], "not a whole Parquet file"),
         ("a.parquet", parquet(id=["a"], ID=["b"]), "both claim to be id"),
         ("a.parquet", parquet(id=["a"], at=[None], amount=[1.005]), "record 1, column amount"),
@@ -116,7 +116,7 @@ def test_a_fault_is_refused_with_its_place(refusal, name, content, message):
     ids=["array", "line", "keys", "xlsx", "parquet"],
 )
 def test_limits_hold_in_every_format(refusal, name, content, limit):
-    assert f"format.limits.{limit}" in refusal(content, COLUMNS, name, limits=Limits(**{limit: 2}))
+    assert f"format.{limit}" in refusal(content, COLUMNS, name, limits=Limits(**{limit: 2}))
 
 
 def test_parquet_types_are_read_for_what_they_are(read):
