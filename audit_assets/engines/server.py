@@ -107,7 +107,7 @@ class ServerEngine(Engine):
         """A query on `local` as a stream of Arrow batches, its instants in UTC."""
         with reported(), self.local.cursor() as cursor:
             cursor.execute("set session TimeZone = 'UTC'")
-            yield cursor.execute(select).to_arrow_reader(BATCH_ROWS)
+            yield cursor.sql(select).to_arrow_reader(BATCH_ROWS)
 
     def scratch_file(self, suffix: str) -> Path:
         """A free path, removed with the stage."""

@@ -23,9 +23,7 @@ def standardized(tree: exp.Expr, tables: Mapping[tuple[str, str], Stored]) -> ex
     for (place, name), stored in tables.items():
         table = exp.table_(name, place, quoted=True)
         schema.add_table(table, dict.fromkeys(map(quote, stored.columns)))
-    tree = qualify(
-        tree, dialect="duckdb", schema=schema, infer_schema=False, validate_qualify_columns=False
-    )
+    tree = qualify(tree, dialect="duckdb", schema=schema, validate_qualify_columns=False)
     for select in reversed(list(tree.find_all(exp.Select))):
         if any(item.is_star and not item.find(exp.Select) for item in select.expressions):
             raise refusal("select *", "Two of its columns have one name: list the columns.")

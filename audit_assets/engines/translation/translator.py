@@ -61,6 +61,18 @@ class Translator:
         places = ", ".join(f"c{place}" for place in range(len(names)))
         return Translated(f"select {columns} from ({inner.sql}) as t ({places})", inner.columns)
 
+    def vet(self, select: str) -> None:
+        """Raise only a refusal. If the query's tables are unknown, judge its functions alone."""
+        try:
+            self.translate(select)
+        except UntranslatableError:
+            raise
+        except QueryError:
+            for function in parsed(select).find_all(exp.Func):
+                makes_rows = isinstance(function, exp.Unnest | exp.GenerateSeries | exp.Array)
+                if not (self.dialect.knows(function) or is_native(function.parent) or makes_rows):
+                    raise refusal(function) from None
+
     def require_short(self, name: str) -> None:
         if len(name.encode()) > (limit := self.dialect.longest_name):
             raise UntranslatableError(
@@ -98,7 +110,7 @@ def parsed(select: str) -> exp.Expr:
         near = f" near `{where['highlight']}`" if where.get("highlight") else ""
         raise UntranslatableError(f"The SQL cannot be read for this target{near}.") from None
     if len(statements) != 1 or not isinstance(statements[0], exp.Query | exp.Values):
-        raise QueryError("Only one select can be run on this target.")
+        raise UntranslatableError("Only one select can be run on this target.")
     return statements[0]
 
 

@@ -101,7 +101,7 @@ class Writer:
             elif isinstance(node, exp.Window):
                 parts = {k: v for k, v in node.args.items() if k != "this"}
                 over = self._generate(exp.Window(this=exp.Var(this=""), **self._operands(parts)))
-            elif not isinstance(node, exp.RespectNulls):
+            elif not isinstance(node, exp.RespectNulls) and not isinstance(function, exp.AnyValue):
                 raise refusal(node)
         return call + (f" filter (where {' and '.join(conditions)})" if conditions else "") + over
 

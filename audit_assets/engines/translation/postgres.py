@@ -1,0 +1,275 @@
+"""PostgreSQL's dialect: its operators, conditions and arithmetic, made to act as DuckDB's."""
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from audit_assets.engines.translation import (
+    postgres_aggregates,
+    postgres_text,
+    postgres_time,
+    postgres_types,
+)
+from audit_assets.engines.translation.postgres_types import half_away, in_byte_order
+from audit_assets.engines.translation.refusal import refusal
+from audit_assets.engines.translation.shadow import NULL
+from audit_assets.engines.translation.typed import (
+    FLOATS,
+    INSTANT,
+    INTEGERS,
+    MOMENTS,
+    is_number,
+    type_of,
+)
+from audit_assets.engines.translation.writer import Correction, Dialect, Writer
+from audit_assets.sql import literal
+
+_INFINITY, _NAN = (f"cast('{name}' as double precision)" for name in ("Infinity", "NaN"))
+_SIGNS = {
+    exp.EQ: "=",
+    exp.NEQ: "<>",
+    exp.LT: "<",
+    exp.LTE: "<=",
+    exp.GT: ">",
+    exp.GTE: ">=",
+    exp.NullSafeEQ: "is not distinct from",
+    exp.NullSafeNEQ: "is distinct from",
+    exp.Add: "+",
+    exp.DateAdd: "+",
+    exp.Sub: "-",
+    exp.Mul: "*",
+}
+
+
+def _literal(w: Writer, node: exp.Literal) -> str:
+    if node.is_string:
+        return in_byte_order(literal(node.name))
+    digits = node.name.replace("_", "")
+    return f"cast({digits} as double precision)" if type_of(node) == "DOUBLE" else digits
+
+
+def _alike(w: Writer, values: Sequence[exp.Expr]) -> list[str]:
+    """Values that are to be compared, with the casts that only DuckDB would make by itself."""
+    kinds = [kind for kind in map(type_of, values) if kind not in ("", NULL)]
+    firm = [kind for kind in kinds if kind != "VARCHAR"] or kinds or ["INTEGER"]
+    common = next((kind for kind in ("DOUBLE", "FLOAT") if kind in firm), "")
+    written = []
+    for value in values:
+        kind = type_of(value)
+        if kind in ("VARCHAR", NULL):
+            kind = firm[0]
+        elif kind == "BOOLEAN" and any(map(is_number, firm)):
+            kind = "INTEGER"
+        written.append(w.to(value, common or kind) if kind else w.sql(value))
+    return written
+
+
+def _compared(w: Writer, node: exp.Binary) -> str:
+    left, right = _alike(w, (node.this, node.expression))
+    return f"{left} {_SIGNS[type(node)]} {right}"
+
+
+def _between(w: Writer, node: exp.Between) -> str:
+    return "{} between {} and {}".format(
+        *_alike(w, [node.args[k] for k in ("this", "low", "high")])
+    )
+
+
+def _among(w: Writer, node: exp.In) -> str:
+    if query := node.args.get("query"):
+        return f"{w.sql(node.this)} in {w.sql(query)}"
+    if not node.expressions:
+        raise refusal(node, "List the values in parentheses.")
+    value, *choices = _alike(w, (node.this, *node.expressions))
+    return f"{value} in ({', '.join(choices)})"
+
+
+def _case(w: Writer, node: exp.Case | exp.If) -> str:
+    kind, subject = type_of(node), node.this if isinstance(node, exp.Case) else None
+    branches = []
+    for branch in node.args.get("ifs") or [node]:
+        if subject is None:
+            condition = w.to(branch.this, "BOOLEAN")
+        else:
+            condition = " = ".join(_alike(w, (subject, branch.this)))
+        branches.append(f"when {condition} then {w.to(branch.args['true'], kind)}")
+    if otherwise := node.args.get("default") or node.args.get("false"):
+        branches.append(f"else {w.to(otherwise, kind)}")
+    return f"case {' '.join(branches)} end"
+
+
+def _one_of(w: Writer, node: exp.Expr) -> str:
+    values = ", ".join(w.to(value, type_of(node)) for value in (node.this, *node.expressions))
+    return f"{node.key}({values})"
+
+
+def _arithmetic(w: Writer, node: exp.Binary) -> str:
+    kind, sides = type_of(node), (node.this, node.expression)
+    kinds = set(map(type_of, sides))
+    if kind == NULL or NULL in kinds:
+        return "null"
+    if kinds <= MOMENTS:
+        common = next(each for each in (INSTANT, "TIMESTAMP", "DATE") if each in kinds)
+        # Between instants DuckDB counts days on the calendar, whatever the clocks did meanwhile.
+        common = "TIMESTAMP" if common == INSTANT else common
+        return " - ".join(w.to(side, common) for side in sides)
+    if is_number(kind):
+        left, right = (w.to(s, kind) if _is_widened(s, kind) else w.sql(s) for s in sides)
+    elif kind == "INTERVAL" and not kinds <= {"INTERVAL", *INTEGERS}:
+        raise refusal(node, "Multiply an interval by a whole number.")
+    else:
+        left, right = (w.to(s, "INTEGER") if type_of(s) in INTEGERS else w.sql(s) for s in sides)
+    return f"{left} {_SIGNS[type(node)]} {right}"
+
+
+def _is_widened(operand: exp.Expr, kind: str) -> bool:
+    return not kind.startswith("DECIMAL") or not type_of(operand).startswith("DECIMAL")
+
+
+def _divided(w: Writer, node: exp.Div | exp.IntDiv) -> str:
+    kind = type_of(node)
+    if kind == NULL:
+        return "null"
+    if not is_number(kind):
+        raise refusal(node, "Divide its seconds, from epoch().")
+    left, right = w.to(node.this, kind), w.to(node.expression, kind)
+    if kind in INTEGERS:
+        return f"div({left}, {right})" if "HUGE" in kind else f"{left} / {right}"
+    if isinstance(node.expression, exp.Literal) and float(node.expression.name):
+        return f"{left} / {right}"
+    return f"case when {right} = 0 then {left} * {_INFINITY} else {left} / nullif({right}, 0) end"
+
+
+def _remainder(w: Writer, node: exp.Mod) -> str:
+    if type_of(node) in FLOATS:
+        raise refusal(node, "Cast both sides to an integer or a decimal.")
+    return f"{w.sql(node.this)} % {w.sql(node.expression)}"
+
+
+def _rounded(w: Writer, node: exp.Round | exp.Trunc) -> str:
+    places, value = node.args.get("decimals"), w.sql(node.this)
+    digits = w.to(places, "INTEGER") if places else "0"
+    if type_of(node.this) not in FLOATS:
+        return f"{node.key}(cast({value} as numeric), {digits})"
+    whole = half_away if isinstance(node, exp.Round) else "trunc({})".format
+    value, scale = w.to(node.this, "DOUBLE"), f"power(cast(10 as double precision), abs({digits}))"
+    if places is None:
+        return whole(value)
+    finer, coarser = whole(f"({value} * {scale})"), whole(f"({value} / {scale})")
+    if isinstance(places, exp.Literal):
+        return f"{finer} / {scale}"
+    return f"case when {digits} < 0 then {coarser} * {scale} else {finer} / {scale} end"
+
+
+def _logarithm(w: Writer, node: exp.Ln | exp.Log) -> str:
+    def of(function: str, argument: exp.Expr) -> str:
+        value = w.to(argument, "DOUBLE")
+        outside = f"when {value} = 0 then -{_INFINITY} when {value} < 0 then {_NAN}"
+        return f"case when {value} > 0 then {function}({value}) {outside} end"
+
+    if node.expression:
+        return f"{of('log', node.expression)} / {of('log', node.this)}"
+    return of("ln" if isinstance(node, exp.Ln) else "log", node.this)
+
+
+def _root(w: Writer, node: exp.Sqrt) -> str:
+    value = w.to(node.this, "DOUBLE")
+    return f"case when {value} < 0 then {_NAN} else sqrt(abs({value})) end"
+
+
+def _series(w: Writer, node: exp.Explode) -> str:
+    values = node.this
+    if isinstance(values, exp.Array):
+        return f"unnest(array[{', '.join(w.to(v, type_of(node)) for v in values.expressions)}])"
+    if not isinstance(values, exp.GenerateSeries):
+        raise refusal(node, "Unnest a written list, or a range.")
+    start, end, step = (values.args.get(name) for name in ("start", "end", "step"))
+    first, last = (w.to(bound, type_of(node)) if bound else "0" for bound in (start, end))
+    series = f"generate_series({first}, {last}, {w.sql(step) if step else 1}) as n"
+    where = f" where n <> {last}" if values.args.get("is_end_exclusive") else ""
+    return f"unnest(array(select n from {series}{where}))"
+
+
+def _cast(w: Writer, node: exp.Cast) -> str:
+    if isinstance(node, exp.TryCast):
+        return postgres_types.tried(w.sql(node.this), type_of(node.this), type_of(node))
+    return w.to(node.this, type_of(node))
+
+
+def _of_doubles(template: str) -> Correction:
+    def correction(w: Writer, node: exp.Expr) -> str:
+        return template.format(*(w.to(value, "DOUBLE") for value in node.iter_expressions()))
+
+    return correction
+
+
+_CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
+    exp.Literal: _literal,
+    **{kind: _compared for kind in _SIGNS if issubclass(kind, exp.Predicate)},
+    **{kind: _arithmetic for kind in _SIGNS if not issubclass(kind, exp.Predicate)},
+    exp.Between: _between,
+    exp.In: _among,
+    exp.Case: _case,
+    exp.If: _case,
+    exp.Coalesce: _one_of,
+    exp.Greatest: _one_of,
+    exp.Least: _one_of,
+    exp.Nullif: lambda w, node: "nullif({}, {})".format(*_alike(w, (node.this, node.expression))),
+    exp.Cast: _cast,
+    exp.TryCast: _cast,
+    exp.Neg: "- {this}",
+    exp.Div: _divided,
+    exp.IntDiv: _divided,
+    exp.Mod: _remainder,
+    exp.Round: _rounded,
+    exp.Trunc: _rounded,
+    exp.Floor: "floor({this})",
+    exp.Ceil: "ceil({this})",
+    exp.Abs: "abs({this})",
+    exp.Sign: "sign({this})",
+    exp.Ln: _logarithm,
+    exp.Log: _logarithm,
+    exp.Sqrt: _root,
+    exp.Pow: _of_doubles("power({}, {})"),
+    exp.Exp: _of_doubles("exp({})"),
+    exp.Sin: _of_doubles("sin({})"),
+    exp.Cos: _of_doubles("cos({})"),
+    exp.Asin: _of_doubles("asin({})"),
+    exp.Acos: _of_doubles("acos({})"),
+    exp.Atan2: _of_doubles("atan2({}, {})"),
+    exp.Radians: _of_doubles("radians({})"),
+    exp.IsNan: _of_doubles(f"({{}} = {_NAN})"),
+    exp.IsInf: _of_doubles(f"(abs({{}}) = {_INFINITY})"),
+    "isfinite": _of_doubles(f"(abs({{}}) < {_INFINITY})"),
+    exp.Pi: "pi()",
+    exp.Rand: "random()",
+    exp.Uuid: "gen_random_uuid()",
+    exp.Explode: _series,
+}
+
+
+class Postgres(Dialect):
+    name = "postgres"
+    longest_name = 63
+    plain = frozenset({exp.Grouping})
+    corrections = (
+        _CORRECTIONS
+        | postgres_text.CORRECTIONS
+        | postgres_time.CORRECTIONS
+        | postgres_aggregates.CORRECTIONS
+    )
+
+    def spelling(self, kind: str) -> str:
+        return postgres_types.spelling(kind)
+
+    def stored_as(self, kind: str) -> str:
+        return postgres_types.stored_as(kind)
+
+    def cast(self, text: str, has: str, wanted: str) -> str:
+        return postgres_types.converted(text, has, wanted)
+
+    def settled(self, node: exp.Expr, text: str) -> str:
+        if type_of(node) == "BOOLEAN":
+            return f"({text})"
+        text = super().settled(node, text)
+        return in_byte_order(text) if type_of(node) == "VARCHAR" else text
