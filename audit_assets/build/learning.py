@@ -130,8 +130,14 @@ def _days_of(run: Run, source: Source) -> tuple[frozenset[date], frozenset[date]
     batches = run.ledger.batches(source.key)
     loaded = {(batch.file, batch.sha256) for batch in batches}
     files = run.landing(source).files
-    waiting = frozenset(f.day or run.today for f in files if (f.name, f.sha256) not in loaded)
+    news = [file for file in files if (file.name, file.sha256) not in loaded]
     standing = [batch for batch in batches if not batch.retracted]
+    # Where files are dated, one without a date is a correction, and no sign that today's are due.
+    dated = [*(batch.is_dated for batch in standing), *(file.day is not None for file in news)]
+    if sum(dated) * 2 > len(dated):
+        news = [file for file in news if file.day]
+        standing = [batch for batch in standing if batch.is_dated]
+    waiting = frozenset(file.day or run.today for file in news)
     first = frozenset(batch.day for batch in standing if batch.loaded_at == standing[0].loaded_at)
     return waiting | {batch.day for batch in standing}, first or waiting
 
@@ -153,7 +159,9 @@ def _acceptances(run: Run, key: str, batches: Sequence[Batch] = ()) -> list[Acce
 
 def _with_day_profiles(run: Run, candidate: Candidate) -> tuple[Candidate, Past]:
     table, before = candidate.table, run.state(candidate.table.key)
-    days, last = dict(before.days), max(before.days, default="")
+    # A row dated years ahead must not make every real day look old.
+    today, days = str(run.today), dict(before.days)
+    last = max((day for day in days if day <= today), default="")
     is_judged = not candidate.is_unchanged or not days
     if is_judged:
         rows = candidate.relation
@@ -162,7 +170,7 @@ def _with_day_profiles(run: Run, candidate: Candidate) -> tuple[Candidate, Past]
             day = f"cast({quote(table.history.day_column or '')} as date)"
             since = literal(date.fromisoformat(last))
             rows = f"(select * from {rows} as dated where {day} >= {since})"
-            del days[last]
+            days = {day: body for day, body in days.items() if day < last}
         else:
             days = {}
         profiles = profile_days(
@@ -174,7 +182,8 @@ def _with_day_profiles(run: Run, candidate: Candidate) -> tuple[Candidate, Past]
             now=run.clock(),
         )
         days |= {str(day): profile.to_json() for day, profile in profiles.items()}
-    oldest = str(date.fromisoformat(max(days)) - timedelta(weeks=WINDOW)) if days else ""
+    newest = max((day for day in days if day <= today), default=today)
+    oldest = str(date.fromisoformat(newest) - timedelta(weeks=WINDOW))
     days = {day: days[day] for day in sorted(days) if day >= oldest}
     arrivals = [
         Arrival(
@@ -242,7 +251,9 @@ def _with_parents(run: Run, candidate: Candidate) -> tuple[Candidate, list[RuleR
         assert isinstance(test, Relationship)
         found = total = 0
         is_own = test.to == table.key
-        if not candidate.is_unchanged and (is_own or run.state(test.to).is_connected):
+        # A rule that is new learns from the rows that are there.
+        has_news = not candidate.is_unchanged or rule.name not in counts
+        if has_news and (is_own or run.state(test.to).is_connected):
             rows = candidate.new_rows or candidate.relation
             keyed = f"(select * from {rows} as keyed where {quote(test.column)} is not null)"
             parent = candidate.relation if is_own else run.relation(test.to)

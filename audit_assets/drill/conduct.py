@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -16,8 +16,6 @@ from audit_assets.drill import scratch
 from audit_assets.drill.replay import Replay
 from audit_assets.drill.results import MODEL_FAULTS, SOURCE_FAULTS, Drill, Fault, Result, Trial
 from audit_assets.drill.sample import Extent, Sample, take_samples
-from audit_assets.engines.base import Engine
-from audit_assets.engines.duckdb import DuckDBEngine
 from audit_assets.engines.local import connect
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import BrokeError, UsageError
@@ -60,22 +58,12 @@ def conduct(
     return Drill(project.name, tuple(sorted(r.sample.day for r in replays)), tuple(trials))
 
 
-@contextmanager
-def _reading(project: Project, data: DataDir) -> Iterator[Engine]:
-    if project.target.type == "duckdb":
-        with closing(DuckDBEngine(data, project, lambda message: None, read_only=True)) as engine:
-            yield engine
-    else:
-        with open_engine(data, project) as engine:
-            yield engine
-
-
 def _origin(
     project: Project, data: DataDir, folder: Path, now: datetime, progress: Progress
 ) -> tuple[Project, DataDir]:
     """Where Bronze is. If nothing was ever run, the landing files are loaded into a scratch one."""
     if project.target.type != "duckdb" or data.warehouse.exists():
-        with _reading(project, data) as engine:
+        with open_engine(data, project, read_only=True) as engine:
             if Ledger(engine).batches():
                 return project, data
     progress("Nothing is loaded yet: reading the landing files")
@@ -106,7 +94,7 @@ def _replays(
     for attempt in range(_ATTEMPTS):
         here = folder / str(attempt)
         progress("Copying recent data")
-        with _reading(project, data) as engine:
+        with open_engine(data, project, read_only=True) as engine:
             samples = take_samples(engine, copy, here / "rows", extent)
         if not samples:
             raise UsageError(
