@@ -95,7 +95,7 @@ class Margins:
     def claims(self, record: Record) -> bool:
         """Whether the record is skipped, or held until `release`."""
         values = filled(record.cells)
-        if not values or list(values.values()) == ["\x1a"]:
+        if not values or list(values.values()) == ["\x1a"] or self._is_ruler(record, values):
             self.skipped["blank"] += 1
         elif self._is_repeated_header(record, values):
             self.skipped["repeated_header"] += 1
@@ -162,6 +162,12 @@ class Margins:
         if width == 1:
             return bool(typed) or (_is_code(first) and " " not in first)
         return len(values) > 1 and (typed > 0 or len(values) >= width)
+
+    def _is_ruler(self, record: Record, values: dict[int, str]) -> bool:
+        """Only dashes. In a table of nothing but text, those might be values."""
+        if any(text.strip("-–—=") for text in values.values()) or len(record.layout.names) == 1:
+            return False
+        return any(column.type.name != "text" for _, column in self._bound(record.layout))
 
     def _is_repeated_header(self, record: Record, values: dict[int, str]) -> bool:
         layout, first = record.layout, next(iter(values.values()))

@@ -19,7 +19,7 @@ TYPED_NULLS = (  # In any letter case.
     *(".", "-", "--", "–", "—"),
 )
 TRUE = ("true", "t", "yes", "y", "1", "1.0", "on", "sim", "s", "verdadeiro", "v")
-FALSE = ("false", "f", "no", "n", "0", "0.0", "off", "não", "nao", "falso")
+FALSE = ("false", "f", "no", "n", "0", "0.0", "off", "não", "na\u0303o", "nao", "falso")
 DAMAGED_TEXT = (
     r"[0-9](?:[.,][0-9]+[eE]|E)\+[0-9]{2,3}|1e\+[0-9]{2}"
     r"|#(?:REF!|VALUE!|VALOR!|DIV/0!|NUM!|NÚM!|NULL!|NULO!|NAME\?|NOME\?|N/A|N/D)"

@@ -20,6 +20,7 @@ SAVED_AS = {
     "cr": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "no last line end": CLEAN.rstrip(),
+    "ruler": CLEAN.replace("\n", "\n-----,----,------\n,,-\n", 1),
     "dos end mark": CLEAN + "\x1a",
     "sep line": "sep=^\n" + CLEAN.replace(",", "^"),
     "all quoted": '"order_id","city","amount"\n"A1","São Paulo","10.50"\n"A2","Recife","4.00"\n',

@@ -34,7 +34,14 @@ READABLE = {
     },
     "integer": {"007": 7, "2.0": 2, "-1,234,567": -1234567, "9223372036854775807": 2**63 - 1},
     "double": {"0,125": 0.125, "1234.567": 1234.567, "1.5E+20": 1.5e20, "1e-7": 1e-7},
-    "boolean": {"TRUE": True, "Sim": True, "1": True, "NÃO": False, " f ": False, "falso": False},
+    "boolean": {
+        "TRUE": True,
+        "Sim": True,
+        "1": True,
+        "NÃO": False,
+        " f ": False,
+        "na\u0303o": False,
+    },
     "date": {
         "25/03/2026": date(2026, 3, 25),
         "3/25/26": date(2026, 3, 25),
