@@ -8,6 +8,7 @@ An order appears again each time it moves, about 3.2 times in all. The last file
 import argparse
 import shutil
 import tempfile
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from itertools import accumulate
 from pathlib import Path
@@ -33,7 +34,7 @@ select
     lower(lpad(hex(scramble(n, 0)), 16, '0')) as order_id,
     'C' || (1000000 + draw(n, 4, 9000000)) as customer_id,
     fate,
-    draw(n, 5, 100) < 33 as is_seen_unpaid,
+    draw(n, 5, 100) < 32 as is_seen_unpaid,
     purchased_at,
     purchased_at + to_seconds(300 + draw(n, 6, 20000)) as approved_at,
     approved_at + to_seconds(14400 + draw(n, 7, 150000)) as shipped_at,
@@ -46,7 +47,7 @@ from drawn
 
 # Each kind of event: its status, the orders that have it, its time, and the timestamps it shows.
 EVENT_KINDS = (
-    ("created", "is_seen_unpaid", "purchased_at", 0),
+    ("created", "is_seen_unpaid or approved_at::date > purchased_at::date", "purchased_at", 0),
     ("approved", "true", "approved_at", 1),
     ("canceled", "fate < 20", "shipped_at", 1),
     ("unavailable", "fate between 20 and 24", "shipped_at", 1),
@@ -109,6 +110,16 @@ def cached(cache: Path, orders: int, days: int, last_day: date) -> list[Path]:
         generate(unfinished, orders, days, last_day)
         unfinished.rename(folder)
     return sorted(folder.glob("orders_*.csv"))
+
+
+def census(files: Sequence[Path]) -> tuple[int, int]:
+    """How many orders and events the files hold. Reading them also fills the page cache."""
+    with duckdb.connect() as db:
+        db.execute("set enable_progress_bar = false")
+        return db.execute(
+            "select count(distinct order_id), count(*) from read_csv(?, all_varchar = true)",
+            [[str(file) for file in files]],
+        ).fetchone()
 
 
 def _events() -> str:
