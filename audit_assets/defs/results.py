@@ -21,7 +21,7 @@ _WORST_FIRST = (
 
 
 def check_results(outcome: Outcome, checks: Sequence[str]) -> Iterator[dg.AssetCheckResult]:
-    """A result for each check. Of a rejected candidate, only for those that were evaluated."""
+    """A result for each check."""
     for check in checks:
         results = [result for result in outcome.results if result.check == check]
         if not results and outcome.status.is_good:
@@ -31,8 +31,19 @@ def check_results(outcome: Outcome, checks: Sequence[str]) -> Iterator[dg.AssetC
                 else "Nothing to judge yet."
             )
             results = [RuleResult(check, check, Verdict.EXEMPT, why)]
-        if results:
-            yield _check_result(outcome, check, results)
+        yield _check_result(outcome, check, results) if results else _unevaluated(outcome, check)
+
+
+def _unevaluated(outcome: Outcome, check: str) -> dg.AssetCheckResult:
+    """Left without a result, it would show as failed, and hide which check really did."""
+    return dg.AssetCheckResult(
+        asset_key=asset_key(outcome.table),
+        check_name=check,
+        passed=False,
+        severity=dg.AssetCheckSeverity.WARN,
+        description=f"Not evaluated: the attempt ended before this check ({outcome.status}).",
+        metadata={"verdict": "not evaluated"},
+    )
 
 
 def _check_result(outcome: Outcome, check: str, results: list[RuleResult]) -> dg.AssetCheckResult:
@@ -47,13 +58,16 @@ def _check_result(outcome: Outcome, check: str, results: list[RuleResult]) -> dg
     metadata: dict[str, object] = {"verdict": str(worst.verdict)}
     if check not in ("non_empty", "fresh"):
         metadata["failures"] = sum(result.failures for result in results)
-    metadata["rules"] = _table(
+    metadata["rules"] = dg.MetadataValue.table(
         [
-            {"rule": r.rule, "verdict": str(r.verdict), "result": r.message}
+            dg.TableRecord({"rule": r.rule, "verdict": str(r.verdict), "result": r.message})
             for r in ranked[:_RULES_SHOWN]
-        ]
+        ],
+        dg.TableSchema([dg.TableColumn(name) for name in ("rule", "verdict", "result")]),
     )
     if worst.sample:
+        # Dagster folds Markdown away, so one row stands in plain sight.
+        metadata["first_offending_row"] = _example(worst)
         metadata["offending_rows"] = _table(worst.sample)
     if worst.stored_in:
         metadata["all_offending_rows"] = f'audit-assets query "select * from {worst.stored_in}"'
@@ -79,15 +93,20 @@ def _plotted(results: list[RuleResult]) -> dict[str, float]:
     return numbers
 
 
+def _example(result: RuleResult) -> str:
+    cells = result.sample[0].items()
+    return ", ".join(f"{name}: {'null' if value is None else value}" for name, value in cells)
+
+
 def _table(rows: Sequence[Mapping[str, str | None]]) -> dg.MarkdownMetadataValue:
     def line(cells: Sequence[str | None]) -> str:
-        return f"| {' | '.join('*null*' if cell is None else as_text(cell) for cell in cells)} |"
+        return f"| {' | '.join('*null*' if cell is None else _as_text(cell) for cell in cells)} |"
 
     header = [line(list(rows[0])), "|" + " --- |" * len(rows[0])]
     return dg.MetadataValue.md("\n".join([*header, *(line(list(row.values())) for row in rows)]))
 
 
-def as_text(text: str) -> str:
+def _as_text(text: str) -> str:
     """Markdown that shows exactly this text."""
     return re.sub(r"[\\`*_\[\]<>|#!~&$]", r"\\\g<0>", " ".join(text.splitlines()))
 
@@ -112,5 +131,6 @@ def explanation(outcome: Outcome) -> str:
     causes = [f"{r.rule}: {r.message} {r.advice}".strip() for r in blocking[:5]] or [
         outcome.message
     ]
+    causes += [f"For example: {_example(r)}" for r in blocking[:1] if r.sample]
     readers = "Readers keep the last good version." if outcome.version else "Nothing was published."
     return "\n".join([f"{outcome.table}: {outcome.status}. {readers}", *causes])

@@ -5,6 +5,15 @@ import dagster as dg
 from audit_assets.checks.catalog import check_of, checks_of, describe
 from audit_assets.project.tables import BATCH_COLUMNS, Model, Source, Table
 
+_BATCH_DESCRIPTIONS = {
+    "_batch_id": "The batch that brought the row, as `audit-assets batches` lists it.",
+    "_batch_day": "The date in the file's name, or else the day it arrived.",
+    "_file": "The landing file.",
+    "_line": "The row's place in that file.",
+    "_loaded_at": "When the file was loaded.",
+    "_extra": "The file's undeclared columns, as JSON.",
+}
+
 
 def asset_key(table: str) -> dg.AssetKey:
     return dg.AssetKey(table.split("."))
@@ -39,7 +48,7 @@ def description(table: Source | Model) -> str:
 
 def column_schema(table: Table, types: dict[str, str] | None = None) -> dg.TableSchema:
     """The table's real columns once they are known; until then, the declared ones."""
-    declared = {column.name.lower(): column for column in table.columns}
+    described = _BATCH_DESCRIPTIONS | {c.name.lower(): c.description for c in table.columns}
     if types is None:
         types = {c.name: c.data_type.sql if c.data_type else "" for c in table.columns}
         types |= BATCH_COLUMNS if isinstance(table, Source) else {}
@@ -50,7 +59,7 @@ def column_schema(table: Table, types: dict[str, str] | None = None) -> dg.Table
             dg.TableColumn(
                 name,
                 kind,
-                declared[name.lower()].description if name.lower() in declared else None,
+                described.get(name.lower()) or None,
                 dg.TableColumnConstraints(
                     nullable=name not in table.grain, unique=table.grain == (name,), other=rules
                 ),

@@ -187,7 +187,12 @@ class _Tables(ExitStack):
             attach = f"attach {literal(str(self._data.warehouse))} as {self._catalog} (read_only)"
             try:
                 self._connection.execute(attach)
-            except duckdb.Error:
+            except duckdb.Error as error:
+                if "file handle conflict" in str(error):
+                    raise BrokeError(
+                        f"{key} is in the warehouse, which this process already has open. Read a "
+                        "released table, or in a Dagster run use the warehouse resource."
+                    ) from error
                 open_warehouse(self._data, self._project, read_only=True).close()  # waits, or says
                 self._connection.execute(attach)
         try:

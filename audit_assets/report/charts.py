@@ -53,7 +53,9 @@ class _Scale:
 
     @classmethod
     def around(cls, low: float, high: float, least_step: float = 0) -> "_Scale":
-        rough = max((high - low) / 4, least_step) or abs(high) / 4 or 0.25
+        # Values that differ only by rounding get no scale of their own.
+        spread = (high - low) or abs(high) or 1
+        rough = max(spread / 4, least_step, abs(high) / 1e4, 1e-6)
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(power * n for n in (1, 2, 5, 10) if power * n >= rough * 0.999)
         low, high = math.floor(low / step + 1e-9) * step, math.ceil(high / step - 1e-9) * step

@@ -1,0 +1,52 @@
+from datetime import date, timedelta
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from audit_assets.project.tables import Kpi
+from audit_assets.reading.kpis import Series
+from audit_assets.report.charts import over_time
+
+START = date(2026, 3, 1)
+
+
+def chart(values, format="number"):
+    points = tuple((START + timedelta(n), value) for n, value in enumerate(values))
+    return over_time(Kpi("x", "t", "x", format), Series("day", START, points[-1][0], points))
+
+
+def test_bars_start_at_zero_and_go_down_for_a_loss():
+    drawn = chart([30, -10])
+    assert [tick.label for tick in drawn.y_ticks] == ["-10", "0", "10", "20", "30"]
+    assert (drawn.zero, [mark.y for mark in drawn.marks]) == (75, [0, 100])
+
+
+def test_a_line_is_broken_where_there_is_no_value():
+    assert chart([0.1, 0.2, None, 0.3], "percent").line.count("M") == 2
+    assert chart([None]) is None
+
+
+def test_a_rate_far_from_the_others_is_named_instead_of_flattening_them():
+    drawn = chart([0.01, 0.02] * 8 + [1.0], "percent")
+    assert drawn.y_ticks[-1].label == "2%"
+    assert "2026-03-17: 100.0%" in drawn.note
+
+
+def test_a_month_that_is_not_whole_is_marked_and_a_missing_one_keeps_its_place():
+    points = ((date(2025, 11, 1), 1), (date(2025, 12, 1), 1), (date(2026, 2, 1), 1))
+    for last, kind in ((date(2026, 2, 28), ""), (date(2026, 2, 27), "partial")):
+        drawn = over_time(Kpi("x", "t", "x"), Series("month", date(2025, 11, 9), last, points))
+        marks = [(mark.x, mark.kind) for mark in drawn.marks]
+        assert marks == [(12.5, "partial"), (37.5, ""), (87.5, kind)]
+
+
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@given(
+    st.lists(st.floats(-1e15, 1e15, width=64), min_size=1, max_size=20),
+    st.sampled_from(["number", "money", "percent"]),
+)
+def test_any_values_fit_a_readable_scale(values, format):
+    drawn = chart(values, format)
+    assert all(0 <= mark.x <= 100 and 0 <= mark.y <= 100 for mark in drawn.marks)
+    labels = [tick.label for tick in drawn.y_ticks]
+    assert 2 <= len(set(labels)) == len(labels) <= 7
