@@ -18,7 +18,7 @@ def stage_latest(
     if not model.latest_by:
         return engine.stage(f"select * from {rows} as built", becomes=becomes)
     key = model.grain or model.unique_key
-    staged = engine.stage(engine.latest(rows, names, key, model.latest_by), becomes=becomes)
+    staged = engine.stage(engine.contenders(rows, names, key, model.latest_by), becomes=becomes)
 
     def repeated_in(relation: str) -> str:
         return engine.stage(
@@ -33,7 +33,8 @@ def stage_latest(
     tied = repeated_in(staged)
     if not engine.count(tied):
         return staged
-    distinct = engine.stage(f"select * from {having(tied, staged, 'distinct *')} as once")
+    rivals = having(tied, staged, "distinct *")
+    distinct = engine.stage(engine.latest(rivals, names, key, model.latest_by))
     settled = Patch(model.key, distinct, names, tied, key)
     contested = repeated_in(distinct)
     if engine.count(contested) and (arrived := evaluation.all_rows_with_arrival()):
@@ -44,4 +45,4 @@ def stage_latest(
         winners = engine.latest(events, tuple(wanted), key, (*model.latest_by, *ARRIVAL))
         patch = Patch(model.key, engine.stage(winners), names, contested, key)
         settled = replace(settled, staged=patch.applied_to(distinct))
-    return engine.stage(f"select * from {settled.applied_to(staged)} as settled", becomes=becomes)
+    return engine.amend(settled, staged, becomes=becomes)

@@ -12,12 +12,11 @@ from audit_assets.build.ledger import TableState
 from audit_assets.build.run import Run
 from audit_assets.build.schema import conformed, settle_columns
 from audit_assets.build.strategies import Delta, Incremental
-from audit_assets.checks.probes import VOLATILE
 from audit_assets.engines.changes import Change, Patch, Replace, View
 from audit_assets.errors import BlockedError
 from audit_assets.project.materializations import render_materialization
 from audit_assets.project.tables import Model
-from audit_assets.sql import quote, relation, subquery
+from audit_assets.sql import VOLATILE, quote, relation, subquery
 
 
 def model_candidate(run: Run, declared: Model) -> Candidate:

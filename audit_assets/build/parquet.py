@@ -49,7 +49,7 @@ def export_table(
         return None
     length = _NAME_LENGTH[split]
     part = f"substring(cast({_day(model)} as varchar), 1, {length})"
-    select = f"select *, {part} as _part from {table}"
+    select = f"select *, {_day(model) if split == 'day' else part} as _part from {table}"
     if earlier is not None and can_patch:
         days = sorted(
             day for day, version in state.partitions.items() if version > earlier["version"]

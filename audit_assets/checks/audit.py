@@ -12,11 +12,13 @@ from audit_assets.engines.base import Engine
 from audit_assets.engines.changes import Replace
 from audit_assets.errors import QueryError
 from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.project.rules import Unique
 from audit_assets.project.tables import Source
 from audit_assets.sql import quote
 
 SAMPLE_ROWS = 5
 STORED_ROWS = 100_000
+_LINES = Unique(("_batch_id", "_line"))
 _LONGEST_NAME = 63  # PostgreSQL's limit
 
 
@@ -122,23 +124,30 @@ def _count(
     """One scan serves every condition. If it fails, each is tried alone to find the culprit."""
     if not probes:
         return []
-    rows = subject.new_rows if only_new else subject.relation
-    counts = ["count(*)"]
-    for probe in probes:
-        counts.append(f"count(*) filter (where {probe.where})")
-        counts.append(f"count(*) filter (where {probe.where} and {probe.condition or 'false'})")
-    try:
-        totals = engine.rows(f"select {', '.join(counts)} from {rows} as audited")[0]
-    except QueryError as error:
-        if len(probes) == 1:
-            return [Finding("", error=str(error))]
-        return [_count(engine, subject, [probe], only_new=only_new)[0] for probe in probes]
-    findings = []
-    for probe, checked, failures in zip(probes, totals[1::2], totals[2::2], strict=True):
+    rows = (subject.new_rows if only_new else None) or subject.relation
+    filters = {probe.where for probe in probes}
+    filters |= {f"{probe.where} and {probe.condition}" for probe in probes if probe.condition}
+    counts = {"true": subject.rows}
+    if only_new or filters != {"true"}:
+        scanned = sorted(filters)
+        each = ", ".join(f"count(*) filter (where {condition})" for condition in scanned)
         try:
-            if probe.condition is None:
+            totals = engine.rows(f"select {each} from {rows} as audited")[0]
+        except QueryError as error:
+            if len(probes) == 1:
+                return [Finding("", error=str(error))]
+            return [_count(engine, subject, [probe], only_new=only_new)[0] for probe in probes]
+        counts = dict(zip(scanned, map(int, totals), strict=True))
+    findings, is_source = [], isinstance(subject.table, Source)
+    for probe in probes:
+        try:
+            if probe.condition is not None:
+                failures = counts[f"{probe.where} and {probe.condition}"]
+            elif is_source and probe.rule.test == _LINES and engine.has_distinct_lines(rows):
+                failures = 0
+            else:
                 failures = engine.count(f"({probe.offenders(subject, only_new=only_new)})")
-            findings.append(Finding(probe.fingerprint, int(failures), int(checked), only_new))
+            findings.append(Finding(probe.fingerprint, failures, counts[probe.where], only_new))
         except QueryError as error:
             findings.append(Finding("", error=str(error)))
     return findings

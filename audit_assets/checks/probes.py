@@ -4,19 +4,12 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 
 from audit_assets.checks.catalog import check_of
 from audit_assets.project import rules
 from audit_assets.project.tables import Model, Source, Table
-from audit_assets.sql import literal, literals, quote, quote_all, same_key, subquery
-
-VOLATILE = re.compile(
-    r"\b(now|today|random|uuid\w*|gen_random_uuid|get_current_\w+|transaction_timestamp|age|glob"
-    r"|read_\w+|\w+_scan)\s*\(|\b(current_(date|time\w*|localtime\w*)|localtime\w*)\b"
-    r"|\b(from|join)\s+'",
-    re.IGNORECASE,
-)
-"""SQL whose answer can change while no table does."""
+from audit_assets.sql import VOLATILE, literal, literals, quote, quote_all, same_key, subquery
 
 _LOOKS_BEYOND_ITS_ROW = re.compile(r"\b(select|from|over)\b", re.IGNORECASE)
 
@@ -105,8 +98,8 @@ def _is_blank(column: str, data_type: str) -> str:
         return f"{quote(column)} is null"
     name = quote(column)
     # Comparing first spares nearly every row the trim.
-    blank = f"({name} < '!' or {name} >= '\u00a0') and trim({name}, ' \t\r\n\u00a0') = ''"
-    return f"{name} is null or ({blank})"
+    is_blank = f"coalesce(trim({name}, ' \t\r\n\u00a0') = '', true)"
+    return f"case when {name} >= '!' and {name} < '~' then false else {is_blank} end"
 
 
 def rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool) -> Probe:
@@ -225,12 +218,21 @@ def orphans(test: rules.Relationship, rows: str, parent: str, where: str = "true
     return f"select * from {rows} as audited where {where} and {counted} and not exists ({found})"
 
 
+def _is_subquery(measure: str) -> bool:
+    """Whether it is one select in parentheses, and so needs no scan of its table."""
+    text = measure.strip()
+    depths = list(accumulate((char == "(") - (char == ")") for char in text))
+    return bool(re.match(r"\(\s*select\b", text, re.IGNORECASE)) and 0 not in depths[:-1]
+
+
 def _disagreements(
     measures: tuple[rules.Measure, ...], here: str, there: str, render: Callable[[str], str]
 ) -> str:
     def totals(templates: list[str], rows: str) -> str:
         each = ", ".join(f"(\n{render(text)}\n) as m{i}" for i, text in enumerate(templates))
-        # The count keeps this to one row, even if every measure is a subquery.
+        if all(map(_is_subquery, templates)):
+            return f"(select {each})"
+        # The count keeps this to one row, even if no measure turns out to be an aggregate.
         return f"(select {each}, count(*) as counted from {rows} as measured)"
 
     def differs(ours: str, theirs: str) -> str:

@@ -4,14 +4,17 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import click
 
 from audit_assets.cli.columns import aligned
 from audit_assets.errors import QueryError
 from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
+from audit_assets.project.exemptions import waivers_of
 from audit_assets.project.tables import Kpi, Project
 from audit_assets.reading.kpis import Number, formatted, headline
 from audit_assets.settings import Settings
@@ -103,6 +106,9 @@ def print_summary(summary: RunSummary) -> None:
     notices = [f"{o.table}: {n}" for o in summary.attempts for n in o.notices] + list(
         summary.notices
     )
+    today = datetime.now(ZoneInfo(summary.project.timezone)).date()
+    tables = summary.project.tables.values()
+    notices += [f"{t.key}: {waiver}" for t in tables for waiver in waivers_of(t, today)]
     said: set[str] = set()
     for outcome in sorted(summary.attempts, key=lambda outcome: not outcome.status.is_good):
         if (

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from audit_assets.engines.changes import Change, Record
+from audit_assets.engines.changes import Change, Patch, Record
 from audit_assets.errors import UsageError
 from audit_assets.sql import quote, quote_all
 
@@ -72,7 +72,7 @@ class Engine(ABC):
     @abstractmethod
     def export(self, select: str, folder: Path, *, split_by: str | None = None) -> None:
         """Write Parquet into `folder`: `all.parquet`, or one file named for each value of the
-        text column `split_by`, which is itself left out."""
+        column `split_by`, which is itself left out."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -99,6 +99,20 @@ class Engine(ABC):
 
     def count(self, relation: str) -> int:
         return int(self.value(f"select count(*) from {relation} as counted"))
+
+    def amend(self, patch: Patch, staged: str, *, becomes: str | None = None) -> str:
+        """A staged table with a patch applied. The old name is not to be used again."""
+        return self.stage(f"select * from {patch.applied_to(staged)} as amended", becomes=becomes)
+
+    def has_distinct_lines(self, relation: str) -> bool:
+        """A quick proof that no `_batch_id` has a `_line` twice. False proves nothing."""
+        return False
+
+    def contenders(
+        self, relation: str, columns: Sequence[str], key: Sequence[str], order: Sequence[str]
+    ) -> str:
+        """Like `latest`, but free to keep rows that lose only on a later column of `order`."""
+        return self.latest(relation, columns, key, order)
 
     def latest(
         self, relation: str, columns: Sequence[str], key: Sequence[str], order: Sequence[str]

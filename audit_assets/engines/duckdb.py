@@ -17,9 +17,10 @@ from audit_assets.engines.local import connect, reported, write_parquet
 from audit_assets.errors import BrokeError
 from audit_assets.project.tables import Project
 from audit_assets.settings import DataDir
-from audit_assets.sql import literal, literals, quote, quote_all, relation, same_key
+from audit_assets.sql import VOLATILE, literal, literals, quote, quote_all, relation, same_key
 
 _STAGE = "_unaudited_"
+_MOST_BITS = 10**9
 _LEDGER = "audit.ledger"
 
 
@@ -82,6 +83,8 @@ class DuckDBEngine(Engine):
             stack.callback(_take_turn(data, project, progress).release)
             self.local = stack.enter_context(open_warehouse(data, project))
             self.local.execute("attach ':memory:' as _scratch")
+            # Unbounded, closing the file after a large load would write all of it a second time.
+            self.local.execute("set max_vacuum_tasks = 2")
             self._staged = self._left_by_a_killed_run()
             self.clear_stage()
             self._resources = stack.pop_all()
@@ -118,6 +121,40 @@ class DuckDBEngine(Engine):
         name = self.local_stage(becomes=becomes)
         self.rows(f"create table {name} as {select}")
         return name
+
+    def amend(self, patch: Patch, staged: str, *, becomes: str | None = None) -> str:
+        if patch.keys is not None:
+            matches = same_key(patch.key_columns, "gone", "kept")
+            gone = f"exists (select 1 from {patch.keys} as gone where {matches})"
+            self.rows(f"delete from {staged} as kept where {gone}")
+        names = quote_all(patch.columns)
+        self.rows(f"insert into {staged} ({names}) select {names} from {patch.staged} as fresh")
+        return staged
+
+    def has_distinct_lines(self, relation: str) -> bool:
+        # A bit for each line of each batch takes a tenth of the time and memory of a hash table.
+        first, last, batches = self.rows(
+            f"select min(_line), max(_line), max(_batch_id) - min(_batch_id) + 1 from {relation}"
+        )[0]
+        if first is None or (last - first) * batches > _MOST_BITS:
+            return False
+        lines = f"bit_count(bitstring_agg(_line, {first}, {last}))"
+        each = f"select {lines} = count(*) as is_distinct from {relation} group by _batch_id"
+        return bool(self.value(f"select bool_and(is_distinct) from ({each})"))
+
+    def contenders(
+        self, relation: str, columns: Sequence[str], key: Sequence[str], order: Sequence[str]
+    ) -> str:
+        if VOLATILE.search(relation):  # it is read twice below, and must say the same both times
+            return self.latest(relation, columns, key, order)
+        # A window would hold every column of every row. This holds each key and one value.
+        first = quote(order[0])
+        tops = f"select {quote_all(key)}, max({first}) as _top from {relation} group by all"
+        same = [f"event.{quote(name)} is not distinct from top.{quote(name)}" for name in key]
+        return (
+            f"select {quote_all(columns, 'event')} from {relation} as event semi join ({tops}) "
+            f"as top on {' and '.join(same)} and event.{first} is not distinct from top._top"
+        )
 
     def adopt(self, local_table: str) -> str:
         return local_table
@@ -159,13 +196,8 @@ class DuckDBEngine(Engine):
                 self._schema_of(table)
                 self._apply(Drop(table))
                 self.rows(f"create view {name} as {select}")
-            case Patch(_, staged, columns, keys, key_columns):
-                if keys is not None:
-                    matches = same_key(key_columns, "gone", "kept")
-                    gone = f"exists (select 1 from {keys} as gone where {matches})"
-                    self.rows(f"delete from {name} as kept where {gone}")
-                names = quote_all(columns)
-                self.rows(f"insert into {name} ({names}) select {names} from {staged}")
+            case Patch():
+                self.amend(change, name)
             case Comment(table, description, columns):
                 self.rows(f"comment on {self.kind(table)} {name} is {literal(description or None)}")
                 for column, text in columns.items():

@@ -11,6 +11,8 @@ from audit_assets.errors import BrokeError, QueryError
 from audit_assets.project.tables import Project
 from audit_assets.sql import literal, quote
 
+# Trying a dictionary on every column takes a fifth of the time, and only short ones pay.
+_PARQUET = "format parquet, dictionary_size_limit 1024"
 _MACHINERY = (
     duckdb.IOException,
     duckdb.OutOfMemoryException,
@@ -60,10 +62,10 @@ def write_parquet(
     with reported():
         if split_by is None:
             path = literal(str(folder / "all.parquet"))
-            connection.execute(f"copy ({select}) to {path} (format parquet)")
+            connection.execute(f"copy ({select}) to {path} ({_PARQUET})")
             return
         parts = folder / ".parts"
-        options = f"format parquet, partition_by ({quote(split_by)})"
+        options = f"{_PARQUET}, partition_by ({quote(split_by)})"
         connection.execute(f"copy ({select}) to {literal(str(parts))} ({options})")
     # Readers take a folder named key=value for one more column, so the files move out of them.
     for part in parts.glob("*=*"):

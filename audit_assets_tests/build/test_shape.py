@@ -17,9 +17,7 @@ from audit_assets.build.shape import carrying, is_rowwise
 def test_these_treat_each_row_by_itself(select):
     assert is_rowwise(select, "new")
     connection = duckdb.connect()
-    connection.execute(
-        "create table new as select 1 as a, 7 as place; create view other as select 1 as a"
-    )
+    connection.execute("create table new as select 1 a, 7 place; create table other as select 1 a")
     carried = carrying(select, "new", ["place"])
     assert connection.execute(f"select distinct place from ({carried})").fetchall() == [(7,)]
 

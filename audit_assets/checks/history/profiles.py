@@ -51,7 +51,7 @@ def profile_batches(
     profiles = _profiles(query, relation, batch, roles)
     # A snapshot repeats its rows by design.
     is_changes = not (isinstance(table, Source) and table.extract == "snapshot")
-    middles = _middles(query, relation, roles) if is_changes else {}
+    middles = _middles(query, relation, roles, columns) if is_changes else {}
     witnesses = _witnesses(query, relation, roles, columns) if is_changes else {}
     return {
         batch_id: replace(
@@ -214,21 +214,26 @@ def _with_few_values(query: Query, relation: str, texts: Sequence[str]) -> list[
     return [column for column, count in zip(texts, distinct, strict=True) if count <= FEW_VALUES]
 
 
-def _middles(query: Query, relation: str, roles: Roles) -> dict[int, int]:
+def _middles(
+    query: Query, relation: str, roles: Roles, columns: Mapping[str, str]
+) -> dict[int, int]:
     if not roles.events:
         return {}
-    times = [f"coalesce(epoch(t.{quote(column)}), 0)" for column in roles.events]
-    latest = f"greatest({', '.join(times)})" if len(times) > 1 else times[0]
+    times = [f"t.{quote(column)}" for column in roles.events]
+    if len({columns[column] for column in roles.events}) > 1:
+        latest = f"greatest({', '.join(f'epoch({time})' for time in times)})"
+    else:  # one conversion a row, not one a column
+        latest = f"epoch(greatest({', '.join(times)}))" if times[1:] else f"epoch({times[0]})"
     rows = query(
-        "select batch, event_day, count(*) from (select batch, "
-        f"least(greatest(floor(latest / {DAY}), own - {OLDEST_AGE}), own + 2) as event_day "
-        f'from (select t."_batch_id" as batch, epoch(t."_batch_day") / {DAY} as own, '
-        f"{latest} as latest from {relation} as t) as s where latest > 0) as d "
-        "group by batch, event_day"
+        'select batch, own, event_day, count(*) from (select t."_batch_id" as batch, '
+        f't."_batch_day" as own, floor({latest} / {DAY}) as event_day from {relation} as t) as s '
+        "group by batch, own, event_day"
     )
     days: dict[int, list[tuple[int, int]]] = defaultdict(list)
-    for batch, day, count in rows:
-        days[batch].append((round(day), count))
+    for batch, batch_day, day, count in rows:
+        if day is not None and day >= 0:
+            own = (batch_day - EPOCH).days
+            days[batch].append((min(max(round(day), own - OLDEST_AGE), own + 2), count))
     middles = {}
     for batch, counts in days.items():
         remaining = sum(count for _, count in counts) / 2
