@@ -1,13 +1,18 @@
-"""The Dagster instance that keeps the promises: its settings, and the tags on our runs."""
+"""The Dagster instance that keeps the promises: its settings, our runs' tags and retention."""
 
 import json
 import os
 import threading
-from datetime import timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from audit_assets.project.tables import Project
 from audit_assets.settings import DataDir
+
+if TYPE_CHECKING:
+    from dagster import DagsterInstance
 
 PROJECT_TAG = "audit_assets/project"
 MANAGED = "# Written by audit-assets. Remove this line to keep changes of your own.\n"
@@ -59,6 +64,8 @@ event_log_storage:
 """
 _TIME_TO_ALERT = timedelta(seconds=15)
 """A hung run is reported as hung before it is ended."""
+MOST_PRUNED = 20
+"""Runs deleted in one call, so that a backlog holds up neither a run nor a tick."""
 
 
 def max_runtime_seconds(run_deadline: timedelta) -> int:
@@ -94,3 +101,30 @@ def prepare_home(data: DataDir, project: Project) -> Path:
         scratch.write_text(wanted, encoding="utf-8")
         scratch.replace(path)
     return home
+
+
+def prune_runs(instance: "DagsterInstance", project: Project, now: datetime) -> int:
+    """Delete our oldest runs that ended before `retention.history`, with their events and logs.
+
+    A run stays while it holds an asset's last materialization. Gives the number deleted.
+    """
+    from dagster import DagsterRunStatus as Status
+    from dagster import RunsFilter
+
+    expired = RunsFilter(
+        tags={PROJECT_TAG: project.name},
+        statuses=[Status.SUCCESS, Status.FAILURE, Status.CANCELED],
+        updated_before=now - project.retention.history,
+    )
+    if not instance.get_run_records(expired, limit=1):
+        return 0
+    latest = (record.asset_entry.last_materialization for record in instance.get_asset_records())
+    kept = {event.run_id for event in latest if event}
+    oldest = instance.get_run_records(expired, limit=MOST_PRUNED + len(kept), ascending=True)
+    run_ids = [r.dagster_run.run_id for r in oldest if r.dagster_run.run_id not in kept]
+    for run_id in run_ids[:MOST_PRUNED]:
+        # Logs first: once the run is gone, nothing would lead to them.
+        with suppress(FileNotFoundError):  # Another process is deleting them too.
+            instance.compute_log_manager.delete_logs(prefix=[run_id])
+        instance.delete_run(run_id)
+    return len(run_ids[:MOST_PRUNED])

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import dagster as dg
 
 from audit_assets.defs.fresh_checks import report_fresh_checks
-from audit_assets.defs.instance import PROJECT_TAG
+from audit_assets.defs.instance import PROJECT_TAG, prune_runs
 from audit_assets.defs.schedules import request_run
 from audit_assets.errors import AuditAssetsError
 from audit_assets.project.tables import Project
@@ -34,6 +34,7 @@ _ON = dg.DefaultSensorStatus.RUNNING
 _Status = dg.DagsterRunStatus
 _WAITING = [_Status.NOT_STARTED, _Status.QUEUED, _Status.STARTING]
 _ARRIVAL_INTERVAL = 10
+_PRUNE_INTERVAL = 600
 _RECENT = timedelta(minutes=10)
 
 
@@ -86,7 +87,17 @@ def build_sensors(
             notified = notify(current, journal, datetime.now(UTC), RETRY_PAUSE)
         return _summary("Looked at the runs.", notified)
 
-    sensors = [missing_materializations, run_deadlines]
+    # A sensor of its own, so that a slow or failing deletion never costs the watch a look.
+    @dg.sensor(
+        minimum_interval_seconds=_PRUNE_INTERVAL,
+        default_status=_ON,
+        description="Deletes this project's runs, with their logs, after retention.history.",
+    )
+    def run_retention(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        count = prune_runs(context.instance, declarations.current() or project, datetime.now(UTC))
+        return dg.SkipReason(f"Old runs deleted: {count}.")
+
+    sensors = [missing_materializations, run_deadlines, run_retention]
     return [*sensors, _arrivals(settings, project, job)] if project.run_on_arrival else sensors
 
 

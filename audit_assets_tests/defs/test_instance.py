@@ -1,11 +1,12 @@
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import dagster as dg
 import pytest
 import yaml
 
-from audit_assets.defs.instance import MANAGED, prepare_home
+from audit_assets.defs import instance as module
+from audit_assets.defs.instance import MANAGED, PROJECT_TAG, prepare_home, prune_runs, run_tags
 from audit_assets.settings import DataDir
 from audit_assets_tests.watch.shop import chain
 
@@ -46,3 +47,38 @@ def test_a_home_with_a_past_of_its_own_is_left_alone(data, tmp_path, monkeypatch
     (tmp_path / "home" / "history").mkdir(parents=True)
     monkeypatch.setenv("DAGSTER_HOME", str(tmp_path / "home"))
     assert not (prepare_home(data, chain()) / "dagster.yaml").exists()
+
+
+@dg.asset
+def rarely():
+    pass
+
+
+@dg.asset
+def daily():
+    pass
+
+
+def test_old_runs_go_with_their_logs_but_not_a_last_materialization_nor_anothers_run(
+    data, monkeypatch
+):
+    project, ours = chain(), run_tags(chain())
+    monkeypatch.setattr(module, "MOST_PRUNED", 1)
+    with dg.DagsterInstance.from_config(str(prepare_home(data, project))) as instance:
+        runs = [(rarely, ours), (daily, {PROJECT_TAG: "other"}), *[(daily, ours)] * 3]
+        rare, theirs, first, second, last = (
+            dg.materialize([asset], instance=instance, tags=tags).run_id for asset, tags in runs
+        )
+        job = dg.GraphDefinition("idle").to_job()
+        unfinished = instance.create_run_for_job(job, tags=ours).run_id
+        logs, now = data.dagster_home / "storage" / first, datetime.now(UTC)
+        assert list(logs.rglob("*.err")) and instance.all_logs(first)
+
+        assert prune_runs(instance, project, now + timedelta(days=89)) == 0
+        later = now + timedelta(days=91)
+        assert prune_runs(instance, project, later) == 1
+        assert instance.has_run(second) and not instance.has_run(first)
+        assert not logs.exists() and not instance.all_logs(first)
+        assert [prune_runs(instance, project, later) for _ in range(2)] == [1, 0]
+        assert {run.run_id for run in instance.get_runs()} == {rare, theirs, last, unfinished}
+        assert instance.fetch_materializations(rarely.key, limit=1).records

@@ -1,7 +1,7 @@
 """Schedule and sensors, evaluated against a real Dagster instance with no daemon."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
@@ -14,7 +14,7 @@ from dagster._core.remote_origin import (
 from audit_assets.defs.instance import run_tags
 from audit_assets.defs.schedules import build_schedules
 from audit_assets.defs.sensors import MissingMaterializationsError, build_sensors, copy_runs
-from audit_assets.project.tables import Calendar
+from audit_assets.project.tables import Calendar, Retention
 from audit_assets.settings import Settings
 from audit_assets.watch.deadlines import DAEMON, MISSING_SENSOR
 from audit_assets_tests.watch.conftest import data, open_shop, receiver, shop  # noqa: F401
@@ -132,6 +132,14 @@ def test_a_run_from_the_ui_without_our_tags_is_followed_to_its_end(shop, instanc
     instance.report_run_canceled(run)
     copy_runs(instance, shop.project, shop.journal, now)
     assert "was canceled" in shop.journal.runs()[0].message
+
+
+def test_a_sensor_deletes_runs_that_are_past_retention(shop, instance):
+    instance.report_run_failed(queue(instance, run_tags(shop.project)))
+    for history, left in ((DAY, 1), (timedelta(seconds=-2), 0)):
+        shop.project = replace(shop.project, retention=Retention(history=history))
+        tick(shop, instance, "run_retention")
+        assert instance.get_runs_count() == left
 
 
 def test_a_run_starts_once_when_files_have_landed_and_settled(shop, instance):
