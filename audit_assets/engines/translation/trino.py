@@ -1,0 +1,296 @@
+"""Trino's dialect: operators, conditions and numbers, and the list of all that it can translate."""
+
+import re
+from typing import ClassVar
+
+from sqlglot import exp
+from sqlglot.dialects.trino import Trino as SqlglotTrino
+
+from audit_assets.engines.translation import trino_aggregates, trino_text, trino_time
+from audit_assets.engines.translation.refusal import refusal
+from audit_assets.engines.translation.shadow import NULL
+from audit_assets.engines.translation.trino_types import convert, spelling
+from audit_assets.engines.translation.typed import (
+    FLOATS,
+    INSTANT,
+    INTEGERS,
+    MOMENTS,
+    is_number,
+    type_of,
+)
+from audit_assets.engines.translation.writer import Correction, Dialect, Writer
+from audit_assets.sql import quote
+
+_SIGNS: dict[type[exp.Expr], str] = {
+    exp.EQ: "=", exp.NEQ: "<>", exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<=",
+    exp.NullSafeEQ: "is not distinct from", exp.NullSafeNEQ: "is distinct from",
+    exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.IntDiv: "/", exp.Mod: "%",
+}  # fmt: skip
+_NAN_MAKES_TRUE = {
+    "=": "is_nan({0}) and is_nan({1})",
+    ">": "is_nan({0}) and not is_nan({1})",
+    "<": "is_nan({1}) and not is_nan({0})",
+    ">=": "is_nan({0}) and {1} is not null",
+    "<=": "is_nan({1}) and {0} is not null",
+}
+"""To DuckDB, NaN equals itself and exceeds all else. To Trino, it compares as false."""
+_EXPLODED = "exploded"
+
+
+def _common(nodes: list[exp.Expr]) -> str:
+    """The type in which DuckDB compares values; empty if Trino needs no help to do the same."""
+    kinds = {type_of(node) for node in nodes} - {NULL, ""}
+    if len(kinds) > 1:
+        kinds -= {"VARCHAR"}
+        if "BOOLEAN" in kinds and len(kinds) > 1:
+            return "BIGINT"
+    widest = [kind for kind in (INSTANT, "TIMESTAMP", "DOUBLE", "FLOAT") if kind in kinds]
+    return widest[0] if widest else kinds.pop() if len(kinds) == 1 else ""
+
+
+def _alike(w: Writer, *nodes: exp.Expr) -> list[str]:
+    kind = _common(list(nodes))
+    return [w.to(node, kind) if kind and type_of(node) else w.sql(node) for node in nodes]
+
+
+def _compare(w: Writer, left: exp.Expr, sign: str, right: exp.Expr) -> str:
+    if isinstance(right, exp.Any | exp.All):
+        query = right.this.unnest()
+        return f"{w.sql(left)} {sign} {right.key} ({w.default(query)})"
+    sides = _alike(w, left, right)
+    if _common([left, right]) not in FLOATS or sign.startswith("is"):
+        return f"{sides[0]} {sign} {sides[1]}"
+    if sign == "<>":
+        return f"not ({_compare(w, left, '=', right)})"
+    return f"({sides[0]} {sign} {sides[1]} or ({_NAN_MAKES_TRUE[sign].format(*sides)}))"
+
+
+def _between(w: Writer, node: exp.Between) -> str:
+    if node.args.get("symmetric"):
+        raise refusal(node)
+    low, high = node.args["low"], node.args["high"]
+    return f"{_compare(w, node.this, '>=', low)} and {_compare(w, node.this, '<=', high)}"
+
+
+def _in(w: Writer, node: exp.In) -> str:
+    if query := node.args.get("query"):
+        return f"{w.sql(node.this)} in ({w.default(query.unnest())})"
+    if not node.expressions:
+        raise refusal(node, "Give it a list in parentheses, or a select.")
+    value, *listed = _alike(w, node.this, *node.expressions)
+    return f"{value} in ({', '.join(listed)})"
+
+
+def _is(w: Writer, node: exp.Is) -> str:
+    if isinstance(node.expression, exp.Null):
+        text = f"{w.sql(node.this)} is null"
+    else:
+        text = f"{w.to(node.this, 'BOOLEAN')} is not distinct from {w.sql(node.expression)}"
+    return f"not ({text})" if node.args.get("negate") else text
+
+
+def _arithmetic(w: Writer, node: exp.Binary) -> str:
+    sides, kind = (node.this, node.expression), type_of(node)
+    if {kind, *map(type_of, sides)} & {*MOMENTS, "TIME", "INTERVAL"}:
+        if not isinstance(node, exp.Add | exp.Sub):
+            raise refusal(node)
+        return trino_time.shifted(w, node)
+    if kind == "HUGEINT" and isinstance(node, exp.IntDiv):  # held as decimals, which would round
+        left, right = (w.to(side, kind) for side in sides)
+        return f"({left} - {left} % {right}) / {right}"
+    is_exact = kind.startswith("DECIMAL")
+    operands = (w.sql(s) if is_exact and is_number(type_of(s)) else w.to(s, kind) for s in sides)
+    return f" {_SIGNS[type(node)]} ".join(operands)
+
+
+def _case(w: Writer, node: exp.Case | exp.If) -> str:
+    is_case, kind = isinstance(node, exp.Case), type_of(node)
+    branches = []
+    for branch in node.args["ifs"] if is_case else [node]:
+        if is_case and node.this:
+            condition = _compare(w, node.this, "=", branch.this)
+        else:
+            condition = w.to(branch.this, "BOOLEAN")
+        branches.append(f"when {condition} then {w.to(branch.args['true'], kind)}")
+    if otherwise := node.args.get("default" if is_case else "false"):
+        branches.append(f"else {w.to(otherwise, kind)}")
+    return f"(case {' '.join(branches)} end)"
+
+
+def _operands(w: Writer, node: exp.Expr) -> list[str]:
+    return [w.to(value, type_of(node)) for value in (node.this, *node.expressions)]
+
+
+def _extreme(w: Writer, node: exp.Greatest | exp.Least) -> str:
+    """Trino's is null if any value is. An array sorts NaN last, as DuckDB does."""
+    values = f"filter(array[{', '.join(_operands(w, node))}], _item -> _item is not null)"
+    return f"element_at(array_sort({values}), {-1 if isinstance(node, exp.Greatest) else 1})"
+
+
+def _cast(w: Writer, node: exp.Cast) -> str:
+    converted = w.to(node.this, type_of(node))
+    if not isinstance(node, exp.TryCast):
+        return converted
+    if re.fullmatch(r"U\w+INT\w*|UINTEGER|TINYINT|SMALLINT", type_of(node)):
+        raise refusal(node, "Iceberg has no such type: cast to INTEGER or BIGINT.")
+    return f"try({converted})"
+
+
+def _number(w: Writer, node: exp.Literal) -> str | None:
+    if not node.is_string and type_of(node).endswith("HUGEINT"):
+        return f"decimal '{node.name}'"
+    return f"double '{node.name}'" if type_of(node) == "DOUBLE" else None
+
+
+def _rounded(w: Writer, node: exp.Round | exp.Trunc | exp.Floor | exp.Ceil) -> str:
+    kind, places = type_of(node.this), node.args.get("decimals")
+    value = w.sql(node.this) if is_number(kind) else w.to(node.this, "DOUBLE")
+    if places and isinstance(node, exp.Trunc) and not kind.startswith("DECIMAL"):
+        raise refusal(node, "Cast it to a DECIMAL first.")
+    if isinstance(node, exp.Trunc) and kind in INTEGERS:
+        return value
+    name = "truncate" if isinstance(node, exp.Trunc) else node.key
+    return f"{name}({value}, {w.to(places, 'INTEGER')})" if places else f"{name}({value})"
+
+
+def _on_doubles(name: str) -> Correction:
+    def correction(w: Writer, node: exp.Expr) -> str:
+        values = node.expressions or node.iter_expressions()
+        return f"{name}({', '.join(w.to(value, 'DOUBLE') for value in values)})"
+
+    return correction
+
+
+def _logarithm(w: Writer, node: exp.Log) -> str:
+    base = node.this.name if node.expression else "10"
+    if base not in ("2", "10"):
+        return f"log({w.to(node.this, 'DOUBLE')}, {w.to(node.expression, 'DOUBLE')})"
+    return f"log{base}({w.to(node.expression or node.this, 'DOUBLE')})"
+
+
+def _series(w: Writer, node: exp.GenerateSeries) -> str:
+    start, end, step = node.args["start"], node.args["end"], node.args.get("step")
+    if type_of(node) != "BIGINT[]" or (step and not isinstance(step, exp.Literal)):
+        raise refusal(node, "Count upwards in whole numbers, and add those to a date.")
+    first, last = w.to(start, "BIGINT"), w.to(end, "BIGINT")
+    last = f"{last} - 1" if node.args.get("is_end_exclusive") else last
+    numbers = f"sequence({first}, {last}, {w.sql(step) if step else 1})"
+    return f"if({first} <= {last}, {numbers}, array[])"
+
+
+def _select(w: Writer, node: exp.Select) -> str | None:
+    """Trino unnests in `from` only."""
+    found = [item.unalias() for item in node.expressions if isinstance(item.unalias(), exp.Explode)]
+    if len(found) != 1 or node.args.get("group") or node.find(exp.AggFunc, exp.Window):
+        return None
+    found[0].meta[_EXPLODED] = True
+    source = exp.Var(this=f"unnest({w.sql(found[0].this)}) as _unnested (_item)")
+    if node.args.get("from_"):
+        node.append("joins", exp.Join(this=source, kind="CROSS"))
+    else:
+        node.set("from_", exp.From(this=source))
+    return None
+
+
+def _unnested(w: Writer, node: exp.Explode) -> str:
+    if not node.meta.get(_EXPLODED):
+        raise refusal(node, "Unnest one list in a subquery of its own.")
+    return "_unnested._item"
+
+
+def _named_query(w: Writer, node: exp.CTE) -> str:
+    is_recursive = node.parent is not None and node.parent.args.get("recursive")
+    if is_recursive and any(table.name == node.alias for table in node.find_all(exp.Table)):
+        raise refusal("with recursive", "Trino unrolls a recursion, to a depth of ten.")
+    names = ", ".join(map(quote, node.alias_column_names))
+    return f"{quote(node.alias)}{f' ({names})' if names else ''} as ({w.sql(node.this)})"
+
+
+def _element(w: Writer, node: exp.Bracket) -> str:
+    if not type_of(node.this).endswith("[]") or type_of(node.expressions[0]) not in INTEGERS:
+        raise refusal(node, "Use substring() for a part of a text.")
+    offset = 1 - (node.args.get("offset") or 0) - node.args.get("source_offset", 0)
+    return f"element_at({w.sql(node.this)}, nullif({w.sql(node.expressions[0])} + {offset}, 0))"
+
+
+class VerbatimTrino(SqlglotTrino):
+    """sqlglot's Trino, less its own rewriting of selects, which is done here."""
+
+    class Generator(SqlglotTrino.Generator):  # type: ignore[misc,name-defined]
+        TRANSFORMS: ClassVar = {
+            node: transform
+            for node, transform in SqlglotTrino.Generator.TRANSFORMS.items()
+            if node is not exp.Select
+        }
+
+
+class Trino(Dialect):
+    name = VerbatimTrino.__name__.lower()
+    plain = trino_aggregates.PLAIN | {exp.Grouping}
+    corrections: ClassVar[dict[type[exp.Expr] | str, Correction]] = {  # type: ignore[misc]
+        **trino_aggregates.CORRECTIONS,
+        **trino_text.CORRECTIONS,
+        **trino_time.CORRECTIONS,
+        **dict.fromkeys(
+            (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ),
+            lambda w, node: _compare(w, node.this, _SIGNS[type(node)], node.expression),
+        ),
+        **dict.fromkeys((exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod), _arithmetic),
+        **dict.fromkeys((exp.Case, exp.If), _case),
+        **dict.fromkeys((exp.Cast, exp.TryCast), _cast),
+        **dict.fromkeys((exp.Greatest, exp.Least), _extreme),
+        **dict.fromkeys((exp.Round, exp.Trunc, exp.Floor, exp.Ceil), _rounded),
+        exp.Between: _between,
+        exp.In: _in,
+        exp.Is: _is,
+        exp.Literal: _number,
+        exp.Coalesce: lambda w, node: f"coalesce({', '.join(_operands(w, node))}, null)",
+        exp.Nullif: lambda w, node: (
+            f"if({_compare(w, node.this, '=', node.expression)}, null, {w.sql(node.this)})"
+        ),
+        exp.Neg: "- {this}",
+        exp.Abs: "abs({this})",
+        exp.Sign: "sign({this})",
+        exp.Pi: "pi()",
+        exp.Rand: "random()",
+        exp.Log: _logarithm,
+        exp.Ln: _on_doubles("ln"),
+        exp.Exp: _on_doubles("exp"),
+        exp.Sqrt: _on_doubles("sqrt"),
+        exp.Pow: _on_doubles("power"),
+        exp.Sin: _on_doubles("sin"),
+        exp.Cos: _on_doubles("cos"),
+        exp.Asin: _on_doubles("asin"),
+        exp.Acos: _on_doubles("acos"),
+        exp.Atan2: _on_doubles("atan2"),
+        exp.Radians: _on_doubles("radians"),
+        exp.IsNan: _on_doubles("is_nan"),
+        exp.IsInf: _on_doubles("is_infinite"),
+        "isfinite": _on_doubles("is_finite"),
+        exp.Array: lambda w, node: (
+            f"array[{', '.join(w.to(item, type_of(node)[:-2]) for item in node.expressions)}]"
+        ),
+        exp.Bracket: _element,
+        exp.GenerateSeries: _series,
+        exp.Explode: _unnested,
+        exp.Select: _select,
+        exp.CTE: _named_query,
+    }
+
+    def spelling(self, kind: str) -> str:
+        return spelling(kind)
+
+    def stored_as(self, kind: str) -> str:
+        if kind.startswith("ENUM("):
+            return "VARCHAR"
+        return "TIMESTAMP" if kind.startswith("TIMESTAMP_") else super().stored_as(kind)
+
+    def cast(self, text: str, has: str, wanted: str) -> str:
+        return convert(text, has, wanted)
+
+    def settled(self, node: exp.Expr, text: str) -> str:
+        # Planning takes longer than most queries, and grows with each cast.
+        is_exact = isinstance(node, exp.Cast | exp.Count | exp.Case | exp.Coalesce)
+        if is_exact or type_of(node) in ("VARCHAR", INSTANT):
+            return text
+        return super().settled(node, text)
