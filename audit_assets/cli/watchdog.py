@@ -16,7 +16,7 @@ from audit_assets.watch.alerts import RETRY_PAUSE, describe, printable
 from audit_assets.watch.deadlines import RUN_LOOK_INTERVAL
 from audit_assets.watch.declarations import Declarations
 from audit_assets.watch.journal import Journal
-from audit_assets.watch.receivers import NO_RECEIVER, receivers
+from audit_assets.watch.receivers import NO_RECEIVER, receiver_problems, receivers
 from audit_assets.watch.watchdog import Round, Watchdog, ping
 
 
@@ -35,6 +35,9 @@ def watchdog(settings: Settings, once: bool, now: datetime | None, forget_daemon
             journal.forget_heartbeats()
     if not receivers():
         click.echo(NO_RECEIVER, err=True)
+    elif not once:  # Loading apprise would take the second that --once has.
+        for problem in receiver_problems():
+            click.echo(problem, err=True)
 
     declarations = Declarations(settings)
     dog = Watchdog(declarations, settings.data)
@@ -87,5 +90,7 @@ def _show(result: Round, now: datetime) -> None:
         click.echo(textwrap.indent(describe(incident, result.timezone, now), "  "))
     for error in result.undelivered:
         click.echo(f"{at} undelivered: {error}")
+    if result.is_unused:
+        click.echo(f"{at} No run has been recorded. If there were runs, check --data-dir.")
     if not result.is_overdue:
         click.echo(f"{at} Nothing is overdue.")

@@ -6,7 +6,7 @@ announce it. Delivery comes after, and is repeated until it succeeds.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from audit_assets.project.calendars import local_time, span
@@ -92,7 +92,8 @@ def _changes(journal: Journal, seen: Look, found: Sequence[Incident]) -> list[Te
             label, told_at = str(incident.kind), now
         elif (
             incident.kind is not Kind.WARNED
-            and now - before.at >= project.remind_after
+            # A look with `--now` may have left a time in the future.
+            and abs(now - before.at) >= project.remind_after
             and not is_unheard
         ):
             label, told_at = f"reminder, {incident.kind}", now
@@ -100,15 +101,19 @@ def _changes(journal: Journal, seen: Look, found: Sequence[Incident]) -> list[Te
             label, told_at = "", before.at
         else:
             continue
-        _remember(journal, incident, before.since if before else incident.since or now, told_at)
+        since = before.since if before else incident.since or now
+        _remember(journal, incident, since, told_at)
         if label:
-            body = describe(incident, project.timezone, now)
+            body = describe(replace(incident, since=incident.since or since), project.timezone, now)
             sections.append(Text(incident.kind, f"{label}: {incident.title}", body))
     for key, before in () if midway else told.items():
         # Not having seen the cause, by an earlier clock or from another host, is no recovery.
         if before.at - _CLOCK_SKEW < now < before.at or (key == GONE and not seen.sees_the_disk):
             continue
         journal.database.run("DELETE FROM journal_alerts WHERE alert_key = :key", key=key)
+        name, _, table = key.partition(":")
+        if table and name != Kind.DOWN and table not in seen.findings:
+            before = replace(before, when_over=f"{table} is no longer in the project")
         if not _has_worsened(key, found):
             sections.append(_recovery(before, found, project.timezone, now))
     return sections

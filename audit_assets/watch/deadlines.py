@@ -6,7 +6,13 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import islice
 
-from audit_assets.project.calendars import DAY, moments_after, moments_until
+from audit_assets.project.calendars import (
+    DAY,
+    after_counting,
+    feeding_calendars,
+    moments_after,
+    moments_until,
+)
 from audit_assets.project.tables import Calendar, Project
 from audit_assets.watch.records import Heartbeat, Snapshot
 
@@ -23,6 +29,7 @@ class Due:
     at: datetime
     is_declared: bool
     """False if the table has no deadline, and is due because the schedule should have run."""
+    by: str = "its deadline"
 
 
 def next_due(project: Project, snapshot: Snapshot) -> dict[str, Due]:
@@ -30,6 +37,7 @@ def next_due(project: Project, snapshot: Snapshot) -> dict[str, Due]:
 
     A table never built counts from when it was first watched. One without a deadline is due a
     `run_deadline` after each scheduled run, unless a deadline downstream already speaks for it.
+    With no schedule either, its first build is due when data from that moment would be stale.
 
     Until a daemon has been seen, runs come from someone's own cron at hours of their choosing. So
     the schedule then says how often a build is due, but not when.
@@ -58,7 +66,12 @@ def next_due(project: Project, snapshot: Snapshot) -> dict[str, Due]:
             for tick in islice(moments_after(project.schedule, start), 1):
                 if built_at and not keeps_hours:
                     tick += built_at - next(moments_until(project.schedule, built_at), built_at)
-                found[key] = Due(tick + project.run_deadline, is_declared=False)
+                found[key] = Due(tick + project.run_deadline, False, "the end of the scheduled run")
+        elif built_at is None and key not in spoken_for:
+            ages = (table.freshness.arrival, table.freshness.event)
+            if limit := min(filter(None, (age.error_after for age in ages)), default=None):
+                due = after_counting(feeding_calendars(project, table), start, limit)
+                found[key] = Due(due, False, "its error_after")
     return found
 
 

@@ -29,6 +29,8 @@ class Fault(Enum):
     GONE = auto()  # built, says the journal, but no longer on disk
     STALE = auto()
     UNRELEASED = auto()  # the release lacks the version that the warehouse has
+    RETRACTED = auto()  # it may still hold rows of a retracted batch
+    BEHIND = auto()  # an input has changed since it was built
     MISSED = auto()
     AGING = auto()
     WARNED = auto()
@@ -77,7 +79,7 @@ def look(project: Project, journal: Journal, now: datetime) -> Look:
     }
     if project.released:
         state = snapshot.tables.get(RELEASE)
-        found[RELEASE] = list(_failure(state)) if state else []
+        found[RELEASE] = [*_failure(state), *_retracted(state)] if state else []
     for key, finding in _gone(project, journal, snapshot):
         found[key].append(finding)
     findings = {
@@ -116,6 +118,8 @@ def _of_table(
     else:
         yield from _age(project, table, state, now)
         yield from _warnings(state, now)
+        yield from _retracted(state)
+        yield from _behind(project, table, snapshot, now)
         if _is_released(table) and state.unreleased_since:
             yield _unreleased(project, state, state.unreleased_since, snapshot, now)
     if due and now > due.at:
@@ -139,6 +143,25 @@ def _failure(state: TableState) -> Iterator[Finding]:
         state.since,
         advice or "Remove the cause, then run `audit-assets run`.",
     )
+
+
+def _retracted(state: TableState) -> Iterator[Finding]:
+    if state.retracted_at:
+        message = "A batch was retracted, and it has not been rebuilt without those rows."
+        yield Finding(Fault.RETRACTED, message, state.retracted_at, RUN_AGAIN)
+
+
+def _behind(project: Project, table: Table, snapshot: Snapshot, now: datetime) -> Iterator[Finding]:
+    """Only a warning: how far behind it may be is for its freshness rule to say."""
+    own = snapshot.tables[table.key].latest
+    under_way = {run.run_id for run in snapshot.runs if not run.ended_at and now <= run.deadline}
+    for key in table.inputs if own.status.is_good else ():
+        state = snapshot.tables.get(key)
+        changed = state.changed_at if state and state.run_id not in under_way else None
+        if changed and changed > own.at:
+            when = local_time(changed, project.timezone)
+            message = f"It was built before the last change to {key}, {when}."
+            yield Finding(Fault.BEHIND, message, changed, RUN_AGAIN, is_warning=True)
 
 
 def _age(project: Project, table: Table, state: TableState, now: datetime) -> Iterator[Finding]:
@@ -185,7 +208,6 @@ def _unreleased(
 
 def _missed(project: Project, table: Table, state: TableState | None, due: Due) -> Finding:
     zone, rule = project.timezone, table.freshness
-    what = "its deadline" if due.is_declared else "the end of the scheduled run"
     built = (
         f"last built {local_time(state.good.at, zone)}" if state and state.good else "never built"
     )
@@ -193,9 +215,11 @@ def _missed(project: Project, table: Table, state: TableState | None, due: Due) 
     has_limit = rule.arrival.error_after or rule.event.error_after
     return Finding(
         Fault.MISSED,
-        f"Not materialized by {what}, {local_time(due.at, zone)}; {built}.",
+        f"Not materialized by {due.by}, {local_time(due.at, zone)}; {built}.",
         due.at,
-        "See that the daemon runs and the schedule is on, or run `audit-assets run`.",
+        "See that the daemon runs and the schedule is on, or run `audit-assets run`."
+        if project.schedule
+        else "The project has no schedule. See that whatever starts `audit-assets run` works.",
         is_warning=bool(has_limit) or not due.is_declared,
     )
 
@@ -226,16 +250,20 @@ def _gone(project: Project, journal: Journal, snapshot: Snapshot) -> Iterator[tu
     data = journal.data
     sees_the_disk = _sees_the_disk(journal)
     built = [key for key, state in snapshot.tables.items() if state.good and key in project.tables]
-    if (
+    is_deleted = (
         journal.database.name == str(data.journal)
         and project.target.type == "duckdb"
         and not project.target.url
-    ):
-        for key in built if not data.warehouse.exists() else ():
-            yield (
-                key,
-                Finding(Fault.GONE, f"The warehouse, {data.warehouse}, is gone.", None, RUN_AGAIN),
-            )
+        and not data.warehouse.exists()
+    )
+    message = (
+        f"The warehouse, {data.warehouse}, is gone."
+        if is_deleted
+        else "The warehouse lacks what was last built: it is a new one, or an older copy."
+    )
+    for key in built:
+        if is_deleted or snapshot.tables[key].is_lost:
+            yield key, Finding(Fault.GONE, message, None, RUN_AGAIN)
 
     release = snapshot.tables.get(RELEASE)
     if not (project.released and release and release.good):

@@ -8,7 +8,7 @@ from enum import StrEnum
 from audit_assets.outcomes import RELEASE
 from audit_assets.project.calendars import local_time, span
 from audit_assets.watch.deadlines import DAEMON, stopped
-from audit_assets.watch.findings import Fault, Finding, Look
+from audit_assets.watch.findings import RUN_AGAIN, Fault, Finding, Look
 from audit_assets.watch.freshness import ARRIVAL, EVENT
 from audit_assets.watch.records import Run
 from audit_assets.watch.redaction import redact
@@ -71,6 +71,7 @@ def incidents(look: Look) -> list[Incident]:
     run = _run(look)
     missed = _missed(look, run)
     found = [*_stopped(look), *filter(None, (run, missed)), *_lost(look), *_unreleased(look, run)]
+    found.extend(_retracted(look, run))
     for key in look.findings:
         found.extend(_of_table(look, key))
     return sorted(found, key=lambda incident: list(Kind).index(incident.kind))
@@ -235,6 +236,25 @@ def _unreleased(look: Look, run: Incident | None) -> Iterator[Incident]:
             behind[late[0]].advice,
             is_explained=run is not None
             or _any(look, [*_upstream(look, RELEASE), RELEASE], *_FAILED),
+            may_pass=True,
+        )
+
+
+def _retracted(look: Look, run: Incident | None) -> Iterator[Incident]:
+    """The run that follows a retraction is given its time."""
+    left = {key: found[0] for key in look.findings if (found := look.of(key, Fault.RETRACTED))}
+    since = min(filter(None, (finding.since for finding in left.values())), default=look.now)
+    if look.now - since > look.project.run_deadline:
+        yield Incident(
+            "retracted",
+            Kind.STALE,
+            "retracted rows can still be read",
+            "the retracted rows are gone",
+            f"A batch was retracted, and no run has rebuilt {listed(list(left))} without it.",
+            since,
+            "the tables as they were before the retraction.",
+            RUN_AGAIN,
+            is_explained=run is not None or _any(look, list(look.findings), *_FAILED),
             may_pass=True,
         )
 

@@ -1,6 +1,6 @@
 """Runs, outcomes and heartbeats, kept outside the warehouse so that nobody waits for its lock."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Self
@@ -164,17 +164,34 @@ class Journal:
                 key=outcome.table,
                 outcome=to_text(outcome),
             )
+            before = self._states("WHERE table_key = :key", key=outcome.table).get(outcome.table)
+            is_retry = bool(before and before.run_id == run_id and not before.latest.status.is_good)
             self.database.run(
                 "UPDATE journal_runs SET last_seen = :at, outcomes = outcomes + 1, "
                 "failures = failures + :failed WHERE run_id = :run_id",
                 **values,
-                failed=int(not outcome.status.is_good),
+                failed=int(not outcome.status.is_good) - int(is_retry),
             )
-            before = self._states("WHERE table_key = :key", key=outcome.table)
-            self._store(advance(before.get(outcome.table), run_id, outcome))
+            self._store(advance(before, run_id, outcome))
             if outcome.table == RELEASE and outcome.status.is_good:
                 for state in self._states().values():
                     self._store(replace(state, released=state.good, unreleased_since=None))
+
+    def note_warehouse(self, versions: Mapping[str, int]) -> None:
+        """Note what the warehouse really has, as it may be a new one or an older copy."""
+        with self.database.transaction():
+            for key, state in self._states().items():
+                if key != RELEASE and state.good and not state.retracted_at:
+                    is_lost = versions.get(key, -1) < state.good.version
+                    if is_lost != state.is_lost:
+                        self._store(replace(state, is_lost=is_lost))
+
+    def note_retraction(self, keys: Iterable[str], at: datetime) -> None:
+        """Note that these tables may hold retracted rows, each until it is next built."""
+        with self.database.transaction():
+            states = self._states()
+            for state in filter(None, map(states.get, keys)):
+                self._store(replace(state, retracted_at=state.retracted_at or at))
 
     def _store(self, state: TableState) -> None:
         self.database.run(
@@ -249,9 +266,13 @@ class Journal:
 
     def _unsettled_runs(self) -> tuple[Run, ...]:
         # A run that did work and ended shows that none which fell silent before it still matters.
+        # One in which everything broke shows nothing: it may have waited for a hung run's lock.
         settled = self.database.run(
-            "SELECT started_at FROM journal_runs WHERE ended_at IS NOT NULL "
-            "AND (succeeded = 1 OR outcomes > 0) ORDER BY started_at DESC LIMIT 1"
+            "SELECT started_at FROM journal_runs AS r WHERE ended_at IS NOT NULL "
+            "AND (succeeded = 1 OR EXISTS (SELECT 1 FROM journal_outcomes AS o "
+            "WHERE o.run_id = r.run_id AND o.outcome NOT LIKE :broke)) "
+            "ORDER BY started_at DESC LIMIT 1",
+            broke='{"table":"%","status":"broke","at":%',
         )
         rows = self.database.run(
             f"SELECT {_RUN} FROM journal_runs WHERE succeeded = 0 AND last_seen >= :settled "

@@ -12,6 +12,8 @@ from audit_assets.watch.incidents import Kind
 from audit_assets.watch.redaction import ALERT_URLS, alert_urls
 
 SEND_SECONDS = 8.0
+_SHORT_BODY = 700
+_CUT = "... Cut short; see `audit-assets status`."
 NO_RECEIVER = f"No alert receiver is set, so nobody is told of a failure. Set {ALERT_URLS}."
 
 
@@ -67,20 +69,23 @@ def send(
 
     progress = {receiver: Sent() for receiver in texts}
 
+    def accepts(client: apprise.Apprise, text: Text, body: str) -> bool:
+        level = "failure" if text.kind.is_grave else "warning"
+        kind = apprise.NotifyType("success" if text.kind is Kind.RECOVERED else level)
+        try:
+            return bool(client.notify(body, text.title, kind, apprise.NotifyFormat.TEXT))
+        except Exception:  # Its text may quote the URL.
+            return False
+
     def work(receiver: Receiver, client: apprise.Apprise, give_up: float) -> None:
         sent = progress[receiver]
         for text in texts[receiver]:
             if time.monotonic() > give_up:
                 return
-            level = "failure" if text.kind.is_grave else "warning"
-            level = "success" if text.kind is Kind.RECOVERED else level
-            try:
-                accepted: object = client.notify(
-                    text.body, text.title, apprise.NotifyType(level), apprise.NotifyFormat.TEXT
-                )
-            except Exception:  # Its text may quote the URL.
-                accepted = False
-            if not accepted:
+            # Chat services refuse a long message for good, and all later ones would wait behind it.
+            is_long = len(text.body) > _SHORT_BODY + len(_CUT)
+            bodies = [text.body, text.body[:_SHORT_BODY] + _CUT] if is_long else [text.body]
+            if not any(accepts(client, text, body) for body in bodies):
                 sent.error = f"{receiver} is down or refused the message."
                 return
             sent.count += 1

@@ -25,7 +25,7 @@ class Run:
     message: str = ""
     outcomes: int = 0
     failures: int = 0
-    """How many of its outcomes were not good."""
+    """How many tables it left failed. One that passed on a retry is not among them."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,12 @@ class TableState:
     """What `good` was when the release was last good."""
     unreleased_since: datetime | None = None
     """When it first got a version that the release lacks."""
+    changed_at: datetime | None = None
+    """When its rows last changed."""
+    is_lost: bool = False
+    """The warehouse was found without the version in `good`."""
+    retracted_at: datetime | None = None
+    """When a batch was retracted that it has not been rebuilt without."""
 
 
 @dataclass(frozen=True)
@@ -82,9 +88,18 @@ def advance(state: TableState | None, run_id: str, outcome: Outcome) -> TableSta
     )
     if not outcome.status.is_good:
         return state
-    is_released = state.released is not None and state.released.version == outcome.version
+    # A new warehouse counts versions from the start, so there an equal number proves nothing.
+    is_released = (
+        state.released is not None
+        and state.released.version == outcome.version
+        and not (state.is_lost or state.unreleased_since)
+    )
+    has_changed = state.is_lost or state.good is None or state.good.version != outcome.version
     return replace(
         state,
+        changed_at=outcome.at if has_changed else state.changed_at,
+        is_lost=False,
+        retracted_at=None,
         good=replace(outcome, results=(), notices=(), columns={}),
         warnings=_standing(state.warnings, outcome),
         unreleased_since=None if is_released else state.unreleased_since or outcome.at,
@@ -169,4 +184,7 @@ def state_from(text: str) -> TableState:
         ),
         released=stored["released"] and _outcome(stored["released"]),
         unreleased_since=moment(stored["unreleased_since"]),
+        changed_at=moment(stored.get("changed_at")),
+        is_lost=stored.get("is_lost", False),
+        retracted_at=moment(stored.get("retracted_at")),
     )

@@ -33,6 +33,8 @@ class Round:
     timezone: str = "UTC"
     error: Exception | None = None
     """What kept it from looking."""
+    is_unused: bool = False
+    """The journal knows of no table, as in a data folder that was named by mistake."""
 
     @property
     def is_overdue(self) -> bool:
@@ -81,6 +83,7 @@ class Watchdog:
             tuple(dict.fromkeys(waiting)),
             self._project.timezone if self._project else "UTC",
             error,
+            is_unused=notified is not None and not notified.look.snapshot.tables,
         )
 
     def _blind(self, error: Exception) -> Incident:

@@ -16,6 +16,8 @@ class Receiver(ThreadingHTTPServer):
         self.messages: list[dict] = []
         self.pings: list[str] = []
         self.is_up = True
+        self.longest = 100_000
+        """It refuses a longer message, as chat services do."""
         self.answering = threading.Event()
         self.answering.set()
         self.url = f"json://127.0.0.1:{self.server_port}/{SECRET}"
@@ -42,16 +44,17 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.answering.wait()
-        if self.server.is_up:
+        fits = len(message["message"]) <= self.server.longest
+        if self.server.is_up and fits:
             self.server.messages.append(message | {"at": time.time()})
-        self._answer()
+        self._answer(fits)
 
     def do_GET(self) -> None:
         self.server.pings.append(self.path)
         self._answer()
 
-    def _answer(self) -> None:
-        self.send_response(200 if self.server.is_up else 503)
+    def _answer(self, fits: bool = True) -> None:
+        self.send_response((200 if fits else 400) if self.server.is_up else 503)
         self.send_header("Content-Length", "0")
         self.end_headers()
 

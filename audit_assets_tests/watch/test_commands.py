@@ -88,6 +88,11 @@ def test_a_journal_that_cannot_be_read_is_one_alert(receiver, folder, data):
     assert "not a database" in receiver.messages[0]["message"]
 
 
+def test_a_watchdog_on_a_data_folder_with_no_run_says_so(shop, tmp_path):
+    assert "check --data-dir" in call("watchdog", "--once", "--data-dir", tmp_path / "typo").stdout
+    assert "check --data-dir" not in call("watchdog", "--once", "--now", MONDAY).stdout
+
+
 def test_a_daemon_that_was_given_up_can_be_forgotten(shop):
     shop.journal.beat(DAEMON, MONDAY, MINUTE)
     look = ("watchdog", "--once", "--now", MONDAY + HOUR)
@@ -138,12 +143,14 @@ def test_the_loop_alerts_on_a_killed_run_and_ends_on_sigterm(shop, receiver, mon
     monkeypatch.delenv(ALERT_URLS)
     shop.run(datetime.now(UTC) - 2 * HOUR)
     shop.start(datetime.now(UTC) - HOUR)
-    monkeypatch.setenv(ALERT_URLS, receiver.url)
+    monkeypatch.setenv(ALERT_URLS, f"{receiver.url} slak://{SECRET}")
     monkeypatch.setenv(HEARTBEAT_URL, receiver.ping_url)
-    with subprocess.Popen([sys.executable, "-m", "audit_assets", "watchdog"], stdout=-1) as loop:
+    command = [sys.executable, "-m", "audit_assets", "watchdog"]
+    with subprocess.Popen(command, stdout=-1, stderr=-1) as loop:
         give_up = time.monotonic() + 30
         while not receiver.pings and time.monotonic() < give_up:
             time.sleep(0.05)
         loop.send_signal(signal.SIGTERM)
         assert b"hung: run run3 is overdue" in loop.stdout.read()
+        assert loop.stderr.read().startswith(b"receiver 2 (slak://)")
     assert (loop.returncode, receiver.kinds) == (0, ["hung"])
