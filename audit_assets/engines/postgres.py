@@ -1,5 +1,6 @@
 """PostgreSQL as a shared warehouse. Candidates are temporary tables, which nobody else can read."""
 
+import glob
 import json
 from collections.abc import Callable, Mapping, Sequence
 
@@ -127,8 +128,10 @@ class PostgresEngine(ServerEngine):
             f"{place} as {quote(name)}"
             for place, (name, _) in zip(places, query.columns, strict=True)
         )
+        pattern = glob.escape(str(path))
         return (
-            f"(select {names} from read_csv({literal(str(path))}, columns = {{{types}, one: 'INTEGER'}}, "
+            f"(select {names} from read_csv({literal(pattern)}, "
+            f"columns = {{{types}, one: 'INTEGER'}}, "
             "auto_detect = false, header = false, delim = ',', quote = '\"', escape = '\"', "
             "new_line = '\\n', allow_quoted_nulls = false, hive_partitioning = false, "
             f"parallel = false, max_line_size = {max(2 * longest, 2**21)}))"

@@ -72,7 +72,7 @@ class Catalog:
         """The views that read it, directly or not, each after those that it reads."""
         found = self._run(
             f"with recursive reading (oid, depth) as (select {_oid(name)}::oid, 0 union "
-            "select r.ev_class, depth + 1 from reading join pg_depend d on d.refobjid = reading.oid "
+            "select r.ev_class, depth + 1 from reading join pg_depend d on refobjid = reading.oid "
             "and d.classid = 'pg_rewrite'::regclass join pg_rewrite r on r.oid = d.objid "
             "and r.ev_class <> reading.oid and r.rulename = '_RETURN') "
             "select nspname, relname, relkind, pg_get_viewdef(c.oid), reloptions "

@@ -102,7 +102,7 @@ class Session:
 
     @contextmanager
     def reported(self) -> Iterator[None]:
-        """Turn the driver's exceptions into ours. They are not chained, as they may hold the URL."""
+        """Turn the driver's exceptions into ours. Not chained, as they may hold the URL."""
         try:
             yield
         except psycopg.Error as error:

@@ -4,6 +4,7 @@ import re
 import shutil
 import tempfile
 from abc import abstractmethod
+from array import array
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from itertools import count
@@ -76,9 +77,13 @@ class ServerEngine(Engine):
         zone = ZoneInfo(self.project.timezone)
 
         def as_from_duckdb(value: Any, kind: str) -> Any:
-            if value is not None and kind in INTEGERS:
-                return int(value)
-            return value.astimezone(zone) if value is not None and kind == INSTANT else value
+            if value is None:
+                return None
+            if kind == "FLOAT":
+                return array("f", [value])[0]
+            if kind == INSTANT:
+                return value.astimezone(zone)
+            return int(value) if kind in INTEGERS else value
 
         kinds = [kind for _, kind in query.columns]
         return [tuple(map(as_from_duckdb, row, kinds)) for row in self.fetch(query)]

@@ -1,5 +1,7 @@
 """Queries whose meaning is easily lost on the way to a server, and rows that bring that out."""
 
+# ruff: noqa: E501
+
 import math
 from datetime import timedelta
 
@@ -30,13 +32,13 @@ from (values
 """
 
 VALUES = r"""
-n / 2 ; id / n ; m / 3 ; x / n ; 0 / n ; n // 2 ; m // 2 ; n % 4 ; m % 2 ; -n ; - -m ; m * m
+n / 2 ; id / n ; m / 3 ; x / n ; 0 / n ; n // 2 ; m // 2 ; n % 4 ; m % 2 ; -n ; - -m ; m * 1.05
 m + n ; m * x ; id + 1.5 ; n - -1 ; 2 ** id ; 1e3 + id ; 1_000 + id ; id * (n + 1) ; id - (n - 1)
 round(x) ; round(x, 2) ; round(x, -1) ; round(m, 1) ; round(m) ; round(n, -1) ; round(id / 3, 2)
 trunc(x) ; trunc(m) ; floor(m) ; ceil(m) ; floor(x) ; floor(id) ; abs(m) ; sign(x) ; sqrt(x)
 ln(x) ; log(x) ; log2(id) ; log10(id) ; exp(id) ; pow(x, 2) ; isnan(0 / n) ; isfinite(id / n)
 cast(x as bigint) ; cast(m as bigint) ; cast(x as decimal(20, 2)) ; cast(m as decimal(12, 1))
-cast(id as decimal) ; cast(b as integer) ; cast(n as boolean) ; cast(b as double) ; id::tinyint
+cast(id as decimal) ; cast(b as integer) ; cast(n as boolean) ; cast(b as double)
 cast(x as varchar) ; cast(m as varchar) ; cast(b as varchar) ; cast(d as varchar) ; ts::varchar
 cast(id / n as varchar) ; cast(m * 2 as varchar) ; cast(coalesce(m, 0) as varchar) ; m::float
 cast(epoch(ts) as varchar) ; cast(x * 10 as varchar) ; cast(s as varchar(2)) ; cast(ts as date)
@@ -190,15 +192,14 @@ select id from lab.things where n
 select s.upper() from lab.things
 select interval 1 month / 7, interval 1 day * 1.5
 select date_diff('millisecond', d, ts), extract(century from d) from lab.things
-select n between symmetric 9 and 0 from lab.things
+select id::tinyint from lab.things
 select * like 'd%' from lab.things
 select * rename (s as t) from lab.things
 select #1 from lab.things
 select e'a\nb', $$it's$$
 select id from lab.things order by id fetch first 2 rows only
-select digits in (select 12) from lab.things where id = 1
 select s from lab.things order by s collate nocase
-select nullif(n, 7.4), id in (select '1') from lab.things
+select nullif(n, 7.4), b in (select 1) from lab.things
 select (select id from lab.things where id > 20), things from lab.things
 """
 

@@ -50,6 +50,8 @@ def _literal(w: Writer, node: exp.Literal) -> str:
 
 def _alike(w: Writer, values: Sequence[exp.Expr]) -> list[str]:
     """Values that are to be compared, with the casts that only DuckDB would make by itself."""
+    if isinstance(values[0], exp.Tuple):  # DuckDB takes two nulls in rows for equal
+        raise refusal(values[0].parent or values[0], "Compare the columns one by one.")
     kinds = [kind for kind in map(type_of, values) if kind not in ("", NULL)]
     firm = [kind for kind in kinds if kind != "VARCHAR"] or kinds or ["INTEGER"]
     common = next((kind for kind in ("DOUBLE", "FLOAT") if kind in firm), "")
@@ -70,6 +72,8 @@ def _compared(w: Writer, node: exp.Binary) -> str:
 
 
 def _between(w: Writer, node: exp.Between) -> str:
+    if node.args.get("symmetric"):
+        raise refusal(node)
     return "{} between {} and {}".format(
         *_alike(w, [node.args[k] for k in ("this", "low", "high")])
     )
@@ -77,6 +81,9 @@ def _between(w: Writer, node: exp.Between) -> str:
 
 def _among(w: Writer, node: exp.In) -> str:
     if query := node.args.get("query"):
+        kinds = {type_of(node.this), type_of(query)} - {""}
+        if kinds & {"VARCHAR", "BOOLEAN", "FLOAT", NULL} and len(kinds) > 1:
+            raise refusal(node, "Cast one side to the type of the other.")
         return f"{w.sql(node.this)} in {w.sql(query)}"
     if not node.expressions:
         raise refusal(node, "List the values in parentheses.")
@@ -110,9 +117,9 @@ def _arithmetic(w: Writer, node: exp.Binary) -> str:
         return "null"
     if kinds <= MOMENTS:
         common = next(each for each in (INSTANT, "TIMESTAMP", "DATE") if each in kinds)
-        # Between instants DuckDB counts days on the calendar, whatever the clocks did meanwhile.
-        common = "TIMESTAMP" if common == INSTANT else common
-        return " - ".join(w.to(side, common) for side in sides)
+        end, start = (w.to(side, common) for side in sides)
+        is_instant = common == INSTANT
+        return postgres_time.between_instants(end, start) if is_instant else f"{end} - {start}"
     if is_number(kind):
         left, right = (w.to(s, kind) if _is_widened(s, kind) else w.sql(s) for s in sides)
     elif kind == "INTERVAL" and not kinds <= {"INTERVAL", *INTEGERS}:
@@ -191,6 +198,8 @@ def _series(w: Writer, node: exp.Explode) -> str:
 
 
 def _cast(w: Writer, node: exp.Cast) -> str:
+    if (nearest := postgres_types.stored_as(type_of(node))) != type_of(node):
+        raise refusal(node, f"Cast to {nearest}.")
     if isinstance(node, exp.TryCast):
         return postgres_types.tried(w.sql(node.this), type_of(node.this), type_of(node))
     return w.to(node.this, type_of(node))

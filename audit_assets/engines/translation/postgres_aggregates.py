@@ -15,6 +15,9 @@ def _argument(w: Writer, node: exp.Expr) -> tuple[str, exp.Expr, str]:
         order = " order by " + ", ".join(w.default(key) for key in value.expressions)
         value = value.this
     if isinstance(value, exp.Distinct):
+        _require_plain(node)
+        if len(value.expressions) > 1 or isinstance(value.expressions[0], exp.Tuple):
+            raise refusal(node, "Select the distinct rows in a subquery first.")
         distinct, value = "distinct ", value.expressions[0]
     return distinct, value, order
 
@@ -105,7 +108,7 @@ def _require_plain(node: exp.Expr) -> None:
     while isinstance(outer.parent, WRAPPERS) and outer.arg_key == "this":
         outer = outer.parent
     if isinstance(outer, exp.Window):
-        raise refusal(outer, "Use it with group by, or use first_value.")
+        raise refusal(outer, "Use it with group by, and join the result back.")
 
 
 def _of_doubles(function: str) -> Correction:

@@ -1,6 +1,7 @@
 """Corrections to PostgreSQL's functions of dates and times."""
 
 import re
+from collections.abc import Container
 
 from sqlglot import exp
 
@@ -29,11 +30,11 @@ _FORMATS = {
 _FIELDS = {"%Y": 1900, "%m": 1, "%d": 1, "%H": 0, "%M": 0, "%S": 0}
 
 
-def _unit(node: exp.Expr, unit: exp.Expr | None, known: object = _UNITS) -> str:
+def _unit(node: exp.Expr, unit: exp.Expr | None, known: Container[str] = _UNITS) -> str:
     name = unit.name.lower().removesuffix("s") if isinstance(unit, exp.Var | exp.Literal) else ""
     if isinstance(unit, exp.WeekStart):
         name = "week"
-    if name not in known:  # type: ignore[operator]
+    if name not in known:
         raise refusal(node, f"Use one of these units: {', '.join(_UNITS)}.")
     return name
 
@@ -48,10 +49,7 @@ def _on_the_clock(w: Writer, value: exp.Expr, node: exp.Expr) -> str:
 def _part(w: Writer, node: exp.Expr, part: str, value: exp.Expr) -> str:
     kind = type_of(value)
     if part == "epoch":
-        moment = w.sql(value)
-        if kind == "INTERVAL":  # PostgreSQL counts a year as 365.25 days, and DuckDB as 360
-            return f"(extract(epoch from {moment}) - extract(year from {moment}) * 453600)"
-        return f"date_part('epoch', {moment})"
+        return f"date_part('epoch', {w.sql(value)})"
     is_own = kind in ("TIME", "INTERVAL") and part in ("day", *_SECONDS)
     return (
         f"trunc(date_part('{part}', {w.sql(value) if is_own else _on_the_clock(w, value, node)}))"
@@ -99,6 +97,17 @@ def _whole_units(w: Writer, node: exp.Anonymous) -> str:
         raise refusal(node, "Use date_diff, or hours, minutes or seconds.")
     kind = INSTANT if is_instant else "TIMESTAMP"
     return f"div(extract(epoch from {w.to(end, kind)} - {w.to(start, kind)}), {lengths[name]})"
+
+
+def between_instants(end: str, start: str) -> str:
+    """DuckDB counts whole days on the calendar, whatever the clocks did, and then the time left."""
+
+    def forwards(late: str, early: str) -> str:
+        on_the_clock = f"cast({late} as timestamp) - cast({early} as timestamp)"
+        days = f"date_trunc('day', {on_the_clock})"
+        return f"({days} + extract(epoch from {late} - ({early} + {days})) * interval '1 second')"
+
+    return f"case when {end} < {start} then -{forwards(start, end)} else {forwards(end, start)} end"
 
 
 def _interval(w: Writer, node: exp.Interval) -> str:
@@ -158,7 +167,7 @@ def _from_epoch(w: Writer, node: exp.UnixToTime) -> str:
         return f"to_timestamp({w.to(node.this, 'DOUBLE')})"
     per_second = 10 ** int(node.args["scale"].name)
     if type_of(node.this) in MOMENTS:
-        return f"trunc(extract(epoch from {w.sql(node.this)}) * {per_second})"
+        return f"round(extract(epoch from {w.sql(node.this)}) * {per_second})"
     value = w.sql(node.this)
     rest = f"{value} % {per_second} * interval '{1_000_000 // per_second} microsecond'"
     return f"(timestamp 'epoch' + {value} / {per_second} * interval '1 second' + {rest})"

@@ -88,8 +88,6 @@ def converted(text: str, has: str, wanted: str) -> str:
     target = spelling(wanted)
     if wanted == "VARCHAR":
         return in_byte_order(_as_text(text, has))
-    if wanted != stored_as(wanted) and wanted not in INTEGERS:
-        raise refusal(f"a cast to {wanted}", f"Cast to {stored_as(wanted)}.")
     if has == "VARCHAR":
         if wanted in MOMENTS and (plain := _PLAIN_LITERAL.fullmatch(text)):
             return f"cast('{plain[1]}' as {target})"
@@ -102,7 +100,8 @@ def converted(text: str, has: str, wanted: str) -> str:
     if wanted == "BOOLEAN" and has != NULL:
         return f"({text} <> 0)"
     if has in FLOATS and wanted not in FLOATS:
-        text = _exactly(text, wanted)
+        unfit = failure(f"Could not convert to {wanted}", text, wanted)
+        return f"coalesce(cast(nullif({_exactly(text, wanted)}, 'NaN') as {target}), {unfit})"
     return f"cast({text} as {target})"
 
 
@@ -187,7 +186,8 @@ def _as_text(text: str, has: str) -> str:
     if has in FLOATS:
         digits = (
             f"case when abs({text}) between 1 and 9999999999999998 "
-            f"then cast(cast({plain} as numeric) as text) else replace(lower({plain}), 'inity', '') end"
+            f"then cast(cast({plain} as numeric) as text) "
+            f"else replace(lower({plain}), 'inity', '') end"
         )
         return rf"regexp_replace({digits}, '^(-?[0-9]+)$', '\1.0')"
     if has == "INTERVAL":

@@ -28,6 +28,7 @@ STRUCTURE: frozenset[type[exp.Expr]] = frozenset({
     exp.GroupingSets, *WRAPPERS,
 })  # fmt: skip
 """What means the same in every dialect."""
+_TAKE_CONDITIONS = (exp.Where, exp.Having, exp.And, exp.Or, exp.Not)
 _WRITTEN = "written"
 
 
@@ -165,6 +166,9 @@ class Writer:
             return exp.Identifier(this=self.name(node.name), quoted=True)
         if isinstance(node, exp.Join) and node.method in ("ASOF", "POSITIONAL"):
             raise refusal(f"{node.method.lower()} join", "Use a window function.")
+        is_condition = isinstance(node.parent, _TAKE_CONDITIONS) or node.arg_key == "on"
+        if is_condition and type_of(node) not in ("", "BOOLEAN"):
+            return exp.Var(this=self.to(node, "BOOLEAN"))
         is_corrected = type(node) in self.dialect.corrections or type(node) not in STRUCTURE
         if is_corrected or (type_of(node) and not isinstance(node, exp.Query)):
             return exp.Var(this=self.sql(node))

@@ -1,0 +1,66 @@
+"""What can be known of the deployment's files without a container engine or a running systemd."""
+
+import re
+import shlex
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from audit_assets_tests.engines.supervised import DEPLOY, PROCESSES, ROOT, here, unit
+
+SERVICES = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
+
+
+def test_dagsters_settings_are_the_local_ones_with_storage_on_postgresql():
+    deployed = yaml.safe_load((DEPLOY / "dagster.yaml").read_text())
+    assert deployed.pop("storage")["postgres"]["postgres_url"] == {"env": "DAGSTER_POSTGRES_URL"}
+    assert deployed == yaml.safe_load((ROOT / "dagster.yaml").read_text())
+
+
+@pytest.mark.parametrize("name", PROCESSES)
+def test_a_container_runs_what_its_unit_runs_and_both_are_supervised(name):
+    service, container = unit(name), SERVICES[name]
+    commands = [service[key] for key in ("ExecStartPre", "ExecStart") if key in service]
+    expected = " && exec ".join(commands).replace("/opt/audit-assets/.venv/bin/", "")
+    command = " ".join(container["command"]).removeprefix("sh -c ")
+    assert command.replace("0.0.0.0", "127.0.0.1") == expected
+    assert container["healthcheck"]["test"] == ["CMD", "python", "deploy/health.py", name]
+    assert (service["User"], service["Restart"]) == ("audit-assets", "always")
+    assert container["restart"] == "unless-stopped"
+
+
+def test_nothing_is_published_beyond_loopback():
+    ports = [port for service in SERVICES.values() for port in service.get("ports", ())]
+    assert "127.0.0.1:3000:3000" in ports
+    assert all(port.startswith("127.0.0.1:") for port in ports)
+    assert "--host 127.0.0.1" in unit("webserver")["ExecStart"]
+
+
+def test_the_image_copies_only_what_its_context_has_and_does_not_run_as_root():
+    text = (DEPLOY / "Dockerfile").read_text()
+    patterns = re.findall(r"^!(.+)", (DEPLOY / "Dockerfile.dockerignore").read_text(), re.M)
+    context = {path for pattern in patterns for path in ROOT.glob(pattern)}
+    copies = re.findall(r"^COPY (.+)", text, re.M)
+    assert {ROOT / source for line in copies for source in shlex.split(line)[:-1]} == context
+    assert re.findall(r"^USER (.+)", text, re.M) == ["10001"]
+
+
+def test_the_files_that_compose_mounts_exist():
+    mounts = [mount for service in SERVICES.values() for mount in service["volumes"]]
+    files = {mount.partition(":")[0] for mount in mounts if mount.startswith("./")}
+    assert files
+    assert all((DEPLOY / file).is_file() for file in files)
+
+
+@pytest.mark.engines("postgres")
+def test_systemd_finds_no_fault_in_the_units(tmp_path):
+    assert shutil.which("systemd-analyze"), "Install the package systemd."
+    for file in (DEPLOY / "systemd").iterdir():
+        (tmp_path / file.name).write_text(here(file.read_text()))
+    names = [f"audit-assets-{name}.service" for name in (*PROCESSES, "health@daemon")]
+    units = [tmp_path / name for name in (*names, "audit-assets-health@daemon.timer")]
+    done = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
+    faults = [line for line in done.stderr.splitlines() if "audit-assets" in line]
+    assert (done.returncode, faults) == (0, [])

@@ -1,0 +1,95 @@
+"""Each awkward query gives on PostgreSQL what it gives on DuckDB, or is refused."""
+
+import pytest
+
+from audit_assets.engines.opening import open_engine
+from audit_assets.engines.translation.refusal import UntranslatableError
+from audit_assets.errors import QueryError
+from audit_assets_tests.engines import awkward
+from audit_assets_tests.workspace import PROJECT
+
+pytestmark = pytest.mark.engines("postgres")
+
+
+@pytest.fixture(scope="module")
+def duck():
+    with awkward.reference() as connection:
+        yield connection
+
+
+@pytest.fixture(scope="module")
+def engine(new_workspace):
+    workspace = new_workspace()
+    workspace.write("audit_project.yml", f"{PROJECT}timezone: {awkward.TIMEZONE}\n")
+    workspace.write("models/gold/one.sql", "{{ config(unique_key='id') }} select 1 as id")
+    with open_engine(workspace.data, workspace.project) as engine:
+        awkward.load(engine)
+        yield engine
+
+
+@pytest.mark.parametrize("select", awkward.COMMON)
+def test_a_common_construct_gives_what_duckdb_gives(engine, duck, select):
+    assert not awkward.differences(engine.rows(select), duck.execute(select).fetchall())
+
+
+@pytest.mark.parametrize("select", awkward.RARE)
+def test_a_rare_construct_gives_the_same_or_is_refused_before_it_is_sent(engine, duck, select):
+    expected = sorted(duck.execute(select).fetchall(), key=repr)
+    try:
+        found = sorted(engine.rows(select), key=repr)
+    except UntranslatableError as refusal:
+        assert "this target" in str(refusal)
+    else:
+        assert not awkward.differences(found, expected)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "cast(digits as integer)",
+        "cast('today' as date)",
+        "cast('01/02/2024' as date)",
+        "cast('on' as boolean)",
+        "cast('NaN' as decimal(9, 2))",
+        "cast(id / n as decimal(9, 2))",
+        "cast(0 / n as decimal(9, 2))",
+        "cast(n as integer)",
+        "cast(id * 100 as tinyint)",
+        "strptime('31/02/2024', '%d/%m/%Y')",
+        "strptime(s, '%Y')",
+        "id // n",
+        "no_such_column",
+    ],
+)
+def test_what_fails_on_duckdb_fails_here_too(engine, duck, value):
+    select = f"select {value} from lab.things"
+    with pytest.raises(Exception, match="Error"):
+        duck.execute(select).fetchall()
+    with pytest.raises(QueryError):
+        engine.rows(select)
+
+
+def test_staged_rows_keep_their_names_types_and_values_there_and_back(engine, duck):
+    select = "select *, sum(n) over () as huge, ts - d as span, ts::timestamp as clock, "
+    select += "id / n as ratio, m::float as single from lab.things"
+    staged = engine.stage(select)
+    described = duck.execute(f"describe {select}").fetchall()
+    assert list(engine.describe(staged).items()) == [row[:2] for row in described]
+    local = engine.local_stage()
+    engine.local.execute(f"create table {local} as from {engine.to_local(f'from {staged}')}")
+    found = engine.rows(f"select * from {engine.adopt(local)} order by id")
+    assert not awkward.differences(found, duck.execute(f"{select} order by id").fetchall())
+
+
+@pytest.mark.parametrize("rows", ["select s from lab.things", "select 1 as s where false"])
+def test_nulls_empty_text_and_no_rows_survive_an_export(engine, duck, tmp_path, rows):
+    engine.export(rows, tmp_path)
+    exported = duck.execute(f"from '{tmp_path}/all.parquet' order by s").fetchall()
+    assert exported == duck.execute(f"{rows} order by s").fetchall()
+
+
+def test_a_function_of_the_server_is_called_through_native(engine):
+    select = "select cast(native.initcap(s) as varchar) || '!' from lab.things where id = 2"
+    assert engine.rows(select) == [("Apple!",)]
+    with pytest.raises(UntranslatableError, match="Say what it returns"):
+        engine.rows("select native.initcap(s) from lab.things")
