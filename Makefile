@@ -14,6 +14,7 @@ install: $(VENV)/.installed ## Install into a local environment
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q audit_assets
 	touch $@
 
 run: install ## Run the job on your files, or the demo if there are none

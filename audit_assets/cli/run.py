@@ -1,9 +1,11 @@
 """`audit-assets run`: one Dagster run, and what came of it."""
 
+import gc
 import json
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 
 import click
@@ -91,8 +93,9 @@ def execute(
 
     with Progress() as progress:
         progress("Starting Dagster")
-        from audit_assets.defs.launch import launch
-        from audit_assets.defs.warehouse import Site
+        with _without_collecting():
+            from audit_assets.defs.launch import launch
+            from audit_assets.defs.warehouse import Site
 
         site = Site(settings, project, progress, progress.say, note)
         launched = launch(site, {**(options or {}), "debug": is_debug()}, select)
@@ -107,6 +110,18 @@ def execute(
         is_demo=marker(settings.data).exists(),
         seconds=time.monotonic() - started,
     )
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Dagster's modules live as long as the process. Looking through them for garbage, while they
+    load, during the run and at exit, takes a fifth of a run that has nothing to do."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _place(project: Project) -> Callable[[str], int]:

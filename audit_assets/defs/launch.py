@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import dagster as dg
 from filelock import FileLock
 
+from audit_assets.build.pipeline import utc_now
 from audit_assets.defs.assembly import JOB, assemble
-from audit_assets.defs.instance import prepare_home
+from audit_assets.defs.event_log import open_instance
+from audit_assets.defs.instance import prepare_home, prune_runs
 from audit_assets.defs.selection import select
 from audit_assets.defs.warehouse import RESOURCE_KEY, Site
 
@@ -32,7 +34,7 @@ def launch(site: Site, options: Mapping[str, object], selection: Sequence[str]) 
     data.state.mkdir(parents=True, exist_ok=True)
     # Two processes that create Dagster's SQLite tables at once trip over each other.
     with FileLock(data.state / "dagster.lock"):
-        instance = dg.DagsterInstance.from_config(str(prepare_home(data, site.project)))
+        instance = open_instance(prepare_home(data, site.project))
     with instance:
         result = definitions.resolve_job_def(JOB).execute_in_process(
             run_config={
@@ -49,6 +51,7 @@ def launch(site: Site, options: Mapping[str, object], selection: Sequence[str]) 
             asset_selection=keys,
             raise_on_error=False,
         )
+        prune_runs(instance, site.project, utc_now())
     failures = [getattr(event.event_specific_data, "error", None) for event in result.all_events]
     return Launched(
         result.run_id,

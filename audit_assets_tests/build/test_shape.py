@@ -9,7 +9,7 @@ from audit_assets.build.shape import carrying, is_rowwise
     [
         "select a from new where a > 0",
         "with x as (select * from new) select a + 1 as b from (select a from x) as y",
-        "select n.a from new as n left join (select a, max(a) from other group by a) as o using (a)",
+        "select n.a from new as n left join (select a, max(a) from other group by a) o using (a)",
         "select a from new where a in (select max(a) from other)",
         "select a from new union all select -a from new",
     ],
