@@ -2,25 +2,24 @@
 
 import os
 import shutil
+from collections.abc import Iterator
 
 from audit_assets.build.changelog import log_table
-from audit_assets.build.ledger import Ledger
+from audit_assets.build.ledger import Ledger, Rejection, TableState
 from audit_assets.checks.audit import failures_table
-from audit_assets.demo.files import demo_files, is_demo_file, marker, real_files
+from audit_assets.demo.files import SOURCES, demo_files, is_demo_file, marker, real_files
 from audit_assets.engines.changes import Drop, Record
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import UsageError
 from audit_assets.project.tables import Project
 from audit_assets.settings import DataDir
 
+_FED = tuple(f"bronze.{name}" for name in SOURCES)
+
 
 def _real_batch(ledger: Ledger) -> str | None:
-    real = (
-        f"{batch.file} in {batch.table}"
-        for batch in ledger.batches()
-        if not is_demo_file(batch.file)
-    )
-    return next(real, None)
+    batches = (batch for key in _FED for batch in ledger.batches(key))
+    return next((f"{b.file} in {b.table}" for b in batches if not is_demo_file(b.file)), None)
 
 
 def refuse_real_data(data: DataDir, project: Project) -> None:
@@ -49,13 +48,12 @@ def clear(data: DataDir, project: Project) -> int:
                 f"The warehouse also has real data ({real}), which clearing would take with it. "
                 "Withdraw the demo's batches with `audit-assets retract`, or use a new data folder."
             )
-        tables = [failures_table(source.key, "set_aside") for source in project.sources]
-        for key, state in ledger.states.items():
-            tables += [key, *(log_table(key, version) for version in state.logged)]
-            tables += [found.stored_in for found in state.findings.values() if found.stored_in]
-        tables += [table for rejection in ledger.rejections.values() for table in rejection.stored]
-        forgotten = [Record(r.kind, r.table, r.key, None) for r in engine.records()]
-        engine.publish([Drop(table) for table in reversed(tables)], forgotten)
+        # A copy of the Delivery Audit may have other sources, whose rows are the user's.
+        has_others = any(batch.table not in _FED for batch in ledger.batches())
+        records = engine.records()
+        made = {*_FED, *project.descendants(*_FED)} if has_others else {r.table for r in records}
+        forgotten = [Record(r.kind, r.table, r.key, None) for r in records if r.table in made]
+        engine.publish([Drop(table) for table in _tables_of(ledger, made)], forgotten)
         is_bare = project.target.type == "duckdb" and not engine.rows(
             "select 1 from information_schema.tables where table_schema <> 'audit'"
         )
@@ -64,7 +62,18 @@ def clear(data: DataDir, project: Project) -> int:
         data.warehouse.unlink()
     for path in (*files, *data.root.glob(f"{data.journal.name}*"), data.root / "report.html"):
         path.unlink(missing_ok=True)
-    if not os.environ.get("DAGSTER_HOME"):
+    if not has_others and not os.environ.get("DAGSTER_HOME"):
         shutil.rmtree(data.dagster_home, ignore_errors=True)
     marker(data).unlink(missing_ok=True)
     return len(files)
+
+
+def _tables_of(ledger: Ledger, keys: set[str]) -> Iterator[str]:
+    """These tables, and what is kept beside them."""
+    for key in sorted(keys & {*ledger.states, *ledger.rejections}):
+        state = ledger.states.get(key, TableState())
+        yield key
+        yield failures_table(key, "set_aside")
+        yield from (log_table(key, version) for version in state.logged)
+        yield from (found.stored_in for found in state.findings.values() if found.stored_in)
+        yield from ledger.rejections.get(key, Rejection("")).stored

@@ -11,7 +11,7 @@ from audit_assets.project.tables import Project
 from audit_assets.settings import DataDir
 
 DAYS = 60
-_SOURCES = ("orders", "order_items", "payments", "customers")
+SOURCES = ("orders", "order_items", "payments", "customers")
 _NAME = re.compile(r"synthetic_demo_\w+_\d{4}-\d\d-\d\d\.csv")
 
 
@@ -32,7 +32,7 @@ def real_files(data: DataDir, project: Project) -> list[str]:
     return [
         f"{source.name}/{file.name}"
         for source in project.sources
-        if source.name in _SOURCES
+        if source.name in SOURCES
         for file in scan(data, source).files
         if not is_demo_file(file.name)
     ]
@@ -50,7 +50,7 @@ def write_missing_days(data: DataDir, project: Project, today: date) -> int:
     """Gives the number of files written."""
     from audit_assets.demo.shop import extracts
 
-    if missing := [name for name in _SOURCES if f"bronze.{name}" not in project.tables]:
+    if missing := [name for name in SOURCES if f"bronze.{name}" not in project.tables]:
         raise UsageError(
             f"The demo writes the Delivery Audit's extracts, and {project.name} has no source "
             f"{missing[0]}. Run it from a folder without audit_project.yml."
@@ -61,9 +61,7 @@ def write_missing_days(data: DataDir, project: Project, today: date) -> int:
     marker(data).touch()
     written = 0
     for day in (opened + timedelta(n) for n in range((today - opened).days + 1)):
-        paths = {
-            name: data.landing / name / f"synthetic_demo_{name}_{day}.csv" for name in _SOURCES
-        }
+        paths = {name: data.landing / name / f"synthetic_demo_{name}_{day}.csv" for name in SOURCES}
         if all(path.exists() for path in paths.values()):
             continue
         for source, rows in extracts(day, opened):

@@ -116,6 +116,19 @@ def test_the_demo_keeps_out_of_a_warehouse_with_real_rows(workspace):
     assert workspace.value("select count(*) from gold.fact_orders") == 1
 
 
+def test_clearing_the_demo_spares_a_source_of_ones_own(workspace, monkeypatch):
+    monkeypatch.setattr(files, "DAYS", 1)
+    workspace.copy_delivery_audit()
+    declare_sales(workspace)
+    land_sales(workspace, 1, sale("a"))
+    files.write_missing_days(workspace.data, workspace.project, datetime.now(UTC).date())
+    workspace.run().good()
+    assert workspace.invoke("demo", "--clear").exit_code == 0
+    tables = workspace.rows("select table_name from duckdb_tables() order by 1")
+    assert tables == [("ledger",), ("sales",)]
+    assert len(json.loads(workspace.invoke("batches", "--json").stdout)) == 1
+
+
 def test_init_gives_a_copy_that_carries_on_with_the_same_data(workspace):
     workspace.land("orders/mine.csv", *ORDERS)
     workspace.run().good()
