@@ -7,17 +7,23 @@ from zoneinfo import ZoneInfo
 import click
 
 from audit_assets.cli.options import command
+from audit_assets.errors import DeclarationError
 from audit_assets.project.exemptions import reasons_of, waivers_of
 from audit_assets.project.loading import load_project
 from audit_assets.project.tables import Project
 from audit_assets.settings import Settings
-from audit_assets.watch.redaction import alert_urls
+from audit_assets.watch.receivers import receiver_problems
 
 
 @command("validate")
 def validate(settings: Settings) -> None:
     """Check the project's declarations, and list what they exempt. Writes nothing."""
     project = load_project(settings.project_dir, settings.target)
+    if project.target.type != "duckdb":
+        from audit_assets.engines.translation.validation import untranslatable
+
+        if problems := untranslatable(project):
+            raise DeclarationError(problems)
     today = datetime.now(ZoneInfo(project.timezone)).date()
     click.echo("\n".join(_summary(project, today)))
 
@@ -43,5 +49,6 @@ def _summary(project: Project, today: date) -> Iterator[str]:
         if lines:
             yield f"\n{title}"
             yield from (f"  {line}" for line in lines)
-    if not alert_urls():
-        yield "\nAUDIT_ASSETS_ALERT_URLS is not set, so no alert will be sent to anyone."
+    if problems := receiver_problems():
+        yield ""
+        yield from problems

@@ -23,6 +23,7 @@ from audit_assets.project.scope import World
 from audit_assets.project.survey import Survey, declared_config, survey
 from audit_assets.project.tables import Ages, Freshness, History, Model, Source, Table
 from audit_assets.project.templates import placed, snippets
+from audit_assets.project.written_tables import refuse_written_tables
 
 _DECIDES_ROWS = (
     *("materialized", "incremental_strategy", "unique_key", "latest_by", "partition_by"),
@@ -123,8 +124,11 @@ class Assembler:
 
     def _with_reads(self, table: Table, rule: Rule) -> Rule:
         reads = dict.fromkeys(rule.reads)
-        for text in filter(has_jinja, snippets(rule)):
+        for text in snippets(rule):
             with self.problems.collecting(rule.origin):
+                if not has_jinja(text):
+                    refuse_written_tables(text, self.world.keys, ())
+                    continue
                 in_branches = Problems()
                 try:
                     found = survey(self.world, table, compile_template(text, ""), in_branches)
@@ -217,6 +221,22 @@ def _template_problem(model: Model, found: Survey) -> str | None:
     appends = model.materialized == "incremental" and model.incremental_strategy == "append"
     if found.is_blank:
         return f"{model.key} has no SQL. Write a select."
+    if found.reads_itself:
+        return (
+            f"{model.key} reads {{{{ this }}}} in a full build, when there may be no such table. "
+            "Make the model incremental, and read it under {% if is_incremental() %}."
+        )
+    if found.sets_only_when_patching:
+        return (
+            "How a table is built is settled before is_incremental() is known, so this "
+            "config.set() would do nothing. Move it out of that branch."
+        )
+    if found.seen_only_in_part:
+        return (
+            f"affected_keys replaces all rows of its keys, but {model.key} selects only the "
+            f"changes of {found.seen_only_in_part[0]}, so earlier rows would be lost. Outside the "
+            "block, select from the whole table, where {{ is_affected(...) }}."
+        )
     if found.filters_by_affected and not found.has_affected_keys:
         return (
             "is_affected() needs the keys to rebuild. "

@@ -139,6 +139,8 @@ def path_layers(
                     visit(child, (*path, name))
                 elif name == project and node is tree:  # dbt nests all under the project's name.
                     visit(child, path)
+                elif not path and _is_layer_to_come(name, children, vocabulary):
+                    visit(child, (name,))
                 elif key == name and key not in vocabulary.keys:
                     known = [*children, *(f"+{key}" for key in vocabulary.keys)]
                     raise child.mistake(
@@ -157,6 +159,11 @@ def path_layers(
         path: vocabulary.layer(nodes, is_inherited=path not in paths)
         for path, nodes in written.items()
     }
+
+
+def _is_layer_to_come(name: str, layers: Collection[str], vocabulary: Vocabulary) -> bool:
+    """A young project has config for Gold before it has a model there."""
+    return vocabulary.kind == "model" and name in ("silver", "gold") and not closest(name, layers)
 
 
 def layers_along(path: tuple[str, ...], layers: Mapping[tuple[str, ...], Layer]) -> list[Layer]:

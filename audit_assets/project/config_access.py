@@ -11,17 +11,16 @@ from audit_assets.project.problems import MistakeError, Problems, suggest
 from audit_assets.project.tables import Model, Setting, Table
 
 _READERS = config_keys.source_keys("UTC") | config_keys.model_keys("UTC")
-_SETTABLE = (
-    *("tags", "meta", "persist_docs", "full_refresh"),
-    *("incremental_strategy", "on_schema_change", "never_shrinks"),
-)
+STEERS_THE_BUILD = ("full_refresh", "incremental_strategy", "on_schema_change", "never_shrinks")
+_SETTABLE = ("tags", "meta", "persist_docs", *STEERS_THE_BUILD)
 _LOOSENING = {"on_schema_change": "ignore", "never_shrinks": False}
 
 
 class ConfigAccess:
     """Its state is private, which the sandbox enforces. The functions below open it."""
 
-    def __init__(self, table: Table, custom: Collection[str]) -> None:
+    def __init__(self, table: Table, custom: Collection[str], *, is_building: bool = False) -> None:
+        self._is_building = is_building
         self._table = table
         self._custom = custom
         self._read: dict[str, Any] = {}
@@ -80,6 +79,11 @@ class ConfigAccess:
         if key in _LOOSENING and value == _LOOSENING[key] != getattr(table, key):
             raise MistakeError(
                 f"config.set() cannot loosen {key} of {table.key}. Declare it with config()."
+            )
+        if self._is_building and key in STEERS_THE_BUILD and value != getattr(table, key):
+            raise MistakeError(
+                f"config.set() comes too late for {key}: Python runs once the build of "
+                f"{table.key} is under way. Declare it with config()."
             )
         if key == "persist_docs":
             return {

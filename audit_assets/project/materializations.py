@@ -101,7 +101,8 @@ def render_materialization(
     path = project.materializations[model.materialized].relative_to(project.root).as_posix()
     with reported(Origin(path)):
         tree = scripts.parse_python(read_file(project.root, path).text, path)
-    scope = Scope(World.of(project), model, invocation, Bindings(is_incremental=this is not None))
+    bindings = Bindings(is_incremental=this is not None)
+    scope = Scope(World.of(project), model, invocation, bindings, is_building=True)
     context = SimpleNamespace(
         sql=sql.subquery(select),
         this=this,

@@ -5,10 +5,11 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from audit_assets.errors import BrokeError, Origin
+from audit_assets.errors import Origin
 from audit_assets.project import scripts
 from audit_assets.project.compiler import names_in_force
 from audit_assets.project.documents import Node
@@ -22,6 +23,15 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _TRACKING = ("changes", "touched")
+_COMBINES_ROWS = frozenset(
+    {
+        *("groupby", "agg", "aggregate", "pivot", "pivot_table", "crosstab", "resample", "unstack"),
+        *("rolling", "expanding", "ewm", "cumsum", "cumprod", "cummax", "cummin", "rank", "shift"),
+        *("diff", "pct_change", "ffill", "bfill", "interpolate", "drop_duplicates", "duplicated"),
+        *("value_counts", "unique", "nunique", "sum", "mean", "median", "min", "max", "count"),
+        *("std", "quantile", "qcut", "head", "tail", "nlargest", "nsmallest", "sample"),
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -87,12 +97,22 @@ def survey(world: World, model: Model, script: Script, problems: Problems) -> Su
     """Code can read the clock in ways that no parser sees, so it counts as using `as_of`."""
     found = Survey(names={"as_of"})
     found.names |= {node.attr for node in ast.walk(script.tree) if isinstance(node, ast.Attribute)}
+    followed = [argument for call in script.calls(*_TRACKING) for argument in call.args]
+    read_whole = set()
     for call in script.calls("ref", "source", *_TRACKING):
         with problems.collecting(Origin(script.file, call.lineno)):
             key = script.table_of(call, world)
             found.inputs[key] = None
             if script.function_of(call) in _TRACKING:
                 found.tracked[key] = None
+            elif call not in followed:
+                read_whole.add(key)
+    # Run on the new rows alone, it would not give a full build's rows. So it is given all.
+    is_users_own = "is_incremental" in found.names or model.incremental_strategy == "append"
+    joins_changes = len(found.tracked) > 1 and found.names & {"merge", "join", "isin"}
+    combines = found.names & _COMBINES_ROWS or read_whole & found.tracked.keys() or joins_changes
+    if combines and not is_users_own:
+        found.tracked.clear()
 
     scope = Scope(world, model, Invocation(as_of=date.min), Bindings(), loaded=False)
     custom = {key: scope.config.get(key) for key in world.custom_configs}
@@ -122,20 +142,24 @@ def run_python_model(
     bindings: Bindings,
     fetch: Callable[[str], "DataFrame"],
 ) -> "DataFrame":
-    from pandas import DataFrame
+    from audit_assets.project.python_frames import as_table
 
     world = World.of(project)
-    scope = Scope(world, model, invocation, bindings)
+    scope = Scope(world, model, invocation, bindings, is_building=True)
     with reported(model.origin):
         script = parse(model.code, model.origin.file)
         # `dbt.changes(dbt.ref("x"))` must not fetch all of x only to name it.
         for call in script.calls(*_TRACKING):
             call.args = [ast.copy_location(ast.Constant(script.table_of(call, world)), call)]
 
-    def rows(relation: str) -> DataFrame:
+    def rows(relation: str) -> "DataFrame":
         return fetch(f"select * from {relation}")
 
-    def own_rows() -> DataFrame:
+    def followed(follow: Callable[[str], str], name: str) -> "DataFrame":
+        relation = scope.read(world.table_key(name))
+        return rows(follow(relation) if model.tracked else relation)
+
+    def own_rows() -> "DataFrame":
         if not bindings.is_incremental:
             raise MistakeError("dbt.this() has rows only while dbt.is_incremental is true.")
         return rows(bindings.relation(model.key))
@@ -143,8 +167,8 @@ def run_python_model(
     dbt: Any = SimpleNamespace(
         ref=lambda *names: rows(scope.read(world.model_key(*names))),
         source=lambda *names: rows(scope.read(world.source_key(*names))),
-        changes=lambda name: rows(scope.changes(scope.read(world.table_key(name)))),
-        touched=lambda name: rows(scope.touched(scope.read(world.table_key(name)))),
+        changes=lambda name: followed(scope.changes, name),
+        touched=lambda name: followed(scope.touched, name),
         this=own_rows,
         is_incremental=bindings.is_incremental,
         **scope.shared_names(),
@@ -154,11 +178,9 @@ def run_python_model(
         names_in_force(scope.names()),
     ):
         result = module.model(*(dbt, None)[: len(script.parameters)])
-    if not isinstance(result, DataFrame):
-        raise BrokeError(
-            f"{script.file}: model() returned {type(result).__name__}. Return a pandas DataFrame."
-        )
-    return result
+    no_rows = f"select * from {bindings.relation(model.key)} where false"
+    stored = partial(fetch, no_rows) if bindings.is_incremental else None
+    return as_table(result, model, project.timezone, stored)
 
 
 class _WithoutConfig(ast.NodeTransformer):

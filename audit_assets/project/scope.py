@@ -151,14 +151,16 @@ class Scope:
         bindings: Bindings,
         *,
         loaded: bool = True,
+        is_building: bool = False,
     ) -> None:
         self.world = world
         self.table = table
         self.invocation = invocation
         self.bindings = bindings
-        self.config = ConfigAccess(table, world.custom_configs)
+        self.config = ConfigAccess(table, world.custom_configs, is_building=is_building)
         self.usage = Usage()
         self._loaded = loaded
+        self._is_naming_keys = False
 
     def names(self) -> dict[str, Any]:
         """Everything a template sees."""
@@ -236,7 +238,9 @@ class Scope:
         return Relation.of(key, self.bindings.relation(key))
 
     def changes(self, relation: Any) -> str:
-        return (self.bindings.changes or self.bindings.relation)(self._track("changes", relation))
+        # A key that a row left needs rebuilding too, and only touched() has the row as it was.
+        follow = self.bindings.touched if self._is_naming_keys else self.bindings.changes
+        return (follow or self.bindings.relation)(self._track("changes", relation))
 
     def touched(self, relation: Any) -> str:
         return (self.bindings.touched or self.bindings.relation)(self._track("touched", relation))
@@ -275,7 +279,9 @@ class Scope:
             raise MistakeError(
                 "Write one block: {% call affected_keys() %} select ... {% endcall %}."
             )
+        self._is_naming_keys = True
         self.usage.affected_keys = caller().strip()
+        self._is_naming_keys = False
         return ""
 
     def _is_affected(self, *expressions: Any) -> str:

@@ -9,12 +9,19 @@ from typing import Any
 
 from audit_assets.errors import Origin
 from audit_assets.project.compiler import Call, Outline, Template
-from audit_assets.project.config_access import custom_values_read, declared_settings
+from audit_assets.project.config_access import (
+    STEERS_THE_BUILD,
+    custom_values_read,
+    declared_settings,
+    table_after_sets,
+)
 from audit_assets.project.documents import Node
 from audit_assets.project.invocation import Bindings, Invocation
 from audit_assets.project.problems import MistakeError, Problems
 from audit_assets.project.scope import Scope, World
-from audit_assets.project.tables import Table
+from audit_assets.project.tables import Model, Table
+from audit_assets.project.written_tables import reads, refuse_written_tables, selects_from
+from audit_assets.sql import relation
 
 # Fixed, so that no code version depends on today. They differ in every part of a date.
 _DAY, _OTHER_DAY = date(2001, 2, 15), date(2012, 11, 6)
@@ -32,6 +39,11 @@ class Survey:
     filters_by_affected: bool = False
     keys_follow_as_of: bool = False
     is_blank: bool = False
+    reads_itself: bool = False
+    """In a full build."""
+    sets_only_when_patching: bool = False
+    seen_only_in_part: tuple[str, ...] = ()
+    """The inputs of which a model with `affected_keys` selects nothing but the changes."""
 
 
 def declared_config(
@@ -87,7 +99,7 @@ def _check_unconditional(
 
 def survey(world: World, table: Table, template: Template, problems: Problems) -> Survey:
     """Raises the mistake that stops a render. Those in branches not taken go to `problems`."""
-    found, dispatched = Survey(), set()
+    found, dispatched, steering = Survey(), set(), []
     for is_incremental in (False, True):
         scope = _scope(world, table, is_incremental=is_incremental)
         try:
@@ -96,6 +108,12 @@ def survey(world: World, table: Table, template: Template, problems: Problems) -
             _note_calls(world, table, template.outline.calls, found, problems)
             raise
         usage = scope.usage
+        with problems.collecting(Origin(template.file or table.origin.file, 1)):
+            whole = f"{sql}\n{usage.affected_keys or ''}"
+            refuse_written_tables(whole, world.keys, [*usage.inputs, table.key])
+        found.reads_itself |= not is_incremental and selects_from(sql, table.key)
+        after = table_after_sets(scope.config)
+        steering.append([getattr(after, key, None) for key in STEERS_THE_BUILD])
         found.inputs |= usage.inputs
         found.tracked |= usage.tracked
         found.values |= usage.values | custom_values_read(scope.config)
@@ -104,6 +122,9 @@ def survey(world: World, table: Table, template: Template, problems: Problems) -
         found.filters_by_affected |= usage.filters_by_affected
         dispatched |= usage.macros
     found.has_affected_keys = usage.affected_keys is not None
+    found.sets_only_when_patching = steering[0] != steering[1]
+    if found.has_affected_keys and isinstance(table, Model):
+        found.seen_only_in_part = _seen_only_in_part(world, table, template)
 
     macros = _macros_reached(world, template.outline, dispatched)
     for outline in (template.outline, *(macros[name] for name in sorted(macros))):
@@ -115,6 +136,18 @@ def survey(world: World, table: Table, template: Template, problems: Problems) -
         template.render(later.names())
         found.keys_follow_as_of = later.usage.affected_keys != usage.affected_keys
     return found
+
+
+def _seen_only_in_part(world: World, model: Model, template: Template) -> tuple[str, ...]:
+    def marked(key: str) -> str:
+        return relation(f"changes of {key}")
+
+    scope = _scope(world, model)
+    scope.bindings = Bindings(True, changes=marked, touched=marked)
+    sql = template.render(scope.names())
+    followed = [key for key in scope.usage.tracked if reads(sql, f"changes of {key}")]
+    # Beside a table that it reads whole, changes may be no more than a filter.
+    return () if any(reads(sql, key) for key in (*scope.usage.inputs, model.key)) else (*followed,)
 
 
 def tables_named(world: World, table: Table, template: Template, problems: Problems) -> list[str]:

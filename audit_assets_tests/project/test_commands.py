@@ -4,10 +4,12 @@ from audit_assets.cli import main
 from audit_assets_tests.project.shop import DAILY, LATEST_YML, daily, on_total, write
 
 
-def invoke(root, edits, *arguments):
+def invoke(root, edits, *arguments, receivers=""):
     project = str(write(root / "shop", edits))
     options = ["--project", project, "--data-dir", str(root / "data")]
-    result = CliRunner().invoke(main, [*arguments, *options], env={"AUDIT_ASSETS_ALERT_URLS": ""})
+    result = CliRunner().invoke(
+        main, [*arguments, *options], env={"AUDIT_ASSETS_ALERT_URLS": receivers}
+    )
     assert not (root / "data").exists()
     return result
 
@@ -22,13 +24,28 @@ def test_validate_lists_waivers_and_reasons_as_written(tmp_path):
     assert "1 source, 2 models, 3 declared checks" in result.stdout
     assert "not_null_total is no longer waived" in result.stdout
     assert "may be empty: [red]Closed[/] on Sundays" in result.stdout
-    assert "AUDIT_ASSETS_ALERT_URLS is not set" in result.stdout
+    assert "No alert receiver is set" in result.stdout
 
 
 def test_validate_exits_2_on_a_mistake(tmp_path):
     result = invoke(tmp_path, {LATEST_YML: ("unique_key", "unique_ky")}, "validate")
     assert result.exit_code == 2
     assert "latest.yml line 7" in result.stderr
+
+
+def test_validate_names_a_receiver_that_nothing_could_be_sent_to(tmp_path):
+    shown = invoke(tmp_path, {}, "validate", receivers="slakc://secret").stdout
+    assert "receiver 1 (slakc://)" in shown
+    assert "secret" not in shown
+
+
+def test_validate_refuses_what_a_server_target_could_not_run(tmp_path):
+    target = ("--target", "postgresql://127.0.0.1/shop")
+    assert invoke(tmp_path, {}, "validate", *target).exit_code == 0
+    edits = {DAILY: daily("select hash(sale_id) as day from {{ ref('latest') }}")}
+    assert invoke(tmp_path, edits, "validate").exit_code == 0
+    result = invoke(tmp_path, edits, "validate", *target)
+    assert (result.exit_code, f"{DAILY} line 1" in result.stderr) == (2, True)
 
 
 def test_explain_shows_origins_sql_and_checks(tmp_path):
