@@ -47,6 +47,6 @@ def differences(control: Mapping[str, Fingerprint], run: Run) -> dict[str, str]:
         if "" in changed:
             found[key] = f"{key} has {theirs['']:,} rows instead of {ours['']:,}"
         elif changed:
-            more = f" and {len(changed) - 3} more columns" if changed[3:] else ""
+            more = f" and {len(changed) - 3} more" if changed[3:] else ""
             found[key] = f"{key} differs in {', '.join(changed[:3])}{more}"
     return found
