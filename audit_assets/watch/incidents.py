@@ -337,6 +337,8 @@ def _readers_see(look: Look, key: str, is_trusted: bool) -> str:
     project, version = look.project, look.readable(key)
     if version is None:
         seen = "nothing, as it was never published."
+    elif look.of(key, Fault.RETRACTED):
+        seen = "what a retraction has left: perhaps nothing, perhaps still the retracted rows."
     else:
         rows = "" if key == RELEASE else f", with {version.rows:,} row{'s' * (version.rows != 1)}"
         which = "version" if is_trusted else "last good version"

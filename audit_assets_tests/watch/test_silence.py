@@ -148,3 +148,12 @@ def test_what_may_hold_retracted_rows_is_not_trusted_until_it_is_rebuilt(open_sh
     assert receiver.titles == ["[shop] stale: retracted rows can still be read"]
     shop.run(LATER + HOUR)
     assert shop.trust(LATER + HOUR).trusted and receiver.kinds == ["stale", "recovered"]
+
+
+def test_after_a_retraction_readers_are_not_said_to_have_the_last_good_version(shop, receiver):
+    shop.run(MONDAY)
+    shop.journal.note_retraction(shop.project.tables, LATER)
+    shop.run(LATER, {ORDERS: [DUPLICATES]})
+    shop.look(LATER + HOUR)
+    assert receiver.kinds == ["blocked"]
+    assert "Readers see: what a retraction has left" in receiver.messages[0]["message"]
