@@ -63,7 +63,7 @@ def _render(data: DataDir, project: Project, judged: Trust) -> str:
             today=judged.now.astimezone(ZoneInfo(project.timezone)).date(),
             holds_until=min((at for at in limits if at > judged.now), default=None),
             has_run=any(audit.attempts for audit in audited),
-            is_release_good=release is not None
+            is_release_good=bool(release and project.released)
             and all(judged.tables[model.key].trusted for model in project.released),
             is_synthetic=marker(data).exists(),
             release=release,

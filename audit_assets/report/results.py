@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from audit_assets.errors import AuditAssetsError
+from audit_assets.errors import AuditAssetsError, QueryError
 from audit_assets.project.tables import Kpi, Project
 from audit_assets.reading.kpis import (
     Breakdown,
@@ -50,6 +50,8 @@ def _result(figures: Figures, result: Result) -> Result:
             result = replace(result, series=series, chart=over_time(kpi, series))
         if kpi.by:
             result = replace(result, breakdown=figures.breakdown(kpi, kpi.by))
+    except QueryError as error:
+        return replace(result, problem=f"Look at its entry under `kpis`. {error}")
     except AuditAssetsError as error:
         return replace(result, problem=str(error))
     return result

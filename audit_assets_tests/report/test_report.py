@@ -1,4 +1,5 @@
 import re
+import socket
 from datetime import UTC, date, datetime, timedelta
 from html.parser import HTMLParser
 
@@ -98,6 +99,16 @@ def test_it_does_without_a_warehouse_that_is_held_or_damaged(workspace):
     for page in (held, report(workspace)):
         assert "the warehouse could not be read" in page.text
         assert "Takings 123,456" in page.text
+
+
+def test_it_does_without_a_server_that_is_down_and_shows_no_password(workspace):
+    shop.opened(workspace)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        workspace.target = f"postgresql://me:s3cret@127.0.0.1:{deaf.getsockname()[1]}/shop"
+        page = report(workspace)
+    assert "the warehouse could not be read" in page.text
+    assert "s3cret" not in page.html
 
 
 @pytest.mark.parametrize("value", ["sum(nope)", "max(till)", "total"])

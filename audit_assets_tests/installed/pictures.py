@@ -1,0 +1,52 @@
+"""Remake docs/images from the demo: python -m audit_assets_tests.installed.pictures"""
+
+import sys
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from PIL import Image
+
+from audit_assets_tests.installed.browser import new_page, open_browser, serving
+from audit_assets_tests.installed.pages import land_a_bad_file, open_graph
+from audit_assets_tests.workspace import Workspace
+
+IMAGES = Path(__file__).parents[2] / "docs" / "images"
+
+
+def save(page, name):
+    picture = Image.open(BytesIO(page.screenshot())).convert("RGB")
+    small = picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    small.save(IMAGES / f"{name}.png", optimize=True)
+
+
+def save_report(workspace, browser, name, height):
+    page = new_page(browser, 1120, height)
+    page.goto(Path(workspace.command("report").stdout.strip()).as_uri())
+    save(page, name)
+
+
+def main():
+    IMAGES.mkdir(exist_ok=True)
+    with TemporaryDirectory() as folder, open_browser() as browser:
+        workspace = Workspace(Path(folder))
+        assert workspace.command("demo").returncode == 0
+        save_report(workspace, browser, "report", 958)
+        land_a_bad_file(workspace.data.root)
+        assert workspace.command("run").returncode == 1
+        save_report(workspace, browser, "report-blocked", 900)
+        dev = [sys.executable, "-m", "audit_assets", "dev"]
+        with serving(dev, workspace.root, workspace.environment()) as address:
+            page = new_page(browser, 1400, 800)
+            page.goto(f"{address}/assets/bronze/orders?view=checks&checkDetail=contract")
+            page.get_by_text("Hide navigation").click()
+            page.get_by_text("status: returned").first.wait_for()
+            page.wait_for_timeout(3000)  # icons arrive after the text
+            save(page, "dagster-check")
+            open_graph(page, address)
+            page.wait_for_timeout(8000)  # and so does each asset's state
+            save(page, "dagster")
+
+
+if __name__ == "__main__":
+    main()
