@@ -13,6 +13,8 @@ VOLATILE = re.compile(
 )
 """SQL whose answer can change while no table does."""
 
+_TOKEN = re.compile(r"""(?P<comment>--[^\n]*|/\*.*?\*/)|'[^']*'|"[^"]*"|\S""", re.DOTALL)
+
 Value = str | int | float | bool | Decimal | date | datetime | None
 
 
@@ -60,10 +62,11 @@ def literals(values: Iterable[Value]) -> str:
 
 def subquery(select: str) -> str:
     """A user's query in parentheses, whether it ends in a semicolon or in a comment."""
-    lines = select.strip().splitlines(keepends=True)
-    while lines and (not lines[-1].strip() or lines[-1].lstrip().startswith("--")):
-        lines.pop()
-    return f"(\n{''.join(lines).rstrip().removesuffix(';')}\n)"
+    if ";" in select:
+        code = [token for token in _TOKEN.finditer(select) if not token["comment"]]
+        while code and code[-1][0] == ";":
+            select = select[: code.pop().start()]
+    return f"(\n{select.strip()}\n)"
 
 
 def same_key(columns: Iterable[str], left: str, right: str) -> str:

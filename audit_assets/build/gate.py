@@ -163,6 +163,10 @@ def _publish(run: Run, candidate: Candidate, audited: Audit) -> None:
     records = [batch_record(batch) for batch in candidate.batches]
     if state != before:
         records.append(state_record(key, state))
+    # An engine may take names that differ only in case for one table.
+    records += [
+        state_record(k, None) for k in run.ledger.states if k != key and k.lower() == key.lower()
+    ]
     if rejection:
         records.append(rejection_record(key, None))
     run.ledger.commit([*candidate.changes, *comments, *outdated, *audited.evidence], records)

@@ -1,7 +1,7 @@
 """The candidate for a model: nothing new, a patch, or the whole table again."""
 
 import hashlib
-from collections.abc import Mapping
+import re
 from dataclasses import replace
 
 from audit_assets.build import changelog
@@ -10,13 +10,15 @@ from audit_assets.build.evaluation import Evaluation
 from audit_assets.build.latest import stage_latest
 from audit_assets.build.ledger import TableState
 from audit_assets.build.run import Run
-from audit_assets.build.schema import conformed, settle_columns
+from audit_assets.build.schema import conformed, refuse_odd_columns, refuse_repeats, settle_columns
 from audit_assets.build.strategies import Delta, Incremental
 from audit_assets.engines.changes import Change, Patch, Replace, View
-from audit_assets.errors import BlockedError
 from audit_assets.project.materializations import render_materialization
 from audit_assets.project.tables import Model
 from audit_assets.sql import VOLATILE, quote, relation, subquery
+
+# The project's own tables are always quoted. One that is not can change without the ledger knowing.
+_READS_ANOTHER_TABLE = re.compile(r"\b(from|join)\s+\w+\.\w+\b(?!\s*\))", re.IGNORECASE)
 
 
 def model_candidate(run: Run, declared: Model) -> Candidate:
@@ -46,11 +48,9 @@ def model_candidate(run: Run, declared: Model) -> Candidate:
     has_news = (state.consumed, state.as_of) != (before.consumed, before.as_of)
     if model.materialized == "incremental":
         return _incremental(evaluation, before, state, has_news, is_volatile)
-    if (
-        has_news
-        or is_volatile
-        or (state.sql_hash, state.code_version) != (before.sql_hash, before.code_version)
-    ):
+    is_rewritten = (state.sql_hash, state.code_version) != (before.sql_hash, before.code_version)
+    reads_outside = not inputs or _READS_ANOTHER_TABLE.search(evaluation.full.sql)
+    if has_news or is_rewritten or is_volatile or reads_outside:
         return _whole(evaluation, state, "rebuilt")
     return _unchanged(model, state)
 
@@ -88,7 +88,7 @@ def _incremental(
     model, invocation = evaluation.model, evaluation.run.invocation
     build = Incremental(evaluation, before)
     if model.partition_by and (invocation.first_day or invocation.last_day):
-        if has_news and (build.strategy != "delete+insert" or model.keys_follow_as_of):
+        if has_news and not build.can_leave_news_unread:
             return _whole(
                 evaluation, state, "recomputed: its inputs changed beyond --from and --to"
             )
@@ -103,8 +103,13 @@ def _incremental(
         notice = "Changes to its inputs outside --from and --to wait for the next run."
         return replace(candidate, notices=(*candidate.notices, notice))
     may_differ = is_volatile or state.code_version != before.code_version
+    notice = ""
+    if state.code_version != before.code_version:
+        notice = (
+            "Its code changed. With full_refresh: false, the rows already built stay as they are."
+        )
     if not has_news and not (may_differ and not model.tracked and build.strategy != "append"):
-        return _unchanged(model, state)
+        return _unchanged(model, state, notice)
     if model.tracked and state.is_rowwise is None and not build.names_its_keys:
         state = replace(state, is_rowwise=evaluation.is_rowwise())
     build = Incremental(evaluation, replace(before, is_rowwise=state.is_rowwise))
@@ -127,10 +132,17 @@ def _whole(
     run, model, engine = evaluation.run, evaluation.model, evaluation.run.engine
     rows = evaluation.all_rows()
     columns, notice = engine.describe(rows), ""
+    refuse_repeats(
+        model, columns, [name for key in model.inputs for name in run.state(key).columns]
+    )
     if _is_custom(model):
         was_this = run.state(model.key).materialized == model.materialized
         continues = was_this and engine.kind(model.key) and not _refresh_is_asked(run, model)
-        this = relation(model.key) if continues else None
+        widened = {
+            **state.columns,
+            **{n: kind for n, kind in columns.items() if n not in state.columns},
+        }
+        this = conformed(relation(model.key), state.columns, widened) if continues else None
         select = render_materialization(
             run.project, model, run.invocation, rows, this, tuple(columns)
         )
@@ -140,7 +152,7 @@ def _whole(
         selected = columns
         columns, notice = settle_columns(model, state.columns, selected)
         rows = conformed(rows, selected, columns)
-    _require_keys(model, columns)
+    refuse_odd_columns(model, columns)
     if model.materialized == "view":
         state = replace(state, rows=engine.count(rows), columns=columns)
         return _restarted(
@@ -148,21 +160,6 @@ def _whole(
         )
     staged = stage_latest(evaluation, rows, columns, becomes=model.key)
     return _replaced(run, model, state, staged, how, notice, restart=restart)
-
-
-def _require_keys(model: Model, columns: Mapping[str, str]) -> None:
-    named = {
-        "unique_key": model.unique_key,
-        "latest_by": model.latest_by,
-        "partition_by": (model.partition_by,) if model.partition_by else (),
-    }
-    selected = {name.lower() for name in columns}
-    for setting, names in named.items():
-        if missing := [name for name in names if name.lower() not in selected]:
-            raise BlockedError(
-                f"{model.origin}: {setting} names {', '.join(missing)}, which {model.key} does not "
-                f"select. Its columns are {', '.join(columns)}."
-            )
 
 
 def _replaced(
@@ -173,9 +170,8 @@ def _replaced(
     change = Replace(model.key, staged)
     is_comparable = list(state.columns.items()) == list(before.columns.items())
     # Comparing is worth its scan if it spares a consumer a full build, or the run a new release.
-    is_wanted = (
-        changelog.followers(run, model.key) or model.language == "python" or _is_custom(model)
-    )
+    is_wanted = changelog.followers(run, model.key) or _is_custom(model)
+    is_wanted = is_wanted or model.language == "python" or state.consumed == before.consumed
     if restart or not (is_wanted and is_comparable and model.grain and state.rows and before.rows):
         candidate = _restarted(run, model, state, staged, change, how)
         return replace(candidate, notices=(notice,) if notice else ())

@@ -1,10 +1,44 @@
-"""What to do when an incremental model's columns no longer match its table's."""
+"""A model's columns: which are refused, and what to do when they no longer match its table's."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 
 from audit_assets.errors import BlockedError
 from audit_assets.project.tables import Model
 from audit_assets.sql import quote
+
+_TAKEN = {"_removed", "_sign", "_place", "_top", "_part"}
+"""What the build adds to a model's rows on their way."""
+
+
+def refuse_odd_columns(model: Model, columns: Mapping[str, str]) -> None:
+    selected = {name.lower() for name in columns}
+    if taken := sorted(selected & _TAKEN):
+        raise BlockedError(f"{model.origin}: the column name {taken[0]} is reserved. Rename it.")
+    named = {
+        "unique_key": model.unique_key,
+        "latest_by": model.latest_by,
+        "partition_by": (model.partition_by,) if model.partition_by else (),
+    }
+    for setting, names in named.items():
+        if missing := [name for name in names if name.lower() not in selected]:
+            raise BlockedError(
+                f"{model.origin}: {setting} names {', '.join(missing)}, which {model.key} does not "
+                f"select. Its columns are {', '.join(columns)}."
+            )
+
+
+def refuse_repeats(model: Model, columns: Mapping[str, str], inherited: Collection[str]) -> None:
+    """DuckDB numbers the second of two columns with one name, and readers get the first."""
+    selected = {name.lower() for name in columns}
+    for name in columns:
+        stem = re.fullmatch(r"(.+)[_:]1", name.lower())
+        is_meant = name in inherited or name.lower() in model.code.lower() or "}}_" in model.code
+        if stem and stem[1] in selected and not is_meant and model.language == "sql":
+            raise BlockedError(
+                f"{model.origin}: it selects two columns called {stem[1]}. Rename one, or use "
+                f"`* exclude ({stem[1]})`. If {name} is meant, spell it out in the model."
+            )
 
 
 def settle_columns(
@@ -28,9 +62,10 @@ def settle_columns(
     # Casting to the stored type could round values without a word, so no other policy does it.
     if policy == "fail" or retyped:
         others = "sync_all_columns" if retyped else "append_new_columns, sync_all_columns or ignore"
+        or_else = "" if model.full_refresh is False else ", or run with --full-refresh"
         raise BlockedError(
             f"The columns of {model.key} changed ({summary}) and on_schema_change is {policy}. "
-            f"Run with --full-refresh, or set on_schema_change to {others} in {model.origin.file}."
+            f"Set it to {others} in {model.origin.file}{or_else}."
         )
     if policy == "ignore":
         return dict(stored), f"The model's columns changed, and the table's did not ({summary})."

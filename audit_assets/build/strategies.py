@@ -46,7 +46,9 @@ class Incremental:
         model = self.evaluation.model
         if self.strategy == "append":
             return ()
-        if self.strategy == "delete+insert" and model.partition_by:
+        # A key's last event may fall on another day than the row that it replaces.
+        follows_keys = model.latest_by and model.unique_key and not self.names_its_keys
+        if self.strategy == "delete+insert" and model.partition_by and not follows_keys:
             return (model.partition_by,)
         return model.unique_key
 
@@ -66,11 +68,30 @@ class Incremental:
             self.evaluation.outline.affected_keys
         )
 
+    @property
+    def keeps_history(self) -> bool:
+        """Whether it has said that its rows may be a past which its inputs no longer have."""
+        return not self.evaluation.model.tracked and self.evaluation.model.full_refresh is False
+
+    @property
+    def can_leave_news_unread(self) -> bool:
+        """Whether some days can be rebuilt while changes to other days wait."""
+        if self.keeps_history:
+            return True
+        is_by_day = self.key == (self.evaluation.model.partition_by,)
+        is_followed = all(key in self.state.consumed for key in self.changed)
+        return is_by_day and is_followed and not self.names_its_keys and not self._moves_rows
+
+    @property
+    def _moves_rows(self) -> bool:
+        model = self.evaluation.model
+        return model.partition_by not in model.grain and bool(self._lost_rows)
+
     def obstacle(self) -> str | None:
         """Why patching the table could give other rows than building it anew."""
         run, model = self.evaluation.run, self.evaluation.model
-        if not model.tracked and (model.full_refresh is False or self._accumulates):
-            return None  # its rows may be history that its inputs no longer have
+        if self.keeps_history:
+            return None
         for key in self.changed:
             if not changelog.can_follow(run, key, self.state.consumed.get(key)):
                 return f"{key} was rebuilt"
@@ -98,10 +119,6 @@ class Incremental:
         if self.evaluation.model.language == "python":
             return "is_incremental" in self.evaluation.model.code
         return self.evaluation.compile(self._bindings()).sql != self.evaluation.full.sql
-
-    @property
-    def _accumulates(self) -> bool:
-        return self.evaluation.model.uses_as_of and self._asks_if_incremental
 
     def _bindings(self) -> Bindings:
         run, since = self.evaluation.run, self.state.consumed
@@ -148,11 +165,11 @@ class Incremental:
             # A key's last event may lie outside the window.
             built = stage_latest(self.evaluation, built, self.evaluation.run.engine.describe(built))
         rows = self.evaluation.run.engine.stage(f"select * from {built} as built where {within}")
-        stored = relation(self.evaluation.model.key)
-        keys = self.evaluation.run.engine.stage(
-            f"select {quote(column)} from {stored} as stored where {within} "
-            f"union select {quote(column)} from {rows} as built"
-        )
+        days = f"select distinct {quote(column)} from {rows} as built"
+        if not self.keeps_history:  # a day that the model no longer gives goes too
+            stored = relation(self.evaluation.model.key)
+            days += f" union select {quote(column)} from {stored} as stored where {within}"
+        keys = self.evaluation.run.engine.stage(days)
         return self._delta(
             rows, keys, (column,), f"rebuilt {first or 'the start'} to {last or 'the end'}"
         )

@@ -69,6 +69,8 @@ def judge(subject: Subject, probe: Probe, finding: Finding, today: date) -> Rule
     if finding.error:
         message = f"Could not run, so it has not passed: {finding.error}"
         advice = f"Fix the check or the table it reads ({rule.origin})."
+        if isinstance(test := rule.test, rules.Relationship):
+            advice += f" It compares {test.column} with the column {test.field} of {test.to}."
         return RuleResult(probe.check, rule.name, Verdict.ERRORED, message, advice=advice)
     verdict = Verdict.PASSED
     if rule.severity == "error" and rule.error_if.is_reached(finding.failures, finding.rows):
@@ -93,6 +95,8 @@ def _counted(number: int, noun: str) -> str:
 
 
 def _message(rule: rules.Rule, finding: Finding) -> str:
+    if rule.where and not finding.rows:
+        return f"No row was checked, as none matches its where: {rule.where}"
     if not finding.failures:
         return f"Holds: {describe(rule)}."
     match rule.test:

@@ -6,6 +6,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 
 import click
@@ -14,7 +15,7 @@ from audit_assets.cli.options import command, is_debug
 from audit_assets.cli.progress import Progress
 from audit_assets.cli.summary import RunSummary, print_summary
 from audit_assets.demo.files import marker, refuse_mixture
-from audit_assets.errors import UsageError
+from audit_assets.errors import DeclarationError, UsageError
 from audit_assets.ingest.landing import unread_files
 from audit_assets.outcomes import Outcome
 from audit_assets.project.loading import load_project
@@ -57,15 +58,19 @@ def run(
     first, last = options.get("from_day"), options.get("to_day")
     if first and last and str(first) > str(last):
         raise UsageError(f"--from {first} is after --to {last}.")
-    if (first or last) and not any(
-        m.partition_by and m.materialized == "incremental" for m in project.models
-    ):
+    partitioned = [
+        m.key for m in project.models if m.partition_by and m.materialized == "incremental"
+    ]
+    if (first or last) and not partitioned:
         raise UsageError(
             "--from and --to rebuild date partitions, and no incremental model has partition_by."
         )
     if (first or last) and options.get("full_refresh"):
         raise UsageError("--full-refresh rebuilds every day, so --from and --to cannot go with it.")
     summary = execute(settings, project, dict(options), select)
+    if (first or last) and not any(key in summary.outcomes for key in partitioned):
+        notice = "--from and --to did nothing: no selected model has date partitions."
+        summary = replace(summary, notices=(*summary.notices, notice))
     if as_json:
         click.echo(json.dumps(summary.to_json(), indent=2))
     else:
@@ -81,6 +86,11 @@ def execute(
 ) -> RunSummary:
     started = time.monotonic()
     refuse_mixture(settings.data, project)
+    if project.target.type != "duckdb":
+        from audit_assets.engines.translation.validation import untranslatable
+
+        if problems := untranslatable(project):
+            raise DeclarationError(problems)
     outcomes: dict[str, Outcome] = {}
     errors: dict[str, Exception] = {}
 

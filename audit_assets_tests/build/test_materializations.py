@@ -150,3 +150,50 @@ def test_the_documented_history_table_keeps_each_version(shop):
             (Decimal(10), date(2026, 3, 1), date(2026, 3, 2)),
             (Decimal(12), date(2026, 3, 2), None),
         ]
+
+    code = "select sale_id, total, store from {{ ref('latest_sales') }}"
+    declare_model(shop, "gold.versions", code, materialized="history", **config)
+    shop.run(as_of=date(2026, 3, 3)).good()
+    stores = shop.rows("select store from gold.versions order by valid_from")
+    assert stores == [(None,), (None,), ("north",)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "said"),
+    [("*, total * 2 as Total", "two columns called total"), ("sale_id, 1 as _removed", "reserved")],
+)
+def test_a_repeated_or_reserved_column_name_is_refused(shop, columns, said):
+    code = f"select {columns} from {{{{ source('sales') }}}}"
+    declare_model(shop, "gold.odd", code, unique_key="sale_id")
+    outcomes = shop.run()
+    assert outcomes.failed == {"gold.odd": "blocked"}
+    assert said in outcomes["gold.odd"].message
+
+
+@pytest.mark.parametrize("ending", ["; -- it's done", ";;\n/* ; */", " -- a; b"])
+def test_a_model_may_end_in_a_semicolon_or_a_comment(workspace, ending):
+    declare_model(workspace, "gold.one", f"select 'a; -- b' as id{ending}", unique_key="id")
+    workspace.run().good()
+    assert workspace.rows("from gold.one") == [("a; -- b",)]
+
+
+def test_a_model_follows_a_table_outside_the_project(shop):
+    shop.rows("create schema mine; create table mine.rates as select 1 as rate")
+    code = "select sale_id, rate from {{ source('sales') }} cross join mine.rates"
+    declare_model(shop, "gold.rated", code, unique_key="sale_id")
+    shop.run().good()
+    assert shop.run()["gold.rated"].status is Status.UNCHANGED
+    shop.rows("update mine.rates set rate = 2")
+    shop.run().good()
+    assert shop.value("select rate from gold.rated") == 2
+
+
+def test_a_name_that_changes_case_and_back_is_built_again(workspace):
+    for name, number in (("one", 1), ("One", 2), ("one", 1)):
+        for file in workspace.root.glob("project/models/gold/*"):
+            file.unlink()
+        code = f"select {number} as id from {{{{ ref('base') }}}}"
+        declare_model(workspace, "silver.base", "select 1 as id", unique_key="id")
+        declare_model(workspace, f"gold.{name}", code, unique_key="id")
+        workspace.run().good()
+        assert workspace.value("select id from gold.one") == number

@@ -208,3 +208,41 @@ def test_change_logs_are_dropped_once_consumed(workspace):
         land_sales(workspace, day, sale("a", day))
         workspace.run().good()
     assert workspace.value("select count(*) from duckdb_tables() where schema_name = 'audit'") == 2
+
+
+def test_a_window_spares_days_that_a_model_which_keeps_history_cannot_give_again(workspace):
+    declare_sales(workspace)
+    land_sales(workspace, 1, sale("a"))
+    code = "select {{ as_of | literal }} as sold_on, count(*) as sales from {{ source('sales') }}"
+    config = {"materialized": "incremental", "unique_key": "sold_on", "full_refresh": False}
+    declare_model(workspace, "gold.seen", code, **config, **BY_DAY)
+    for day in (1, 2, 3):
+        workspace.run(as_of=date(2026, 3, day)).good()
+    workspace.run(first_day=date(2026, 3, 1), last_day=date(2026, 3, 2)).good()
+    assert workspace.value("select count(*) from gold.seen") == 3
+
+
+def test_a_model_with_a_lookback_filter_loses_the_rows_that_its_input_lost(workspace):
+    declare_sales(workspace, extract="snapshot")
+    code = """
+        select sale_id from {{ source('sales') }}
+        {% if is_incremental() %} where sold_at >= {{ as_of | literal }} - 30 {% endif %}
+    """
+    declare_model(
+        workspace, "silver.recent", code, materialized="incremental", unique_key="sale_id"
+    )
+    for day, ids in ((1, "ab"), (2, "b")):
+        land_sales(workspace, day, *map(sale, ids))
+        workspace.run().good()
+    assert workspace.rows("from silver.recent") == [("b",)]
+
+
+def test_a_key_whose_last_event_is_on_another_day_moves_to_that_partition(workspace):
+    declare_sales(workspace)
+    code = f"select sale_id, sold_at, {DAY} as sold_on from {SALES}"
+    config = {"materialized": "incremental", "unique_key": "sale_id", "latest_by": "sold_at"}
+    declare_model(workspace, "silver.moving", code, **config, **BY_DAY)
+    for day, window in ((1, {}), (2, {}), (3, {"first_day": date(2026, 3, 3)})):
+        land_sales(workspace, day, sale("a", day))
+        workspace.run(**window).good()
+        assert workspace.rows("select sold_on from silver.moving") == [(date(2026, 3, day),)]
