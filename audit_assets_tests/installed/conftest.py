@@ -23,7 +23,7 @@ class Elsewhere:
         self.bin, self.folder = root / "venv" / "bin", root / "work"
         self.data = self.folder / "data"
         self.folder.mkdir()
-        ours = ("AUDIT_ASSETS_", "DAGSTER_", "PYTHONPATH", "VIRTUAL_ENV")
+        ours = ("AUDIT_ASSETS_", "DAGSTER_", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "VIRTUAL_ENV")
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
         self.environment["DAGSTER_DISABLE_TELEMETRY"] = "1"
 

@@ -43,6 +43,7 @@ def main():
             page.get_by_text("status: returned").first.wait_for()
             page.wait_for_timeout(3000)  # icons arrive after the text
             save(page, "dagster-check")
+            page.set_viewport_size({"width": 1400, "height": 920})
             open_graph(page, address)
             page.wait_for_timeout(8000)  # and so does each asset's state
             save(page, "dagster")
