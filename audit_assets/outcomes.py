@@ -1,4 +1,4 @@
-"""What building a table came to. The build writes these; journal, Dagster and terminal show them."""
+"""What building a table came to. The build writes it, and everything else shows it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class RuleResult:
     """One rule's verdict on one table."""
 
     check: str
-    """The Dagster check it counts toward: unique, non_empty, fresh, contract, history, or a name."""
+    """Its Dagster check: unique, non_empty, fresh, contract, history, or a name."""
     rule: str
     verdict: Verdict
     message: str

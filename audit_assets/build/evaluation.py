@@ -79,7 +79,7 @@ class Evaluation:
 
     def is_rowwise(self) -> bool:
         if self.model.language == "python":
-            return True  # nothing can be known of it; changes() is taken at its word
+            return True  # one that combines rows was given no changes() when it was loaded
         from audit_assets.build import shape
 
         return shape.is_rowwise(subquery(self.outline.sql)[1:-1], _FOLLOWED)

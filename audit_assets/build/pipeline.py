@@ -171,7 +171,10 @@ def open_pipeline(
 
         def opened() -> Run:
             run = open_run(project, data, invocation, clock=clock, progress=progress)
-            return warehouse.enter_context(run)
+            held = warehouse.enter_context(run)
+            # The warehouse may be new, or restored, and so behind what the journal remembers.
+            journal.note_warehouse({key: s.mark.version for key, s in held.ledger.states.items()})
+            return held
 
         pipeline = Pipeline(opened, journal, run_id, clock)
         problem = "The run was interrupted."

@@ -3,6 +3,7 @@ import pytest
 from audit_assets.build.ledger import FORMAT_VERSION
 from audit_assets.engines.changes import Record
 from audit_assets.outcomes import RELEASE, Status
+from audit_assets.watch.trust import trust
 from audit_assets_tests.sales import (
     declare_latest_sales,
     declare_model,
@@ -85,6 +86,13 @@ def test_fail_fast_attempts_nothing_after_the_first_failure(workspace):
     declare_model(workspace, "gold.b", "select 1 as id", unique_key="id")
     assert workspace.run(fail_fast=True).failed == {"gold.a": "blocked", "gold.b": "held"}
     assert workspace.run().failed == {"gold.a": "blocked"}
+
+
+def test_tables_that_a_new_warehouse_lacks_are_not_trusted(shop):
+    shop.data.warehouse.unlink()
+    shop.run("bronze.sales").good()
+    states = trust(shop.project, shop.data, shop.clock()).tables
+    assert states["silver.latest_sales"].state == "never_built"
 
 
 def test_no_scratch_table_outlives_a_run(shop):
