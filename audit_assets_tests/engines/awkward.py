@@ -47,6 +47,9 @@ try_cast(digits as integer) ; try_cast(digits as bigint) ; try_cast(digits as do
 try_cast(digits as decimal(4, 1)) ; try_cast(digits as date) ; try_cast(digits as timestamptz)
 try_cast(digits as timestamp) ; try_cast(digits as boolean) ; try_cast(n as integer)
 try_cast(m as decimal(3, 1)) ; try_cast(x as integer) ; try_cast(d as bigint) ; try_cast(ts as date)
+cast('2024/1/2' as date) ; ts > '2023-07-02T00:00' ; upper('a') ; strptime('1/2/2024', '%d/%m/%Y')
+nullif(n, x) ; nullif(b, 1) ; x / -0e0 ; date(ts) ; id & 6 ; ascii(s) ; try_cast('1,5' as double)
+try_cast('02/01/2024' as date) ; try_cast('2024-13-02' as date) ; 2 ^ 3 ^ 2 ; 7 / 2 // 2 ; -id % 3
 s < 'b' ; s between 'A' and 'a' ; 'a' < 'B' ; grp > 'Z' ; n = '7' ; b = 1 ; d > '2021-01-03'
 ts >= '2023-07-02' ; ts < d ; m = x ; n in (7, 2.0, null) ; n not in (7, 0) ; s in ('apple', '')
 s is distinct from 'apple' ; b is not true ; not b is null ; not b or n > 0 ; (n > 0) = b
@@ -100,6 +103,7 @@ min(ts) ; bool_and(b) ; bool_or(b) ; sum(id) / count(*) ; round(sum(m) / sum(id)
 arg_max(s, d) ; arg_min(m, ts) ; max_by(id, x) ; first(s order by id) ; last(s order by id)
 any_value(grp) ; string_agg(s, '|' order by s) ; string_agg(distinct grp, ',' order by grp)
 median(id) ; median(m) ; median(x) ; quantile_cont(id, 0.25) ; quantile_disc(id, 0.25)
+percentile_cont(0.5) within group (order by id)
 stddev(id) ; var_pop(m) ; cast(sum(m) as varchar) ; cast(avg(id) as varchar) ; sum(id) // 2
 """
 
@@ -151,6 +155,10 @@ select i / 2 from range(1, 10, 4) as r (i) order by 1
 select * from generate_series(date '2024-01-30', date '2024-02-02', interval 1 day) as g (day) order by 1
 select unnest(['a', 'B']) as k order by k
 select count(*), sum(m), avg(m), max(s), count_if(b) from lab.things where false
+select id from lab.things union all select n from lab.things order by all limit 3
+select grp, grouping(grp), count(*) from lab.things group by cube (grp) order by 1, 2
+select distinct upper(grp) from lab.things order by upper(grp)
+select id % 2 as n, sum(n) from lab.things group by 1 having sum(n) > 0 order by sum(n)
 select id, id from lab.things order by 1
 select * from (select count(*), max(id) + 1 from lab.things)
 select "Id" from (select id as "ID" from LAB.Things) order by 1
@@ -195,6 +203,9 @@ select date_diff('millisecond', d, ts), extract(century from d) from lab.things
 select id::tinyint from lab.things
 select * like 'd%' from lab.things
 select * rename (s as t) from lab.things
+select distinct grp from lab.things order by id
+select count(*) from lab.things a full join lab.things o on a.id < o.n
+select first_value(id order by m) over () from lab.things
 select #1 from lab.things
 select e'a\nb', $$it's$$
 select id from lab.things order by id fetch first 2 rows only

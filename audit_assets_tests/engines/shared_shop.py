@@ -29,7 +29,7 @@ def declare_stores(workspace, select):
 def connect(url):
     import psycopg
 
-    return psycopg.connect(url, autocommit=True)
+    return psycopg.connect(url, autocommit=True, prepare_threshold=None)
 
 
 def ask(url, statement):

@@ -6,6 +6,7 @@ import subprocess
 import urllib.request
 import zlib
 from contextlib import closing
+from datetime import date, timedelta
 
 import pytest
 
@@ -21,7 +22,8 @@ LAUNCH = """mutation { launchRun(executionParams: {selector: {
 
 
 def land(workspace, number):
-    rows = [f"o{number}{i},created,2026-03-0{number} 10:00:00,10.00" for i in range(3)]
+    yesterday = date.today() - timedelta(days=1)
+    rows = [f"o{number}{i},created,{yesterday} 0{number}:00:00,10.00" for i in range(3)]
     workspace.land(f"orders/part{number}.csv", "order_id,status,purchased_at,amount", *rows)
 
 
@@ -88,7 +90,7 @@ def test_the_schedule_publishes_and_a_daemon_killed_in_mid_run_doubles_nothing(
             return warehouse.execute(f"select count(*) from {table}").fetchone()[0]
 
         def is_waiting_for_gold():
-            waits = "select from pg_locks where not granted and relation = %s::regclass"
+            waits = "select 1 from pg_locks where not granted and relation = %s::regclass"
             return warehouse.execute(waits, ["gold.fact_orders"]).rowcount
 
         assert not any(map(site.is_healthy, PROCESSES))
@@ -109,7 +111,7 @@ def test_the_schedule_publishes_and_a_daemon_killed_in_mid_run_doubles_nothing(
             site.kill("daemon")
         assert (orders("bronze"), orders("gold")) == (6, 3)
 
-        workspace.edit("audit_project.yml", '"* * * * *"', '"0 6 1 1 *"\nrun_on_arrival: true')
+        workspace.edit("audit_project.yml", '"* * * * *"', '"0 6 * * *"\nrun_on_arrival: true')
         site.start("daemon")
         assert runs("FAILURE") == [killed]
         site.wait_for(lambda: orders("gold") == 6)

@@ -44,7 +44,7 @@ def stopped_in_mid_publish(shop, holder):
     land_sales(shop, 2, sale("a", 2, "50.00"))
     shop.run("bronze.sales").good()
     holder.execute("begin")
-    holder.execute("select from audit.ledger where table_name = 'silver.latest_sales' for update")
+    holder.execute("select 1 from audit.ledger where table_name = 'silver.latest_sales' for update")
     run = shop.start("run", "--debug")
     wait_until_blocked(shop.target, run)
     return run
@@ -83,7 +83,7 @@ def test_a_run_killed_in_mid_publish_leaves_no_row_no_table_and_no_lock(shop):
         with open_engine(
             shop.data, shop.project
         ):  # its turn comes though the holder is still there
-            assert ask(shop.target, "select from pg_tables where tablename ~ 'unaudited'") == []
+            assert ask(shop.target, "select 1 from pg_tables where tablename ~ 'unaudited'") == []
     assert_intact_and_the_next_run_finishes(shop)
 
 
@@ -135,7 +135,7 @@ def test_runs_from_two_machines_take_turns_and_load_a_file_once(shop, tmp_path):
     machines = [shop, another_machine(shop, tmp_path)]
     for machine in machines:
         land_sales(machine, 2, sale("c", 2))
-    waiting = "select from pg_locks where locktype = 'advisory' and not granted"
+    waiting = "select 1 from pg_locks where locktype = 'advisory' and not granted"
     with open_engine(shop.data, shop.project):
         runs = [machine.start("run", "--json") for machine in machines]
         while len(ask(shop.target, waiting)) < 2:

@@ -14,16 +14,22 @@ pytestmark = pytest.mark.engines("postgres")
 local_data, receiver = conftest.data, conftest.receiver
 open_shop, shop = conftest.open_shop, conftest.shop
 
-_ABOUT_FILES = ("newer_format", "damaged_file", "another_journal", "creates_nothing")
+_ABOUT_FILES = ("newer_format", "damaged_file", "another_journal", "creates_nothing", "deleted")
 for _module in (test_alerts, test_deadlines, test_journal, test_trust):
     for _name, _test in vars(_module).items():
         if _name.startswith("test_") and not any(words in _name for words in _ABOUT_FILES):
             globals()[_name] = _test
 
 
-@pytest.fixture
-def url(new_target):
+@pytest.fixture(scope="module")
+def database(new_target):
     return new_target()
+
+
+@pytest.fixture
+def url(database):
+    ask(database, "drop schema public cascade; create schema public")
+    return database
 
 
 @pytest.fixture
@@ -35,7 +41,7 @@ def data(local_data, url, monkeypatch):
 def test_a_reader_creates_no_table(data, url):
     with Journal.read(data) as journal:
         assert journal.latest() == {}
-    assert ask(url, "select from pg_tables where schemaname = 'public'") == []
+    assert ask(url, "select 1 from pg_tables where schemaname = 'public'") == []
 
 
 def test_a_newer_format_on_the_server_is_refused(data, url):

@@ -110,6 +110,26 @@ def _one_of(w: Writer, node: exp.Expr) -> str:
     return f"{node.key}({values})"
 
 
+def _unless_equal(w: Writer, node: exp.Nullif) -> str:
+    is_equal = " = ".join(_alike(w, (node.this, node.expression)))
+    return f"case when {is_equal} then null else {w.to(node.this, type_of(node))} end"
+
+
+def _date(w: Writer, node: exp.Date) -> str:
+    if len(list(node.iter_expressions())) > 1:
+        raise refusal(node)
+    return w.to(node.this, "DATE")
+
+
+def _require_an_equality(node: exp.Join) -> None:
+    condition = node.args.get("on")
+    if node.side == "FULL" and condition:
+        condition = condition.unnest()
+        terms = condition.flatten() if isinstance(condition, exp.And) else [condition]
+        if not any(isinstance(term, exp.EQ | exp.Boolean) for term in terms):
+            raise refusal(condition, "A full join needs an equality among its conditions.")
+
+
 def _arithmetic(w: Writer, node: exp.Binary) -> str:
     kind, sides = type_of(node), (node.this, node.expression)
     kinds = set(map(type_of, sides))
@@ -144,7 +164,8 @@ def _divided(w: Writer, node: exp.Div | exp.IntDiv) -> str:
         return f"div({left}, {right})" if "HUGE" in kind else f"{left} / {right}"
     if isinstance(node.expression, exp.Literal) and float(node.expression.name):
         return f"{left} / {right}"
-    return f"case when {right} = 0 then {left} * {_INFINITY} else {left} / nullif({right}, 0) end"
+    endless = f"{left} * cast(replace(cast({right} as text), '0', 'Infinity') as double precision)"
+    return f"case when {right} = 0 then {endless} else {left} / nullif({right}, 0) end"
 
 
 def _remainder(w: Writer, node: exp.Mod) -> str:
@@ -223,7 +244,10 @@ _CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
     exp.Coalesce: _one_of,
     exp.Greatest: _one_of,
     exp.Least: _one_of,
-    exp.Nullif: lambda w, node: "nullif({}, {})".format(*_alike(w, (node.this, node.expression))),
+    exp.Nullif: _unless_equal,
+    exp.Date: _date,
+    exp.BitwiseAnd: "{this} & {expression}",
+    exp.BitwiseOr: "{this} | {expression}",
     exp.Cast: _cast,
     exp.TryCast: _cast,
     exp.Neg: "- {this}",
@@ -273,6 +297,10 @@ class Postgres(Dialect):
 
     def stored_as(self, kind: str) -> str:
         return postgres_types.stored_as(kind)
+
+    def vet(self, node: exp.Expr) -> None:
+        if isinstance(node, exp.Join):
+            _require_an_equality(node)
 
     def cast(self, text: str, has: str, wanted: str) -> str:
         return postgres_types.converted(text, has, wanted)

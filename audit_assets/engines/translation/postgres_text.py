@@ -193,6 +193,7 @@ CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
     exp.StartsWith: "starts_with({this}, {expression})",
     exp.EndsWith: "(right({this}, length({expression})) = {expression})",
     exp.MD5: "md5({this})",
+    exp.Ascii: "ascii({this})",
     exp.Chr: "chr({0})",
     "strlen": "octet_length({0})",
     "strip_accents": (

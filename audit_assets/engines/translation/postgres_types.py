@@ -40,10 +40,11 @@ _BITS = {"SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 
 _DIGITS = "[0-9]+(_[0-9]+)*"
 _NUMBER = rf"^\s*[+-]?({_DIGITS}(\.({_DIGITS})?)?|\.{_DIGITS})([eE][+-]?[0-9]{{1,3}})?\s*$"
-_DAY = r"([0-9]{4})[-/ ](0?[1-9]|1[0-2])[-/ ](0?[1-9]|[12][0-9]|3[01])"
+_MONTH_AND_DAY = "[-/ ](0?[1-9]|1[0-2])[-/ ](0?[1-9]|[12][0-9]|3[01])"
+_DAY = f"([0-9]{{4}}){_MONTH_AND_DAY}"
 _CLOCK = r"([01]?[0-9]|2[0-3]):[0-5]?[0-9](:[0-5]?[0-9](\.[0-9]*)?)?"
 _MOMENT = rf"^\s*{_DAY}([ T]{_CLOCK}(Z| UTC|[+-](0[0-9]|1[0-5])(:?[0-5][0-9])?)?)?\s*$"
-_MAY_BE_A_MOMENT = r"^\s*(-?inf|epoch|-?[0-9]+[-/ ][0-9]+[-/ ][0-9]+([ T]+[0-9]+:| \(BC))"
+_MAY_BE_A_MOMENT = rf"^\s*(-?inf|epoch|-?[0-9]{{2,}}{_MONTH_AND_DAY}(\s*$|[ T]+[0-9]+:| \(BC))"
 _PLAIN_LITERAL = re.compile(
     r"""\('(\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{1,6})?([+-]\d\d:\d\d)?)?)' collate "C"\)"""
 )
@@ -80,8 +81,12 @@ def half_away(double: str) -> str:
 
 
 def failure(message: str, value: str, kind: str) -> str:
-    """An expression that stops the query: SQL has no `raise`, so this is a cast that must fail."""
-    return f"cast(cast(cast('{message}: ' || {value} as integer) as text) as {spelling(kind)})"
+    """An expression that stops the query: SQL has no `raise`, so this is a cast that must fail.
+
+    `concat` keeps the planner from evaluating it early when the value is a constant.
+    """
+    wrong = f"cast(concat('{message}: ') || {value} as integer)"
+    return f"cast(cast({wrong} as text) as {spelling(kind)})"
 
 
 def converted(text: str, has: str, wanted: str) -> str:
@@ -153,6 +158,7 @@ def _if_it_fits(number: str, wanted: str) -> str:
 def _from_text(text: str, wanted: str) -> str:
     """Null for what DuckDB rejects. Rare forms that only DuckDB reads stop the query."""
     target, unknown = spelling(wanted), failure("Only DuckDB reads this form", text, wanted)
+    text = f"(concat('') || {text})"  # or the planner would try every branch on a constant
     if wanted == "BOOLEAN":
         return (
             f"case when lower({text}) in ('t', 'true', 'y', 'yes', '1') then true "

@@ -17,6 +17,8 @@ def standardized(tree: exp.Expr, tables: Mapping[tuple[str, str], Stored]) -> ex
     """The query with no star, every column qualified, and every name in lower case."""
     for node in reversed(list(tree.find_all(exp.Values, exp.Table, exp.Unnest))):
         tree = _replaced(tree, node, _as_select(node))
+    for within in list(tree.find_all(exp.WithinGroup)):
+        _as_quantile(within)
     for select in tree.find_all(exp.Select):
         _inline_windows(select)
     schema = MappingSchema(dialect="duckdb")
@@ -24,12 +26,16 @@ def standardized(tree: exp.Expr, tables: Mapping[tuple[str, str], Stored]) -> ex
         table = exp.table_(name, place, quoted=True)
         schema.add_table(table, dict.fromkeys(map(quote, stored.columns)))
     tree = qualify(tree, dialect="duckdb", schema=schema, validate_qualify_columns=False)
+    for operation in tree.find_all(exp.SetOperation):
+        _order_by_all(operation)
     for select in reversed(list(tree.find_all(exp.Select))):
         if any(item.is_star and not item.find(exp.Select) for item in select.expressions):
             raise refusal("select *", "Two of its columns have one name: list the columns.")
-        _expand_all(select)
+        _group_by_all(select)
+        _order_by_all(select)
         _expand_aliases(select)
         _semi_joins_as_conditions(select)
+        _require_a_definite_order(select)
         if condition := select.args.get("qualify"):
             outer = _filtered_afterwards(select, condition.pop().this)
             tree, select = _swapped(tree, select, outer), outer
@@ -78,6 +84,12 @@ def _as_select(node: exp.Expr) -> exp.Expr:
     return exp.Subquery(this=query, alias=alias)
 
 
+def _as_quantile(within: exp.WithinGroup) -> None:
+    function, key = within.this, within.expression.expressions[0]
+    if isinstance(function, exp.PercentileCont | exp.PercentileDisc) and not key.args.get("desc"):
+        within.replace(type(function)(this=key.this, expression=function.this))
+
+
 def _inline_windows(select: exp.Select) -> None:
     named = {window.name.lower(): window for window in select.args.get("windows") or ()}
     if not named:
@@ -94,7 +106,7 @@ def _inline_windows(select: exp.Select) -> None:
     select.set("windows", None)
 
 
-def _expand_all(select: exp.Select) -> None:
+def _group_by_all(select: exp.Select) -> None:
     values = [item.unalias() for item in select.expressions]
     if (group := select.args.get("group")) and group.args.get("all"):
         keys = [
@@ -104,11 +116,14 @@ def _expand_all(select: exp.Select) -> None:
             and not any(n.parent_select is select for n in value.find_all(exp.AggFunc, exp.Window))
         ]
         select.set("group", exp.Group(expressions=keys) if keys else None)
+
+
+def _order_by_all(select: exp.Select | exp.SetOperation) -> None:
     if order := select.args.get("order"):
         first = order.expressions[0]
         if isinstance(first.this, exp.Var) and first.name.upper() == "ALL":
-            each = [first.copy() for _ in values]
-            for ordered, item in zip(each, select.expressions, strict=True):
+            each = [first.copy() for _ in select.selects]
+            for ordered, item in zip(each, select.selects, strict=True):
                 ordered.set("this", exp.column(item.alias_or_name, quoted=True))
             order.set("expressions", each)
 
@@ -124,6 +139,16 @@ def _expand_aliases(select: exp.Select, *, everywhere: bool = False) -> None:
             is_ours = column.parent_select is select and not column.table
             if is_ours and column.name in values and not is_key:
                 column.replace(values[column.name].copy())
+
+
+def _require_a_definite_order(select: exp.Select) -> None:
+    distinct, order = select.args.get("distinct"), select.args.get("order")
+    if distinct and order and not distinct.args.get("on"):
+        values = [item.unalias() for item in select.expressions]
+        for key in (ordered.this for ordered in order.expressions):
+            is_alias = isinstance(key, exp.Column) and not key.table
+            if not (is_alias or key.is_int or key in values):
+                raise refusal(key, "With distinct, order only by what is selected.")
 
 
 def _semi_joins_as_conditions(select: exp.Select) -> None:

@@ -142,6 +142,9 @@ class Typer:
                 self._value(argument)
             with_type(node, NULL)
         elif not isinstance(node, exp.DataType):
+            is_windowed = isinstance(node.parent, exp.Window) and node.arg_key == "this"
+            if is_windowed and isinstance(node.this, exp.Order):
+                raise refusal(node, "Put the order in the window.")
             for child in node.iter_expressions():
                 self._value(child)
             if kind := self._own_type(node):
@@ -157,6 +160,8 @@ class Typer:
             return NULL
         if isinstance(node, _CONDITIONS):
             return "BOOLEAN"
+        if isinstance(node, exp.Grouping):
+            return "BIGINT"
         if node.is_string:
             return "VARCHAR"
         if not isinstance(node, (*_VALUES, exp.AtTimeZone)):

@@ -59,6 +59,10 @@ class Dialect(ABC):
         kind = type_of(node)
         return text if kind in ("BOOLEAN", NULL) else f"cast({text} as {self.spelling(kind)})"
 
+    def vet(self, node: exp.Expr) -> None:
+        """Refuse a clause that the server would reject."""
+        return
+
     def knows(self, node: exp.Expr) -> bool:
         if isinstance(node, exp.Anonymous):
             return node.name.lower() in self.corrections
@@ -172,6 +176,7 @@ class Writer:
         is_corrected = type(node) in self.dialect.corrections or type(node) not in STRUCTURE
         if is_corrected or (type_of(node) and not isinstance(node, exp.Query)):
             return exp.Var(this=self.sql(node))
+        self.dialect.vet(node)
         rebuilt = type(node)(**self._operands(node.args))
         if isinstance(node, exp.Table) and (stored := self._tables.get((node.db, node.name))):
             rebuilt.set("db", None)
