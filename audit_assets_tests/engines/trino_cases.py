@@ -1,7 +1,5 @@
 """SQL on which Trino, left to itself, differs from DuckDB or fails."""
 
-ZONE = "America/Sao_Paulo"
-
 # The instants lie around the night of 2018-02-17, which had 23:00 twice, and that of 2017-10-15,
 # which had no midnight.
 ROWS = """
@@ -26,70 +24,59 @@ from (values
 ) as v (id, n, m, x, s, d, t, z, g, b, w)
 """
 
-VALUES = {
-    "numbers": r"""
-        n / 2; m / 3; n / 0; n // 2; m // 2; n % 2; m * m; m + n; -n; abs(m); sign(m); 1e3; 0.10
-        cast(n as hugeint) // 2; round(m, 1); round(m); round(x, 2); round(x); round(n, -1)
-        round(m / 3, 2); floor(m); ceil(x); trunc(m); trunc(x); cast(m as integer); power(n, 2)
-        try_cast(x as integer); try_cast(x as decimal(9, 2)); ln(abs(m)); log(abs(m)); sqrt(m)
-        isnan(x); isfinite(x); cast(n as smallint); cast(b as integer); cast(n as boolean)
-        123456789012345678901234567890; atan2(n, m); cast(m as float)
-    """,
-    "conditions": r"""
-        x > 1; x <= 1; x = x; x <> x; x between 0 and 3; greatest(x, 1); least(x, 1)
-        greatest(n, null, m); least(z, t); nullif(n, 7); coalesce(m, n, 0); b is true
-        b is not false; n is distinct from 7; d = '2020-01-31'; z < '2018-02-17 23:45:00'
-        d in ('2020-01-31', '2020-02-29'); n in (7, null); z > d; n = '7'; if(b, n, m)
-        case g when 'a' then 1 when 'b' then 2.5 end; case when b then d else z end; s < 'a'
-    """,
-    "casts": r"""
-        cast(x as varchar); cast(m as varchar); cast(t as varchar); cast(z as varchar)
-        cast(d as varchar); cast(b as varchar); cast(epoch(z) as varchar); cast(z as date)
-        cast(z as timestamp); cast(t as timestamptz); cast(d as timestamptz); cast(t as date)
-        cast(t as time); try_cast(w as integer); try_cast(w as double); try_cast(w as boolean)
-        try_cast(w as decimal(9, 2)); try_cast(w as date); try_cast(w as timestamp)
-        try_cast(w as timestamptz); timestamp '2020-01-01 00:00:00.000001'
-        timestamptz '2020-01-01 00:00:00.000001+02:00'; try_cast('0x10' as integer); null
-    """,
-    "times": r"""
-        d + 1; d - n; d - date '2020-01-01'; d + interval 1 month; z + interval 1 day
-        z - interval 3 hour; t + interval '1 month 2 days 3 hours'; d + n * interval 1 day
-        d + interval (n) day; date_add(d, interval 1 year); date_diff('day', t, z)
-        date_diff('month', d, z); date_diff('hour', z, t); date_diff('week', d, date '2020-02-10')
-        date_diff('year', d, t); date_trunc('month', d); date_trunc('day', z); date_trunc('week', t)
-        date_trunc('hour', z); year(z); hour(z); extract(dow from d); isodow(d); week(d)
-        date_part('doy', z); extract(second from t); dayname(z); last_day(d); epoch(z); epoch(d)
-        epoch(t); extract(epoch from z); z at time zone 'Asia/Tokyo'; t at time zone 'Europe/Paris'
-        timezone('UTC', z); strftime(z, '%d/%m/%Y %H:%M:%S'); strptime('03/02/2020', '%d/%m/%Y')
-        make_date(2020, id, abs(n) + 1); to_timestamp(n + 0.5); current_date > d; now() > z
-    """,
-    "texts": r"""
-        s || n; concat(s, m, null); concat_ws('-', s, n); trim(s); ltrim(s, 'aS'); upper(s)
-        lower(s); length(s); substring(s, 2, 3); substring(s, n); substring(s, 0, n); left(s, n)
-        right(s, n); right(s, 1); s like '%\_%'; s ilike 'sÃo%'; s not like 'a%'
-        s like '%!%' escape '!'; contains(s, 'a'); starts_with(s, 'a'); ends_with(s, 'c')
-        strpos(s, 'a'); replace(s, '', 'x'); replace(s, 'a', ''); split_part(s, ',', n)
-        lpad(s, 4, '0'); repeat(s, n); md5(s); sha256(s); strip_accents(s); translate(s, 'ab', 'x')
-        regexp_replace(s, 'X', '$'); regexp_replace(s, '(\w)x', '\1\1', 'gi')
-        regexp_replace(s, '\D', '', 'g'); regexp_extract(s, '\d+'); regexp_extract(s, '(a)(X)', 2)
-        regexp_matches(s, '^\d+$'); regexp_matches(s, '\bo\b'); regexp_full_match(s, '[\w ]+')
-        string_split(s, ',')[2]; [n, m]; '{"a b": "1", "c": null}' ->> 'a b'
-        json_extract_string('{"a": [1, {"b": 2}]}', '$.a[1]')
-    """,
-    "windows": r"""
-        rank() over (order by n); row_number() over (order by n desc); sum(m) over (order by id)
-        avg(m) over (partition by g); lag(m, 1, 0) over (order by id); ntile(2) over (order by id)
-        last_value(b ignore nulls) over (order by id); max(x) over (partition by g)
-        count(*) over (order by id rows between 1 preceding and current row)
-    """,
-}
+VALUES = r"""
+n / 2; m / 3; n / 0; n // 2; m // 2; n % 2; m * m; m + n; -n; abs(m); sign(m); 1e3; 0.10
+cast(n as hugeint) // 2; round(m, 1); round(m); round(x, 2); round(x); round(n, -1)
+round(m / 3, 2); floor(m); ceil(x); trunc(m); trunc(x); cast(m as integer); power(n, 2)
+try_cast(x as integer); try_cast(x as decimal(9, 2)); ln(abs(m)); log(abs(m)); sqrt(m)
+isnan(x); isfinite(x); cast(n as smallint); cast(b as integer); cast(n as boolean)
+123456789012345678901234567890; atan2(n, m); cast(m as float)
+x > 1; x <= 1; x = x; x <> x; x between 0 and 3; greatest(x, 1); least(x, 1)
+greatest(n, null, m); least(z, t); nullif(n, 7); coalesce(m, n, 0); b is true
+b is not false; n is distinct from 7; d = '2020-01-31'; z < '2018-02-17 23:45:00'
+d in ('2020-01-31', '2020-02-29'); n in (7, null); z > d; n = '7'; if(b, n, m)
+case g when 'a' then 1 when 'b' then 2.5 end; case when b then d else z end; s < 'a'
+cast(x as varchar); cast(m as varchar); cast(t as varchar); cast(z as varchar)
+cast(d as varchar); cast(b as varchar); cast(epoch(z) as varchar); cast(z as date)
+cast(z as timestamp); cast(t as timestamptz); cast(d as timestamptz); cast(t as date)
+cast(t as time); try_cast(w as integer); try_cast(w as double); try_cast(w as boolean)
+try_cast(w as decimal(9, 2)); try_cast(w as date); try_cast(w as timestamp)
+try_cast(w as timestamptz); timestamp '2020-01-01 00:00:00.000001'
+timestamptz '2020-01-01 00:00:00.000001+02:00'; try_cast('0x10' as integer); null
+d + 1; d - n; d - date '2020-01-01'; d + interval 1 month; z + interval 1 day
+z - interval 3 hour; t + interval '1 month 2 days 3 hours'; d + n * interval 1 day
+d + interval (n) day; date_add(d, interval 1 year); date_diff('day', t, z)
+date_diff('month', d, z); date_diff('hour', z, t); date_diff('week', d, date '2020-02-10')
+date_diff('year', d, t); date_trunc('month', d); date_trunc('day', z); date_trunc('week', t)
+date_trunc('hour', z); year(z); hour(z); extract(dow from d); isodow(d); week(d)
+date_part('doy', z); extract(second from t); dayname(z); last_day(d); epoch(z); epoch(d)
+epoch(t); extract(epoch from z); z at time zone 'Asia/Tokyo'; t at time zone 'Europe/Paris'
+timezone('UTC', z); strftime(z, '%d/%m/%Y %H:%M:%S'); strptime('03/02/2020', '%d/%m/%Y')
+make_date(2020, id, abs(n) + 1); to_timestamp(n + 0.5); current_date > d; now() > z
+s || n; concat(s, m, null); concat_ws('-', s, n); trim(s); ltrim(s, 'aS'); upper(s)
+lower(s); length(s); substring(s, 2, 3); substring(s, n); substring(s, 0, n); left(s, n)
+right(s, n); right(s, 1); s like '%\_%'; s ilike 'sÃo%'; s not like 'a%'
+s like '%!%' escape '!'; contains(s, 'a'); starts_with(s, 'a'); ends_with(s, 'c')
+strpos(s, 'a'); replace(s, '', 'x'); replace(s, 'a', ''); split_part(s, ',', n)
+lpad(s, 4, '0'); repeat(s, n); md5(s); sha256(s); strip_accents(s); translate(s, 'ab', 'x')
+regexp_replace(s, 'X', '$'); regexp_replace(s, '(\w)x', '\1\1', 'gi')
+regexp_replace(s, '\D', '', 'g'); regexp_extract(s, '\d+'); regexp_extract(s, '(a)(X)', 2)
+regexp_matches(s, '^\d+$'); regexp_matches(s, '\bo\b'); regexp_full_match(s, '[\w ]+')
+string_split(s, ',')[2]; [n, m]; '{"a b": "1", "c": null}' ->> 'a b'
+json_extract_string('{"a": [1, {"b": 2}]}', '$.a[1]')
+rank() over (order by n); row_number() over (order by n desc); sum(m) over (order by id)
+avg(m) over (partition by g); lag(m, 1, 0) over (order by id); ntile(2) over (order by id)
+last_value(b ignore nulls) over (order by id); max(x) over (partition by g)
+count(*) over (order by id rows between 1 preceding and current row)
+avg(m) filter (where b) over (order by id); max(x) filter (where n > 2) over ()
+"""
 
 AGGREGATES = r"""
-    avg(m); avg(n); sum(n); sum(m); sum(m) / count(*); count(distinct b); count_if(b); max(x)
-    min(x); max(z); median(n); median(m); quantile_cont(m, 0.9); quantile_disc(n, 0.5)
-    arg_max(b, id); arg_min(s, t); string_agg(s, '|' order by id desc); list(n order by id)
-    first(b order by id desc); any_value(g); bool_and(b); stddev(m); var_pop(n)
-    avg(m) filter (where b); count(*) filter (where n > 0); sum(distinct n)
+avg(m); avg(n); sum(n); sum(m); sum(m) / count(*); count(distinct b); count_if(b); max(x)
+min(x); max(z); median(n); median(m); quantile_cont(m, 0.9); quantile_disc(n, 0.5)
+arg_max(b, id); arg_min(s, t); string_agg(s, '|' order by id desc); list(n order by id)
+first(b order by id desc); any_value(g); bool_and(b); stddev(m); var_pop(n)
+avg(m) filter (where b); count(*) filter (where n > 0); sum(distinct n)
 """
 
 QUERIES = [
@@ -104,19 +91,19 @@ QUERIES = [
     "select a.id from cases.t as a anti join cases.t as b on a.id = b.n",
     "with c (k) as (select g from cases.t) select k, count(*) from c group by rollup (k)",
     "select id, (select max(m) from cases.t as o where o.g = a.g) from cases.t as a",
+    "select * from range(date '2020-01-01', date '2020-01-15', interval 1 week)",
     "select * from range(3), (select unnest(string_split(s, ',')) as part from cases.t)",
 ]
 
-REFUSED = {
-    "select z - z from cases.t": "date_diff",
-    "select regexp_matches(s, g) from cases.t": "constants",
-    "select sum(n) filter (where b) over (order by id) from cases.t": "window",
-    "select first(n) from cases.t": "order by",
-    "select {'a': n} from cases.t": "for this target",
-    "select hash(s) from cases.t": "native",
-    "with recursive r (i) as (select 1 union all select i + 1 from r where i < 20) from r": "ten",
-}
-
-
-def listed(text):
-    return [item.strip() for line in text.strip().splitlines() for item in line.split("; ")]
+REFUSED_THOUGH_COMMON = (
+    "ts - timestamptz",
+    "ts - d",
+    "epoch(interval",
+    "epoch_ms(",
+    "date_sub(",
+    "%S.%f",
+    "try_cast(d as bigint)",
+    "with recursive",
+    "select unnest(",
+)
+"""Marks of the shared cases that Trino has no equal for."""

@@ -6,14 +6,11 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, Request, build_opener
 from uuid import uuid4
-
-import psycopg
-from psycopg.conninfo import conninfo_to_dict
 
 CATALOG = "lake"
 START_SECONDS = 300
@@ -42,6 +39,14 @@ def free_port():
 def write_properties(path, properties):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+
+
+def ask(port, statement):
+    """As any other client of the cluster would."""
+    from trino.dbapi import connect
+
+    with connect("127.0.0.1", port, "tests", catalog=CATALOG) as connection:
+        return connection.cursor().execute(statement).fetchall()
 
 
 class Node:
@@ -125,11 +130,18 @@ class Cluster:
             installation() / "opt/trino-server/plugin/iceberg"
         )
         self._create_catalog()
+        self.restart()
+
+    def restart(self):
+        self.stop()
         self.coordinator.start()
         self.worker.start()
         self.wait()
 
     def _create_catalog(self):
+        import psycopg
+        from psycopg.conninfo import conninfo_to_dict
+
         from audit_assets.engines.trino.metastore import CATALOG_TABLES
 
         with psycopg.connect(self.metastore) as connection:
@@ -151,17 +163,12 @@ class Cluster:
 
     def wait(self):
         """Until the worker takes queries."""
-        from trino.dbapi import connect
         from trino.exceptions import Error
 
         def answers():
-            try:
-                with connect("127.0.0.1", self.coordinator.port, "tests") as connection:
-                    cursor = connection.cursor()
-                    cursor.execute("select count(*) from system.runtime.nodes")
-                    return cursor.fetchall() == [[2]]
-            except Error:
-                return False
+            with suppress(Error):
+                nodes = ask(self.coordinator.port, "select count(*) from system.runtime.nodes")
+                return nodes == [[2]]
 
         for node in (self.coordinator, self.worker):
             node.wait_until(lambda node=node: not node.get("/v1/info")["starting"])
@@ -171,12 +178,13 @@ class Cluster:
         self.worker.kill()
         self.coordinator.kill()
 
-    def new_target(self):
+    def new_target(self, **settings):
         """The URL of an empty warehouse: schemas under a prefix of their own."""
         settings = {
             "metastore": self.metastore,
             "warehouse": (self.root / "warehouse").as_uri(),
             "schema_prefix": f"t{uuid4().hex[:8]}_",
+            **settings,
         }
         return f"trino://tests@127.0.0.1:{self.coordinator.port}/{CATALOG}?{urlencode(settings)}"
 

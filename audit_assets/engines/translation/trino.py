@@ -1,6 +1,5 @@
 """Trino's dialect: operators, conditions and numbers, and the list of all that it can translate."""
 
-import re
 from typing import ClassVar
 
 from sqlglot import exp
@@ -53,10 +52,22 @@ def _alike(w: Writer, *nodes: exp.Expr) -> list[str]:
     return [w.to(node, kind) if kind and type_of(node) else w.sql(node) for node in nodes]
 
 
+def _against_query(w: Writer, value: exp.Expr, operator: str, query: exp.Expr) -> str:
+    rows = w.default(query.unnest())
+    kinds = {type_of(value), type_of(query)}
+    if isinstance(value, exp.Tuple) or len(kinds) == 1 or all(map(is_number, kinds)):
+        return f"{w.sql(value)} {operator} ({rows})"
+    if not (kind := _common([value, query])):
+        raise refusal(value, "Cast it to the type of the subquery's column.")
+    item = convert("_item", type_of(query), kind)
+    return f"{w.to(value, kind)} {operator} (select {item} from ({rows}) as _listed (_item))"
+
+
 def _compare(w: Writer, left: exp.Expr, sign: str, right: exp.Expr) -> str:
     if isinstance(right, exp.Any | exp.All):
-        query = right.this.unnest()
-        return f"{w.sql(left)} {sign} {right.key} ({w.default(query)})"
+        return _against_query(w, left, f"{sign} {right.key}", right.this)
+    if isinstance(left, exp.Tuple) or isinstance(right, exp.Tuple):
+        raise refusal(left, "Trino fails on a null in a row: compare the columns one by one.")
     sides = _alike(w, left, right)
     if _common([left, right]) not in FLOATS or sign.startswith("is"):
         return f"{sides[0]} {sign} {sides[1]}"
@@ -74,7 +85,7 @@ def _between(w: Writer, node: exp.Between) -> str:
 
 def _in(w: Writer, node: exp.In) -> str:
     if query := node.args.get("query"):
-        return f"{w.sql(node.this)} in ({w.default(query.unnest())})"
+        return _against_query(w, node.this, "in", query)
     if not node.expressions:
         raise refusal(node, "Give it a list in parentheses, or a select.")
     value, *listed = _alike(w, node.this, *node.expressions)
@@ -129,11 +140,9 @@ def _extreme(w: Writer, node: exp.Greatest | exp.Least) -> str:
 
 def _cast(w: Writer, node: exp.Cast) -> str:
     converted = w.to(node.this, type_of(node))
-    if not isinstance(node, exp.TryCast):
-        return converted
-    if re.fullmatch(r"U\w+INT\w*|UINTEGER|TINYINT|SMALLINT", type_of(node)):
-        raise refusal(node, "Iceberg has no such type: cast to INTEGER or BIGINT.")
-    return f"try({converted})"
+    if type_of(node) in INTEGERS and type_of(node).startswith("U"):
+        raise refusal(node, "Trino has no unsigned integers: cast to INTEGER or BIGINT.")
+    return f"try({converted})" if isinstance(node, exp.TryCast) else converted
 
 
 def _number(w: Writer, node: exp.Literal) -> str | None:
@@ -170,6 +179,8 @@ def _logarithm(w: Writer, node: exp.Log) -> str:
 
 def _series(w: Writer, node: exp.GenerateSeries) -> str:
     start, end, step = node.args["start"], node.args["end"], node.args.get("step")
+    if type_of(node) == "TIMESTAMP[]":
+        return trino_time.series(w, node)
     if type_of(node) != "BIGINT[]" or (step and not isinstance(step, exp.Literal)):
         raise refusal(node, "Count upwards in whole numbers, and add those to a date.")
     first, last = w.to(start, "BIGINT"), w.to(end, "BIGINT")
@@ -216,7 +227,7 @@ def _element(w: Writer, node: exp.Bracket) -> str:
 class VerbatimTrino(SqlglotTrino):
     """sqlglot's Trino, less its own rewriting of selects, which is done here."""
 
-    class Generator(SqlglotTrino.Generator):  # type: ignore[misc,name-defined]
+    class Generator(SqlglotTrino.Generator):  # type: ignore[misc,valid-type]
         TRANSFORMS: ClassVar = {
             node: transform
             for node, transform in SqlglotTrino.Generator.TRANSFORMS.items()
@@ -226,7 +237,7 @@ class VerbatimTrino(SqlglotTrino):
 
 class Trino(Dialect):
     name = VerbatimTrino.__name__.lower()
-    plain = trino_aggregates.PLAIN | {exp.Grouping}
+    plain = frozenset({exp.Grouping})
     corrections: ClassVar[dict[type[exp.Expr] | str, Correction]] = {  # type: ignore[misc]
         **trino_aggregates.CORRECTIONS,
         **trino_text.CORRECTIONS,

@@ -29,17 +29,22 @@ class Call:
         if isinstance(value, exp.Tuple):
             raise refusal(node, "Count the rows of a `select distinct`.")
         self.value, self.kind = value, type_of(value)
-        self.around: set[type[exp.Expr]] = set()
+        around: dict[type[exp.Expr], exp.Expr] = {}
         while isinstance(node.parent, WRAPPERS) and node.arg_key == "this":
-            node = node.parent
-            self.around.add(type(node))
-        self.result = type_of(node)
+            node = around[type(node.parent)] = node.parent
+        self.result, self.is_window, self.only = type_of(node), exp.Window in around, ""
+        if self.is_window and (kept := around.get(exp.Filter)):
+            # Trino has no `filter` over a window, so the rows left out become nulls.
+            self.only = w.sql(kept.expression.this)
+            kept.replace(kept.this)
 
     def of(self, function: str, arguments: str, where: str = "", *, ordered: bool = False) -> str:
         order = self.order if ordered else ""
-        is_plain = not (exp.Filter in self.around or where or order or self.distinct)
-        if exp.Window in self.around and not is_plain:
-            raise refusal(self.node, "Over a window, Trino takes only a plain aggregate.")
+        keeps_nulls = function in ("array_agg", "max_by", "min_by")
+        if self.is_window and (where or order or self.distinct or (self.only and keeps_nulls)):
+            raise refusal(self.node, "Trino cannot do this over a window: group, then join.")
+        if self.only:
+            arguments = f"if({self.only}, {1 if arguments == '*' else arguments})"
         return self.w.called(self.node, f"{function}({self.distinct}{arguments}{order})", where)
 
     def plain(self, function: str) -> str:
@@ -154,9 +159,12 @@ def _on_doubles(w: Writer, node: exp.Expr) -> str:
     return call.of(_ON_DOUBLES[type(node)], w.to(call.value, "DOUBLE"))
 
 
-PLAIN = frozenset(
-    {exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile}
-)
+def _ranked(w: Writer, node: exp.Expr) -> None:
+    if node.find(exp.Order):
+        raise refusal(node, "Put its `order by` in the window.")
+
+
+_RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile)
 CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
     **dict.fromkeys((exp.Max, exp.Min), _greatest),
     **dict.fromkeys((exp.ArgMax, exp.ArgMin), _at_extreme),
@@ -164,6 +172,7 @@ CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
     **dict.fromkeys((exp.ArrayAgg, exp.First, exp.Last), _listed),
     **dict.fromkeys((exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue), _navigated),
     **dict.fromkeys(_ON_DOUBLES, _on_doubles),
+    **dict.fromkeys(_RANKS, _ranked),
     exp.Count: _count,
     exp.CountIf: _count_if,
     exp.Sum: _sum,

@@ -193,6 +193,7 @@ CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
     exp.Repeat: "array_join(repeat({this}, greatest({times}, 0)), substr({this}, 1, 0))",
     exp.MD5: _on_text("lower(to_hex(md5(to_utf8({0}))))"),
     exp.SHA2: _on_text("lower(to_hex(sha256(to_utf8({0}))))"),
+    "strlen": "length(to_utf8({0}))",
     exp.Chr: "chr({0})",
     "strip_accents": r"normalize(regexp_replace(normalize({0}, NFD), '\p{{M}}'), NFC)",
 }

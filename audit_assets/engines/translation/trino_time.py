@@ -138,11 +138,24 @@ def shifted(w: Writer, node: exp.Expr) -> str:
     return text
 
 
+def series(w: Writer, node: exp.GenerateSeries) -> str:
+    (unit, number), *more = _steps(w, node.args["step"])
+    if more or unit in ("year", "quarter", "month") or not re.fullmatch(r"\([1-9]\d*\)", number):
+        raise refusal(node, "Step forward by days, weeks or hours, then use date_trunc().")
+    first, last = (w.to(node.args[end], "TIMESTAMP") for end in ("start", "end"))
+    places = f"sequence(0, date_diff('{unit}', {first}, {last}) / {number})"
+    moments = f"transform({places}, _place -> date_add('{unit}', _place * {number}, {first}))"
+    sign = "<" if node.args.get("is_end_exclusive") else "<="
+    return f"filter({moments}, _moment -> {first} <= _moment and _moment {sign} {last})"
+
+
 def _in_zone(w: Writer, node: exp.Expr) -> str:
     """In DuckDB this turns an instant into a wall clock, and a wall clock into an instant."""
     if isinstance(node, exp.Anonymous) and len(node.expressions) != 2:
         raise refusal(node)
     zone, moment = node.expressions or (node.args["zone"], node.this)
+    if zone.is_string and "/" not in zone.name and zone.name != "UTC":
+        raise refusal(node, "Name the zone by its place, such as 'America/Sao_Paulo'.")
     if type_of(node) == "TIMESTAMP":
         return wall_clock(w.to(moment, INSTANT), w.sql(zone))
     return instant_of(w.to(moment, "TIMESTAMP"), w.sql(zone))
@@ -169,7 +182,7 @@ def _parsed(w: Writer, node: exp.Expr) -> str:
 
 def _from_epoch(w: Writer, node: exp.Expr) -> str:
     if node.args.get("scale"):
-        raise refusal(node, "Use to_timestamp(seconds).")
+        raise refusal(node, "Use to_timestamp() or epoch(), which count seconds.")
     micros = f"cast(round({w.to(node.this, 'DOUBLE')} * 1e6) as decimal(20, 0))"
     return convert(f"from_unixtime_nanos({micros} * 1000)", NULL, INSTANT)
 

@@ -85,6 +85,8 @@ def instant_of(clock: str, zone: str = SESSION_ZONE) -> str:
 def convert(text: str, has: str, wanted: str) -> str:
     if has == wanted:
         return text
+    if wanted in ("TINYINT", "SMALLINT"):  # Iceberg lacks these, but Trino can check their range
+        return f"cast(cast({convert(text, has, 'INTEGER')} as {wanted.lower()}) as integer)"
     plain = f"cast({text} as {spelling(wanted)})"
     if has == NULL:
         return f"at_timezone({plain}, 'UTC')" if wanted == INSTANT else plain

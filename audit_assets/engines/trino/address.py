@@ -33,6 +33,14 @@ class Address:
         """The schema of the tables that no audit has passed."""
         return f"{self.prefix}_unaudited"
 
+    @property
+    def same_catalog(self) -> str:
+        """What to check when Trino and the metastore disagree on what exists."""
+        return (
+            f"Check that Trino's catalog {self.catalog} uses the target's metastore, with "
+            f"iceberg.jdbc-catalog.catalog-name={self.catalog}."
+        )
+
     def place(self, table: str) -> tuple[str, str]:
         """The schema and name of `layer.name` in the catalog."""
         schema, _, name = table.lower().partition(".")

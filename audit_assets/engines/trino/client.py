@@ -55,6 +55,17 @@ class Client:
             request_timeout=SILENCE_SECONDS,
         )
 
+    def require_coordinator(self) -> None:
+        """A run with nothing new sends no query, and must not pass for one on a healthy cluster."""
+        try:
+            self._request.get(self._request.get_url("/v1/info")).raise_for_status()
+        except _UNREACHABLE as error:
+            raise self._silence(error) from error
+
+    def _silence(self, error: Exception) -> BrokeError:
+        self._lost = f"{self._address} does not answer: {error}"
+        return BrokeError(self._lost)
+
     def execute(self, statement: str) -> int:
         """Run a statement to its end, and give the number of rows that it wrote."""
         return max(status.update_count or 0 for status in list(self._statuses(statement)))
@@ -84,6 +95,8 @@ class Client:
             yield status
         except TrinoUserError as error:
             following = None
+            if error.error_name == "SCHEMA_NOT_FOUND" or "Catalog '" in error.message:
+                raise BrokeError(f"Trino: {error.message}. {self._address.same_catalog}") from error
             raise QueryError(f"Trino: {error.message}") from error
         except TrinoQueryError as error:
             following = None
@@ -93,8 +106,7 @@ class Client:
             raise BrokeError(message) from error
         except _UNREACHABLE as error:
             following = None
-            self._lost = f"{self._address} does not answer: {error}"
-            raise BrokeError(self._lost) from error
+            raise self._silence(error) from error
         finally:
             if following:
                 with suppress(*_UNREACHABLE):

@@ -67,6 +67,7 @@ class TrinoEngine(ServerEngine):
                 self._client, self._metastore, self._lake, self._drafts, data.published
             )
             if not read_only:
+                self._client.require_coordinator()
                 self._metastore.take_turn(project.run_deadline.total_seconds(), progress)
                 self._drafts.clear()
         except BaseException:
@@ -118,7 +119,12 @@ class TrinoEngine(ServerEngine):
                 row[place] = pa.scalar(row[place], pa.float32()).as_py()
         return list(map(tuple, rows))
 
+    def _require_lock(self) -> None:
+        if self.read_only:
+            raise QueryError("The warehouse was opened read-only.")
+
     def _begin(self, becomes: str | None) -> tuple[str, Draft]:
+        self._require_lock()
         draft = self._drafts.begin(self._address.place(becomes) if becomes else None)
         name = relation(f"{_STAGED}.{draft.place[1]}")
         self._staged[name] = draft
@@ -186,6 +192,7 @@ class TrinoEngine(ServerEngine):
         return f"(select {typed} from read_parquet({pattern}, hive_partitioning = false))"
 
     def publish(self, changes: Sequence[Change], records: Sequence[Record]) -> None:
+        self._require_lock()
         ready: dict[str, Draft] = {}
         dropped: list[str] = []
 
@@ -282,6 +289,7 @@ class TrinoEngine(ServerEngine):
         return relation(f"{_PINNED}.{name}")
 
     def maintain(self, kept: Sequence[Pin]) -> None:
+        self._require_lock()
         pinned = defaultdict(set)
         for pin in kept:
             pinned[self._place_of(pin)].add(int(pin["snapshot_id"]))

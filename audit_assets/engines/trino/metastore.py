@@ -83,7 +83,7 @@ class Metastore:
         self._address = address
         with self._reported():
             try:
-                self.parameters = _LIVENESS | conninfo_to_dict(address.metastore)
+                self.parameters: dict[str, Any] = _LIVENESS | conninfo_to_dict(address.metastore)
             except psycopg.ProgrammingError:  # its message would repeat the URL
                 raise UsageError("The target's metastore is not a valid PostgreSQL URL.") from None
             self._connection = psycopg.connect(autocommit=True, **self.parameters)
@@ -159,8 +159,7 @@ class Metastore:
     def location(self, place: Place) -> str:
         if (entry := self.entry(place)) is None:
             raise BrokeError(
-                f"{'.'.join(place)} is not in the metastore. Check that Trino's catalog uses this "
-                f"database, with iceberg.jdbc-catalog.catalog-name={self._address.catalog}."
+                f"{'.'.join(place)} is not in the metastore. {self._address.same_catalog}"
             )
         return entry.location
 
@@ -193,7 +192,7 @@ class Metastore:
     def take_drafts(self) -> list[tuple[str, str | None]]:
         """Strike every draft from the catalog. Gives their folders and metadata files."""
         return self._run(
-            f"with noted as (delete from audit_assets_drafts where {_OURS} returning name, folder), "
+            f"with noted as (delete from audit_assets_drafts where {_OURS} returning *), "
             "listed as (delete from iceberg_tables where catalog_name = %(catalog)s "
             "and table_namespace = %(schema)s returning table_name as name, metadata_location) "
             "select folder, metadata_location from noted left join listed using (name)",

@@ -1,0 +1,37 @@
+"""What a Trino target would refuse is found with no server."""
+
+import pytest
+
+from audit_assets.engines.translation.validation import untranslatable
+from audit_assets_tests.sales import declare_model, declare_sales
+from audit_assets_tests.workspace import Workspace
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return Workspace(tmp_path, "trino://nobody@127.0.0.1:1/nothing")
+
+
+def test_the_delivery_audit_has_nothing_to_refuse(shop):
+    assert untranslatable(shop.project) == []
+
+
+@pytest.mark.parametrize(
+    ("value", "way_out"),
+    [
+        ("sold_at - now()", "date_diff()"),
+        ("regexp_matches(store, sale_id)", "must be constants"),
+        ("median(total) over ()", "group, then join"),
+        ("(select first(n) from range(3) as r (n))", "order by"),
+        ("hash(store)", "native.NAME"),
+        ("store::json", "Cast it to VARCHAR"),
+        ("(with recursive r (i) as (select 1 union select i from r) from r)", "depth of ten"),
+    ],
+)
+def test_a_refusal_names_the_file_and_the_way_out(shop, value, way_out):
+    declare_sales(shop)
+    select = f"select sale_id, {value} as it from {{{{ source('sales') }}}} as sales"
+    declare_model(shop, "gold.it", select, unique_key="sale_id")
+    problems = list(map(str, untranslatable(shop.project)))
+    assert all(problem.startswith("models/gold/it.sql") for problem in problems)
+    assert any(way_out in problem for problem in problems)
