@@ -9,7 +9,6 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from audit_assets.build.pipeline import Pipeline, build_in_order, open_run
-from audit_assets.checks.probes import VOLATILE
 from audit_assets.drill import remedies, scratch
 from audit_assets.drill.deliveries import Delivery, Spoiling
 from audit_assets.drill.edits import edited
@@ -20,6 +19,7 @@ from audit_assets.outcomes import Outcome, Status, Verdict
 from audit_assets.project.calendars import span
 from audit_assets.project.tables import Model, Project
 from audit_assets.settings import DataDir
+from audit_assets.sql import VOLATILE
 from audit_assets.watch import findings, freshness
 from audit_assets.watch.journal import Journal
 
