@@ -74,10 +74,10 @@ def test_dagsters_own_commands_serve_the_checkout(tool, workspace):
     for name in ("pyproject.toml", "dagster.yaml", "workspace.yaml"):
         shutil.copy(CHECKOUT / name, workspace.root)
     (workspace.root / "audit_assets").symlink_to(CHECKOUT / "audit_assets")
-    (workspace.root / "dg.toml.user").write_text("[cli.telemetry]\nenabled = false\n")
+    (workspace.root / "user.toml").write_text("[cli.telemetry]\nenabled = false\n")
     tools = Path(sys.executable).parent
     environment = workspace.environment(
-        DG_CLI_CONFIG=str(workspace.root / "dg.toml.user"), DAGSTER_DG_UPDATE_CHECK_ENABLED="false"
+        DG_CLI_CONFIG=str(workspace.root / "user.toml"), DAGSTER_DG_UPDATE_CHECK_ENABLED="false"
     )
     environment["PATH"] = f"{tools}:{environment['PATH']}"
     with serving([tools / tool, "dev"], workspace.root, environment) as address:
