@@ -146,10 +146,15 @@ def retract(run: Run, wanted: Sequence[str], reason: str, *, reload: bool = Fals
             changes += [Drop(table) for table in _tables_of(run, model.key)]
             records += [state_record(model.key, None), rejection_record(model.key, None)]
     withdraws = any(isinstance(model, Model) and model.release for model in orphaned)
+    sources = {batch.table for batch in batches}
+    downstream = run.project.descendants(*sources)
+    released = [RELEASE for model in run.project.released if model.key in downstream]
+    # First, so that nobody trusts the retracted rows if the run that follows never ends.
+    with Journal.open(run.data) as journal:
+        journal.note_retraction({*sources, *downstream, *released}, run.clock())
     if withdraws:
         withdraw_release(run.data)
     run.ledger.commit(changes, records)
-    downstream = run.project.descendants(*(batch.table for batch in batches))
     unrebuilt = [m.key for m in run.project.models if m.key in downstream and _keeps_its_past(m)]
     return Retraction(tuple(batches), tuple(emptied), withdraws, tuple(unrebuilt))
 
@@ -184,8 +189,7 @@ def _tables_of(run: Run, key: str) -> list[str]:
 def _keeps_its_past(model: Model) -> bool:
     if model.materialized != "incremental":
         return model.materialized not in ("table", "view")
-    accumulates = model.uses_as_of and "is_incremental" in model.code
-    return not model.tracked and (model.full_refresh is False or accumulates)
+    return not model.tracked and model.full_refresh is False
 
 
 def _can_be_rebuilt(model: Model) -> bool:
