@@ -25,8 +25,10 @@ from audit_assets.build.sources import standing
 from audit_assets.checks.verdicts import Finding
 from audit_assets.engines.changes import Change, Drop
 from audit_assets.errors import BlockedError, UsageError
+from audit_assets.outcomes import RELEASE
 from audit_assets.project.tables import Model, Project, Source
 from audit_assets.settings import DataDir
+from audit_assets.watch.journal import Journal
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 import pytest
 
 from audit_assets.build.ledger import FORMAT_VERSION
+from audit_assets.build.recovery import retract
 from audit_assets.engines.changes import Record
 from audit_assets.outcomes import RELEASE, Status
 from audit_assets.watch.trust import trust
@@ -93,6 +94,16 @@ def test_tables_that_a_new_warehouse_lacks_are_not_trusted(shop):
     shop.run("bronze.sales").good()
     states = trust(shop.project, shop.data, shop.clock()).tables
     assert states["silver.latest_sales"].state == "never_built"
+
+
+def test_retracted_rows_are_not_trusted_while_no_run_has_removed_them(shop):
+    land_sales(shop, 2, sale("b"))
+    shop.run().good()
+    with shop.opened() as run:
+        retract(run, ["2"], "Wrong.")
+    assert trust(shop.project, shop.data, shop.clock()).tables["gold.named"].state != "trusted"
+    shop.run().good()
+    assert trust(shop.project, shop.data, shop.clock()).trusted
 
 
 def test_no_scratch_table_outlives_a_run(shop):

@@ -11,12 +11,11 @@ models:
           description: every customer of the last load is here
           to: source('customers')
           measures:
-            customers:
+            rows_of_the_last_load:
               here: >-
-                (select count(*) from {{ this }} as kept
-                 where customer_id in (select customer_id from {{ last_load(source('customers')) }} as arrived))
-              there: >-
-                (select count(distinct customer_id) from {{ last_load(source('customers')) }} as arrived)
+                (select count(*) from {{ last_load(source('customers')) }} as arrived
+                 where customer_id in (select customer_id from {{ this }} as kept))
+              there: (select count(*) from {{ last_load(source('customers')) }} as arrived)
     columns:
       - {name: customer_id, description: The shop's own id of the customer.}
       - {name: reported_on, description: The day of the batch that this row came from.}

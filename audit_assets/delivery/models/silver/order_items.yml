@@ -11,12 +11,11 @@ models:
           description: every order of the last load is here
           to: source('order_items')
           measures:
-            orders:
+            rows_of_the_last_load:
               here: >-
-                (select count(distinct order_id) from {{ this }} as kept
-                 where order_id in (select order_id from {{ last_load(source('order_items')) }} as arrived))
-              there: >-
-                (select count(distinct order_id) from {{ last_load(source('order_items')) }} as arrived)
+                (select count(*) from {{ last_load(source('order_items')) }} as arrived
+                 where order_id in (select order_id from {{ this }} as kept))
+              there: (select count(*) from {{ last_load(source('order_items')) }} as arrived)
     columns:
       - name: order_id
         data_tests:

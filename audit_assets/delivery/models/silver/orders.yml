@@ -12,12 +12,11 @@ models:
           description: every order of the last load is here
           to: source('orders')
           measures:
-            orders:
+            rows_of_the_last_load:
               here: >-
-                (select count(*) from {{ this }} as kept
-                 where order_id in (select order_id from {{ last_load(source('orders')) }} as arrived))
-              there: >-
-                (select count(distinct order_id) from {{ last_load(source('orders')) }} as arrived)
+                (select count(*) from {{ last_load(source('orders')) }} as arrived
+                 where order_id in (select order_id from {{ this }} as kept))
+              there: (select count(*) from {{ last_load(source('orders')) }} as arrived)
     columns:
       - {name: order_id, description: The shop's own id of the order.}
       - name: status

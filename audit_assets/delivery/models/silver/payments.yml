@@ -11,17 +11,14 @@ models:
           description: every payment of the last load is here
           to: source('payments')
           measures:
-            payments:
+            rows_of_the_last_load:
               here: >-
-                (select count(*) from {{ this }} as kept
+                (select count(*) from {{ last_load(source('payments')) }} as arrived
                  where exists (
-                   select 1 from {{ last_load(source('payments')) }} as arrived
-                   where arrived.order_id = kept.order_id and arrived.payment_sequential = kept.payment_sequential
+                   select 1 from {{ this }} as kept
+                   where kept.order_id = arrived.order_id and kept.payment_sequential = arrived.payment_sequential
                  ))
-              there: >-
-                (select count(*) from (
-                   select distinct order_id, payment_sequential from {{ last_load(source('payments')) }} as arrived
-                 ) as payments)
+              there: (select count(*) from {{ last_load(source('payments')) }} as arrived)
     columns:
       - name: order_id
         data_tests:
