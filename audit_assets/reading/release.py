@@ -93,7 +93,7 @@ def reading_engine(data: DataDir, project: Project) -> Iterator[Engine]:
 
 def copy_from(engine: Engine, source: str, connection: duckdb.DuckDBPyConnection, key: str) -> None:
     """Bring a server's relation over as the table `key`, which can be read more than once."""
-    rows = engine.local.execute(f"from {engine.to_local(f'select * from {source} as copied')}")
+    rows = engine.local.sql(f"from {engine.to_local(f'select * from {source} as copied')}")
     connection.register("_arriving", rows.to_arrow_reader())
     connection.execute(f"create schema if not exists {quote(key.partition('.')[0])}")
     connection.execute(f"create table {relation(key)} as from _arriving")
