@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 DATA := $(or $(AUDIT_ASSETS_DATA_DIR),data)
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: help install run dev test lint format
+.PHONY: help install install-engines run dev test test-installed test-engines bench lint format
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{printf "  %-16s %s\n", $$1, $$2}'
@@ -17,6 +17,12 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	$(BIN)/python -m compileall -q audit_assets
 	touch $@
 
+install-engines: $(VENV)/.engines ## Add the drivers of PostgreSQL and Trino
+
+$(VENV)/.engines: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[postgres,trino]'
+	touch $@
+
 run: install ## Run the job on your files, or the demo if there are none
 	@if find "$(DATA)/landing/" ! -type d ! -name 'synthetic_demo_*' ! -name '.*' 2>/dev/null | grep -q .; \
 	then $(BIN)/audit-assets run; else $(BIN)/audit-assets demo; fi
@@ -27,7 +33,17 @@ dev: install ## Open Dagster's UI on 127.0.0.1:3000
 test: install ## Run the tests that need no server and no browser
 	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not engines and not installed'
 
-lint: install ## Run ruff, mypy and the import contracts
+test-installed: install ## Test the wheel, the report and Dagster's UI; needs Chromium and git
+	$(BIN)/pytest -q -m installed
+
+test-engines: install-engines ## Test on PostgreSQL and Trino, started on loopback and stopped again
+	$(BIN)/pytest -q --engine=postgres
+	$(BIN)/pytest -q --engine=trino
+
+bench: install ## Compare with dbt, SQLMesh and a plain script; ORDERS=300000 for a short one
+	$(BIN)/python -m audit_assets_tests.benchmarks.peers --orders $(or $(ORDERS),3000000)
+
+lint: install-engines ## Run ruff, mypy and the import contracts
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -1,6 +1,7 @@
 """`audit-assets dev`: `dagster dev` on this project and data folder."""
 
 import os
+import signal
 import sys
 
 import click
@@ -28,6 +29,8 @@ def dev(settings: Settings, port: int) -> None:
     environment = {"DAGSTER_HOME": str(home), "DAGSTER_DISABLE_TELEMETRY": "1"}
     arguments = ["dev", "-w", str(workspace), "--host", "127.0.0.1", "--port", str(port)]
     click.echo(f"Starting Dagster at http://127.0.0.1:{port} (Ctrl-C ends it)", err=True)
+    # A shell starts a background job with SIGINT ignored, and Dagster then ignores SIGTERM too.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execve(
         sys.executable,
         [sys.executable, "-m", "dagster", *arguments],

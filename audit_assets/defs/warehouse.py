@@ -75,6 +75,11 @@ class Warehouse(DuckDBResource):
         """One for the whole run: opening DuckDB for each table would cost more than building it."""
         if self._pipeline is None:
             project, data = self.site.project, self.site.settings.data
+            if self.database != str(data.warehouse) or self.connection_config:
+                raise UsageError(
+                    "database and connection_config cannot be changed for one run. Set "
+                    "AUDIT_ASSETS_DATA_DIR, or memory_limit and threads in audit_project.yml."
+                )
             refuse_mixture(data, project)
             invocation, progress = self._invocation(self.site.on_log or log), self.site.on_progress
             opening = open_pipeline(project, data, invocation, run_id, progress=progress or log)

@@ -80,6 +80,12 @@ def test_a_good_run_passes_every_declared_check_and_takes_launchpad_options(shop
     assert shop.released("select options from gold.ids") == [("2020-02-02 True",)]
 
 
+def test_a_run_cannot_be_pointed_at_another_database(shop):
+    config = {"resources": {"warehouse": {"config": {"database": "other.duckdb"}}}}
+    assert not execute(shop, run_config=config).success
+    assert not shop.data.warehouse.exists()
+
+
 def test_a_rejected_candidate_is_not_materialized_and_its_check_shows_the_rows(shop):
     land_sales(shop, 2, sale("b", total="-1.00"))
     result = execute(shop)
