@@ -3,8 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DATA := $(or $(AUDIT_ASSETS_DATA_DIR),data)
 export DAGSTER_DISABLE_TELEMETRY := 1
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: help install install-engines run dev test test-installed test-engines bench lint format
+.PHONY: help install run dev test test-installed test-engines bench lint format
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{printf "  %-16s %s\n", $$1, $$2}'
@@ -13,14 +14,12 @@ install: $(VENV)/.installed ## Install into a local environment
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(PIP) --editable .
 	$(BIN)/python -m compileall -q audit_assets
 	touch $@
 
-install-engines: $(VENV)/.engines ## Add the drivers of PostgreSQL and Trino
-
-$(VENV)/.engines: $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[postgres,trino]'
+$(VENV)/.dev: $(VENV)/.installed
+	$(PIP) --editable '.[dev,postgres,trino]'
 	touch $@
 
 run: install ## Run the job on your files, or the demo if there are none
@@ -30,25 +29,25 @@ run: install ## Run the job on your files, or the demo if there are none
 dev: install ## Open Dagster's UI on 127.0.0.1:3000
 	$(BIN)/audit-assets dev
 
-test: install ## Run the tests that need no server and no browser
+test: $(VENV)/.dev ## Run the tests that need no server and no browser
 	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not engines and not installed'
 
-test-installed: install ## Test the wheel, the report and Dagster's UI; needs Chromium and git
+test-installed: $(VENV)/.dev ## Test the wheel, the report and Dagster's UI; needs Chromium and git
 	$(BIN)/pytest -q -m installed
 
-test-engines: install-engines ## Test on PostgreSQL and Trino, started on loopback and stopped again
+test-engines: $(VENV)/.dev ## Test on PostgreSQL and Trino, started on loopback and stopped again
 	$(BIN)/pytest -q --engine=postgres
 	$(BIN)/pytest -q --engine=trino
 
-bench: install ## Compare with dbt, SQLMesh and a plain script; ORDERS=300000 for a short one
+bench: $(VENV)/.dev ## Compare with dbt, SQLMesh and a plain script; ORDERS=300000 for a short one
 	$(BIN)/python -m audit_assets_tests.benchmarks.peers --orders $(or $(ORDERS),3000000)
 
-lint: install-engines ## Run ruff, mypy and the import contracts
+lint: $(VENV)/.dev ## Run ruff, mypy and the import contracts
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-format: install ## Format the code
+format: $(VENV)/.dev ## Format the code
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
