@@ -68,7 +68,7 @@ class Publisher:
         elif others:
             raise BlockedError(
                 f"{table} has to go, but the view {others[0]} reads it. Drop that view, and try "
-                "again. Nothing was changed."
+                "again. The warehouse is as it was."
             )
         else:
             self._session.politely(lambda: self._run_all([f"drop {kind} {name} cascade"]))

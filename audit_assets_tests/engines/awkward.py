@@ -159,6 +159,7 @@ select id from lab.things union all select n from lab.things order by all limit 
 select grp, grouping(grp), count(*) from lab.things group by cube (grp) order by 1, 2
 select distinct upper(grp) from lab.things order by upper(grp)
 select id % 2 as n, sum(n) from lab.things group by 1 having sum(n) > 0 order by sum(n)
+from (((select 1 as v))) union all from ((select 2)) order by 1
 select id, id from lab.things order by 1
 select * from (select count(*), max(id) + 1 from lab.things)
 select "Id" from (select id as "ID" from LAB.Things) order by 1

@@ -89,6 +89,10 @@ def test_the_schedule_publishes_and_a_daemon_killed_in_mid_run_doubles_nothing(
             table = "gold.fact_orders" if layer == "gold" else f"{layer}.orders"
             return warehouse.execute(f"select count(*) from {table}").fetchone()[0]
 
+        def is_idle():
+            unfinished = "select 1 from runs where status not in ('SUCCESS', 'FAILURE')"
+            return not operations.execute(unfinished).rowcount
+
         def is_waiting_for_gold():
             waits = "select 1 from pg_locks where not granted and relation = %s::regclass"
             return warehouse.execute(waits, ["gold.fact_orders"]).rowcount
@@ -114,9 +118,9 @@ def test_the_schedule_publishes_and_a_daemon_killed_in_mid_run_doubles_nothing(
         workspace.edit("audit_project.yml", '"* * * * *"', '"0 6 * * *"\nrun_on_arrival: true')
         site.start("daemon")
         assert runs("FAILURE") == [killed]
-        site.wait_for(lambda: orders("gold") == 6)
+        site.wait_for(lambda: orders("gold") == 6 and is_idle())
         land(workspace, 3)
-        site.wait_for(lambda: orders("gold") == 9 and not runs("STARTED") and not runs("QUEUED"))
+        site.wait_for(lambda: orders("gold") == 9 and is_idle())
         assert runs("SUCCESS", "dagster/sensor_name")
         assert runs("FAILURE") == [killed]
 

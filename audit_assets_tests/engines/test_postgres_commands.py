@@ -6,7 +6,7 @@ import pytest
 
 from audit_assets.outcomes import Status
 from audit_assets_tests.engines.shared_shop import ask, open_shop
-from audit_assets_tests.sales import declare_model, land_sales, sale
+from audit_assets_tests.sales import declare_latest_sales, declare_model, land_sales, sale
 
 pytestmark = pytest.mark.engines("postgres")
 
@@ -68,6 +68,26 @@ def test_names_in_any_case_and_of_63_bytes_are_kept_and_longer_ones_refused(work
     declare_model(workspace, "gold.named", select.replace(name, f"{name}y"), **config)
     outcome = workspace.run()["gold.named"]
     assert (outcome.status, "has 64 bytes" in outcome.message) == (Status.BROKE, True)
+
+
+def test_descriptions_become_comments_and_go_when_they_are_no_longer_asked_for(workspace):
+    open_shop(workspace)
+    columns = [{"name": "sale_id", "description": "It's 100% the id'; drop table x; --\\"}]
+    comment = "select col_description('silver.latest_sales'::regclass, 1)"
+    declare_latest_sales(workspace, columns=columns, persist_docs={"columns": True})
+    workspace.run().good()
+    assert ask(workspace.target, comment) == [(columns[0]["description"],)]
+    declare_latest_sales(workspace)
+    workspace.run(full_refresh=True).good()
+    assert ask(workspace.target, comment) == [(None,)]
+
+
+def test_a_table_that_someones_view_reads_is_not_dropped(workspace):
+    open_shop(workspace)
+    ask(workspace.target, "create view public.mine as select * from gold.stores")
+    result = workspace.invoke("retract", "sales_2026-03-01.csv", "--reason", "All wrong.")
+    assert (result.exit_code, "the view public.mine" in result.output) == (1, True)
+    assert ask(workspace.target, "select count(*) from public.mine") == [(2,)]
 
 
 def test_a_large_incremental_table_gets_an_index_on_its_key(workspace):

@@ -15,6 +15,10 @@ _AFTER_FILTERING = ("distinct", "order", "limit", "offset")
 
 def standardized(tree: exp.Expr, tables: Mapping[tuple[str, str], Stored]) -> exp.Expr:
     """The query with no star, every column qualified, and every name in lower case."""
+    for inner in reversed(list(tree.find_all(exp.Subquery))):
+        is_bare = not any(value for name, value in inner.args.items() if name != "this")
+        if is_bare and isinstance(inner.parent, exp.Subquery):  # doubled parentheses
+            inner.replace(inner.this)
     for node in reversed(list(tree.find_all(exp.Values, exp.Table, exp.Unnest))):
         tree = _replaced(tree, node, _as_select(node))
     for within in list(tree.find_all(exp.WithinGroup)):
