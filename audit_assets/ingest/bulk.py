@@ -119,6 +119,7 @@ class Bulk:
             )
             tests.append(
                 f"case when {_count(worded)} > 2 then true"
+                f" when v0 is null and {_count(worded)} = 0 then false"
                 f" else {_count(values)} >= {min(2, len(values))} and not {margin} end"
             )
             # Elsewhere a repeated header gives itself away by not being a number or a date.

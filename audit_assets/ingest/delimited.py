@@ -79,6 +79,12 @@ class DelimitedFile(Reader):
         if cells is None:
             return Record(number, [line.rstrip("\r\n")], layout, "has text after a closing quote")
         count, width = len(cells), len(layout.names)
+        if last > number and _holds_records(cells, self.delimiter):
+            raise UnreadableError(
+                f"a quote runs to line {last}, over lines that look like records of their own",
+                line=number,
+                remedy="Close the quote, or remove it",
+            )
         if self._spare_delimiter:
             if count == width + 1 and not cells[-1].strip():
                 return Record(number, cells[:-1], layout)
@@ -189,6 +195,19 @@ class DelimitedFile(Reader):
             if name in ("decimal", "double")
         )
         return len(rows) > 1 and not may_be_cents
+
+
+def _holds_records(cells: list[str], delimiter: str) -> bool:
+    """Two stray quotes in one column make one well-formed record of all the lines between them."""
+    lines = [line.split(delimiter) for line in delimiter.join(cells).splitlines() if line]
+    shapes = {(len(line), re.sub(r"\d+", "0", line[0])) for line in lines}
+    ids = {(len(line), len(line[0])) for line in lines}
+    return (
+        len(lines) > 1
+        and len(lines[0]) == len(cells) > 1
+        and all(re.fullmatch(r"\S*\d\S*", line[0]) for line in lines)
+        and (len(shapes) == 1 or (len(ids) == 1 and len(lines[0][0]) > 5))
+    )
 
 
 def _closing_quote(line: str, start: int) -> int:

@@ -12,6 +12,7 @@ from audit_assets.ingest.cells import BLANKS
 from audit_assets.ingest.values import (
     DAMAGED_TEXT,
     FALSE,
+    GUARDED,
     TEXT_NULLS,
     TRUE,
     TYPED_NULLS,
@@ -102,7 +103,7 @@ class Shape:
         if self.type.name == "text":
             signs = [f"contains({value}, '{sign}')" for sign in "+#=" if sign in present]
             maybe = " or ".join(signs) or "false"
-            odd = _matches(value, DAMAGED_TEXT + '|="[0-9]+"')
+            odd = _matches(value, f"{DAMAGED_TEXT}|{GUARDED}")
             has_nul = f"contains({value}, chr(0))" if "\0" in present else "false"
             return f"case when {has_nul} then false when {maybe} then not {odd} else true end"
         if self.null_values is None:

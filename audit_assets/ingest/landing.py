@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -38,6 +39,7 @@ _DAYS = (
     re.compile(r"(?<!\d)((?:19|20)\d\d)()(\d\d)(\d\d)(?:\d{4}|\d{6})?(?!\d)"),
     re.compile(r"year=(\d{4})(/)month=(\d\d?)/day=(\d\d?)(?!\d)"),
 )
+_YEAR_LAST = re.compile(r"(?<!\d)(\d\d)([-_.]?)(\d\d)\2(20\d\d)(?!\d)")
 _SETTLE_NS = 100_000_000
 """A file younger than this is watched for the rest of that time, to see whether it grows."""
 
@@ -71,7 +73,7 @@ def kind_of(name: str) -> Kind | None:
     return None if lower.endswith(".gz") and kind in ("parquet", "xlsx") else kind
 
 
-def day_of(name: str) -> date | None:
+def day_of(name: str, order: str | None = None) -> date | None:
     """The first date in a file's name, else the last one in its folders."""
     folders, _, base = name.rpartition("/")
     for text, step in ((base, 1), (folders, -1)):
@@ -81,6 +83,12 @@ def day_of(name: str) -> date | None:
                     return date(int(year), int(month), int(day))
                 except ValueError:
                     continue
+        # Only by a declared order: dating 31-03 but not 01-03 would put them out of sequence.
+        for first, _, second, year in _YEAR_LAST.findall(text)[::step]:
+            if order in ("dmy", "mdy"):
+                day, month = (first, second) if order == "dmy" else (second, first)
+                with suppress(ValueError):
+                    return date(int(year), int(month), int(day))
     return None
 
 
@@ -116,9 +124,19 @@ def scan(data: DataDir, source: Source) -> Scan:
                 hashes[name] = digest
         cache.save(stamps, hashes, started_ns)
 
+    order = source.format.date_order
+    days = {name: day_of(name, order) for name in sorted(hashes)}
+    for name, day in days.items() if order is None else ():
+        if day is None and (day_of(name, "dmy") or day_of(name, "mdy")):
+            notices[name] = (
+                "counts for the day it arrives, as do files named like it: to use the date in its"
+                f" name, set format.date_order (dmy or mdy) on source {source.name}."
+            )
+            break
+
     return Scan(
         tuple(
-            LandingFile(folder / name, name, digest, stamps[name].size, day_of(name), stamps[name])
+            LandingFile(folder / name, name, digest, stamps[name].size, days[name], stamps[name])
             for name, digest in sorted(hashes.items())
         ),
         tuple(f"{place}/{_shown(name)} {notice}" for name, notice in sorted(notices.items())),

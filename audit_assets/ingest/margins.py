@@ -25,15 +25,27 @@ _NOTE = (
     r"|exportado|impresso|extra.do|atualizado)(?::| (?:on|at|by|from|em|por|pel[oa])\b)"
     r"|(?:page|p.gina) \d|\(?\d[\d.,]* (?:rows?|records?|linhas?|registros?)\b"
     r"|end of (?:report|file|data|export)|fim d[oa] (?:relat.rio|arquivo|listagem)"
+    r"|no (?:records|rows|data|results) (?:found|available)|nenhum \w+ (?:foi )?encontrado"
     r"|[-=*_]{3}|[*#©] |confiden[ct]ial$"
 )
-MARGIN_START = rf"(?i)^[\s\xa0]*(?:(?:{_TOTALS})[\s:]*$|{_NOTE})"
-"""Matches the first value of every totals row and worded note. The engine uses it too."""
+_FREE_TOTALS = (
+    r"(?:grand |sub[- ]?)?tota(?:ls?|is)(?: ?[.:=(>]| - | (?:d[eoa]s?|em|no|por|of|for|geral|gerais"
+    r"|pedidos|vendas|itens|resultado|result|orders|sales|items)\b)"
+)
+"""The start of `Total (2 pedidos)` but not of `Total Express`. A label only in a column of ids."""
+_WORDED = rf"(?:{_TOTALS})[\s:]*$|{_NOTE}"
+MARGIN_START = rf"(?i)^[\s\xa0]*(?:{_WORDED}|{_FREE_TOTALS})"
+"""Matches the first value of every labelled totals row and worded note, for the engine."""
 
-_MARGIN_START = re.compile(MARGIN_START)
+_ANY_START = re.compile(MARGIN_START)
+_MARGIN_START = re.compile(rf"(?i)\s*(?:{_WORDED})")
+_FREE_LABEL = re.compile(f"(?i){_FREE_TOTALS}")
+_PAGE = re.compile(r"(?i)\f?(?:page|p.gina|p.g\.?|folha):? \d+(?: ?(?:of|de|/) ?\d+)?")
 _TOTALS_LABEL = re.compile(rf"(?i)(?:{_TOTALS}) ?:?")
 _MOST_HELD = 5_000
 _ROWS_TO_LEARN_FROM = 20
+_CONTROLS = (("\x1a",), ("",))
+"""DOS's end of file, and a form feed, which `_wording` strips."""
 _WORD = re.compile(r"\b[^\W\d_]{2,}\b")
 
 
@@ -65,6 +77,12 @@ class Margins:
         """Possible totals and footers, judged when all other rows are in."""
         self._starts_with_codes = True
         self._learned = 0
+        self._titles: set[tuple[str, ...]] = set()
+
+    @property
+    def _has_ids(self) -> bool:
+        """Rows have shown that the first column holds codes, where words are out of place."""
+        return self._starts_with_codes and self._learned > 0
 
     @cached_property
     def _columns(self) -> list[ColumnReader]:
@@ -76,7 +94,7 @@ class Margins:
         if self._starts_with_codes and self._learned < _ROWS_TO_LEARN_FROM and not record.problem:
             first = text_of(record.cells[0])
             is_header = first.lower() == record.layout.names[0].lower()
-            if first and any(record.cells[1:]) and not (is_header or _MARGIN_START.match(first)):
+            if first and any(record.cells[1:]) and not (is_header or _ANY_START.match(first)):
                 self._learned += 1
                 self._starts_with_codes &= _is_code(first)
 
@@ -91,16 +109,21 @@ class Margins:
                     remedy="Move it below the header, or remove it",
                 )
             self.skipped["title" if values else "blank"] += 1
+            self._titles.add(_wording(values))
 
     def claims(self, record: Record) -> bool:
         """Whether the record is skipped, or held until `release`."""
         values = filled(record.cells)
-        if not values or list(values.values()) == ["\x1a"] or self._is_ruler(record, values):
+        if not values or _wording(values) in _CONTROLS or self._is_ruler(record, values):
             self.skipped["blank"] += 1
         elif self._is_repeated_header(record, values):
             self.skipped["repeated_header"] += 1
+        elif kind := self._page_furniture(values):
+            self.skipped[kind] += 1
         elif len(record.layout.names) > 1 and (
-            self._looks_like_totals(record, values) or self._looks_like_note(record, values)
+            self._looks_like_totals(record, values)
+            or self._looks_like_note(record, values)
+            or (len(self.held) < _MOST_HELD // 2 and self._is_bare_figures(record, values))
         ):
             self.held.append(record)
             if len(self.held) > _MOST_HELD:
@@ -136,8 +159,22 @@ class Margins:
                 else:
                     yield record._replace(problem=problem)
                 section = nothing
-            elif is_last and self._looks_like_note(record, values):
+            elif self._is_bare_figures(record, values):
+                if not any(self._is_sum_of(part, record, values) for part in (above, section)):
+                    own = self._as_stretch(record, values)
+                    above, section = above + own, section + own
+                    yield record
+                elif is_last:
+                    self.skipped["totals"] += 1
+                else:
+                    section = nothing
+                    yield record._replace(problem="might be a subtotal or data")
+            elif not self._looks_like_note(record, values):
+                yield record
+            elif is_last:
                 self.skipped["footer"] += 1
+            elif self._has_ids and not record.problem and _is_worded(next(iter(values.values()))):
+                yield record._replace(problem="looks like a note, but rows follow it")
             else:
                 yield record
 
@@ -191,24 +228,73 @@ class Margins:
 
     def _looks_like_totals(self, record: Record, values: dict[int, str]) -> bool:
         label, *figures = values
-        if not figures or not _TOTALS_LABEL.fullmatch(values[label]):
+        text = values[label]
+        is_free = label == 0 and self._has_ids and _FREE_LABEL.match(text) and not _is_code(text)
+        if not figures or not (is_free or _TOTALS_LABEL.fullmatch(text)):
             return False
         worded = sum(at in values and not c.is_numeric for at, c in self._bound(record.layout))
         return worded <= 2 and all(
             isinstance(record.cells[at], Faulty) or read_number(values[at])[0] for at in figures
         )
 
+    def _page_furniture(self, values: dict[int, str]) -> str | None:
+        """What a printed report repeats between its pages."""
+        first = next(iter(values.values()))
+        if not self._has_ids:
+            return None
+        if len(values) == 1 and _PAGE.fullmatch(first):
+            return "footer"
+        return "title" if _wording(values) in self._titles and not _is_code(first) else None
+
+    def _is_bare_figures(self, record: Record, values: dict[int, str]) -> bool:
+        """No id, no label and only numbers, as a spreadsheet's AutoSum leaves them."""
+        if 0 in values or record.problem or not self._has_ids:
+            return False
+        bound = [column for at, column in self._bound(record.layout) if at in values]
+        return (
+            bool(bound)
+            and all(column.is_numeric for column in bound)
+            and all(read_number(text)[0] for text in values.values())
+        )
+
+    def _figures(self, record: Record, values: dict[int, str]) -> dict[int, set[Decimal]]:
+        """The readings of each figure, by declared column."""
+        return {
+            number: set(read_number(values[at])[0].values())
+            for number, at in enumerate(record.layout.positions)
+            if at is not None and at in values and self._columns[number].is_numeric
+        }
+
+    def _is_sum_of(self, stretch: Stretch, record: Record, values: dict[int, str]) -> bool:
+        """Without a label the proof must be full: every figure, several rows, and not all zero."""
+        figures = self._figures(record, values)
+        return (
+            stretch.rows > 1
+            and any(stretch.sums[number] for number in figures)
+            and all(
+                any(stretch.is_totalled_by(number, figure) for figure in readings)
+                for number, readings in figures.items()
+            )
+        )
+
+    def _as_stretch(self, record: Record, values: dict[int, str]) -> Stretch:
+        sums = [Decimal(0)] * len(self._columns)
+        for number, readings in self._figures(record, values).items():
+            if len(readings) == 1:
+                sums[number] = readings.pop()
+        return Stretch(1, sums)
+
     def _looks_like_note(self, record: Record, values: dict[int, str]) -> bool:
         first = next(iter(values.values()))
         is_short = len(record.cells) < len(record.layout.names)
         if _TOTALS_LABEL.fullmatch(first) and not first.endswith(":"):
-            return len(values) == 1 and self._starts_with_codes
+            return len(values) == 1 and self._has_ids
         if _MARGIN_START.match(first):
             is_label = first.endswith(":") and len(values) == 2
             return is_label or len(values) == 1 or (is_short and len(values) <= 3)
         is_alone = 0 in values and len(values) <= 1 + is_short
         is_sentence = len(_WORD.findall(first)) >= (2 if ": " in first else 3)
-        return is_alone and is_sentence and self._starts_with_codes
+        return is_alone and is_sentence and self._has_ids
 
     def _is_whole_row(self, record: Record, values: dict[int, str]) -> bool:
         """Only its sums could tell it from a row about something that is called Total."""
@@ -224,12 +310,19 @@ class Margins:
         """Whether any figure is its column's sum. None if there is none to check."""
         checks = [
             stretch.is_totalled_by(number, figure)
-            for number, at in enumerate(record.layout.positions)
-            if at is not None and at in values and self._columns[number].is_numeric
-            for figure in read_number(values[at])[0].values()
+            for number, readings in self._figures(record, values).items()
+            for figure in readings
             for stretch in stretches
         ]
         return any(checks) if checks else None
+
+
+def _wording(values: dict[int, str]) -> tuple[str, ...]:
+    return tuple(text.strip("\f") for text in values.values())
+
+
+def _is_worded(text: str) -> bool:
+    return bool(_MARGIN_START.match(text)) and not _is_code(text)
 
 
 def _is_code(text: str) -> bool:

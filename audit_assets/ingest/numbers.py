@@ -15,6 +15,7 @@ _DRESSED = re.compile(
     rf"(?P<after>[-) ]*)(?P<suffix>{_CURRENCY})?(?P<last>[) ]*)",
     re.ASCII,
 )
+_ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *-")
 _SIGNS = {"#": "", "+#": "", "-#": "-", "#-": "-", "(#)": "-"}
 _DIGITS = {
     mark: re.compile(
@@ -34,7 +35,8 @@ def read_number(text: str) -> tuple[dict[str, Decimal], str | None]:
         return {}, None
     match = _DRESSED.fullmatch(text if text.isascii() else text.translate(_SPACES))
     if not match:
-        return {}, None
+        zero = _ACCOUNTING_ZERO.fullmatch(text.translate(_SPACES))
+        return (dict.fromkeys(_DIGITS, Decimal(0)), zero[1]) if zero else ({}, None)
     before, prefix, between, digits, exponent, after, suffix, last = match.groups("")
     sign = _SIGNS.get(f"{before}{between}#{after}{last}".replace(" ", ""))
     if sign is None or (prefix and suffix):

@@ -17,6 +17,7 @@ TEXT_NULLS = ("NULL", "null", "\\N", "N/A", "n/a")
 TYPED_NULLS = (  # In any letter case.
     *("null", "\\n", "n/a", "na", "n.a.", "none", "nil", "(null)", "<na>", "nat", "nulo", "n/d"),
     *(".", "-", "--", "–", "—"),
+    *("/  /", "/ /", "__/__/____"),
 )
 TRUE = ("true", "t", "yes", "y", "1", "1.0", "on", "sim", "s", "verdadeiro", "v")
 FALSE = ("false", "f", "no", "n", "0", "0.0", "off", "não", "na\u0303o", "nao", "falso")
@@ -26,10 +27,13 @@ DAMAGED_TEXT = (
 )
 """What a spreadsheet leaves in a CSV where a long id, or a formula's result, should be."""
 
+GUARDED = r'="([^"]*)"'
+"""How exports keep Excel from converting a value."""
+
 _TYPED_NULLS = frozenset(TYPED_NULLS)
 _BOOLEANS = dict.fromkeys(TRUE, "true") | dict.fromkeys(FALSE, "false")
 _DAMAGED_TEXT = re.compile(DAMAGED_TEXT)
-_GUARDED_DIGITS = re.compile(r'="([0-9]+)"')
+_GUARDED = re.compile(GUARDED)
 _ISO = re.compile(r"[12]\d{3}-\d\d-\d\d(?:[ T][01]\d:\d\d:\d\d|[ T]2[0-3]:\d\d:\d\d)?", re.ASCII)
 _SERIAL = re.compile(r"(?:\d{5}|\d{10}|\d{13})(?:[.,]\d+)?")
 _NUMERIC = ("integer", "decimal", "double")
@@ -86,6 +90,8 @@ class ColumnReader:
         if isinstance(cell, Faulty):
             raise BadValueError(cell.problem)
         text = cell.strip(BLANKS)
+        if text[:1] == "=" and (guarded := _GUARDED.fullmatch(text)):
+            text = guarded[1].strip(BLANKS)
         if not text or self._is_null(text):
             return None
         if self.type.name == "text":
@@ -179,5 +185,4 @@ def _read_text(text: str) -> str:
         )
     if "\0" in text:
         raise BadValueError("holds a NUL character")
-    guarded = _GUARDED_DIGITS.fullmatch(text) if text[0] == "=" else None
-    return guarded[1] if guarded else text
+    return text

@@ -25,6 +25,7 @@ from audit_assets.project.tables import DataType, Source
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _FORMULA = re.compile(rb"[<:]f[ >/]")
 _DIGIT_MASK = re.compile(r'0[0\\\-./" ]*0')
+_YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d\d", re.ASCII)
 _LIKELY_SERIALS = (10_000, 80_000)
 """Day numbers from 1927 to 2119."""
 _DAMAGE = (
@@ -41,6 +42,31 @@ _Rows = list[list[Cell]]
 
 # openpyxl warns of each feature that it would lose on saving, and nothing is saved.
 warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
+
+
+class _DateCell(str):
+    """A cell that the workbook holds as a date."""
+
+
+class _Dates:
+    """Opening a day-first CSV, a month-first Excel converts 03/04 wrongly and leaves 25/03 text."""
+
+    def __init__(self) -> None:
+        self._left_as_text: tuple[int, str] | None = None
+        self._could_swap = self._is_cleared = False
+
+    def note(self, row: int, cell: Cell) -> None:
+        if isinstance(cell, _DateCell):
+            self._is_cleared |= cell[8:10] > "12"
+            self._could_swap |= cell[8:10] != cell[5:7]
+        elif isinstance(cell, str) and (written := _YEAR_LAST.match(cell)):
+            if max(map(int, written.groups())) > 12:
+                self._left_as_text = self._left_as_text or (row, cell)
+            else:
+                self._is_cleared = True  # Excel would have converted this one too.
+
+    def swapped(self) -> tuple[int, str] | None:
+        return self._left_as_text if self._could_swap and not self._is_cleared else None
 
 
 class Workbook(Reader):
@@ -80,13 +106,25 @@ class Workbook(Reader):
     def records(self) -> Generator[Record, None, None]:
         if not (layout := self.layout):
             return
+        dates = {at: _Dates() for at, t in self._types.items() if t.name in ("date", "timestamp")}
         with self._open() as book, closing(self._rows(book)) as rows:
             for number, cells in islice(enumerate(rows, start=1), self._header_row, None):
                 if len(cells) > len(layout.names):
                     layout = self._binder.layout(
                         self._names + ("",) * (len(cells) - len(self._names))
                     )
-                yield Record(number, cells + [None] * (len(layout.names) - len(cells)), layout)
+                cells = cells + [None] * (len(layout.names) - len(cells))
+                for at, seen in dates.items():
+                    seen.note(number, cells[at])
+                yield Record(number, cells, layout)
+        for at, seen in dates.items():
+            if found := seen.swapped():
+                raise UnreadableError(
+                    f"{shown(found[1])} is text, and the column's real dates all fall on days 1 to"
+                    " 12: a spreadsheet set to another country has swapped their days and months",
+                    place=self.place(found[0], at),
+                    remedy="Land the original CSV, or check the dates and make them all real dates",
+                )
 
     @contextmanager
     def _open(self, *, formulas: bool = False) -> Iterator[Any]:
@@ -183,7 +221,7 @@ class Workbook(Reader):
         if isinstance(value, bool):
             return "true" if value else "false"
         if isinstance(value, datetime):
-            return str(value.date() if value.time() == time() else value)
+            return _DateCell(value.date() if value.time() == time() else value)
         if isinstance(value, date | time | timedelta):
             return str(value)
         return self._number(value, self._types.get(at, _TEXT), cell.number_format or "")
@@ -191,7 +229,7 @@ class Workbook(Reader):
     def _number(self, value: float, data_type: DataType, mask: str) -> Cell:
         type_name = data_type.name
         if type_name in ("date", "timestamp") and _LIKELY_SERIALS[0] < value < _LIKELY_SERIALS[1]:
-            return str(from_excel(value, self._epoch))
+            return _DateCell(from_excel(value, self._epoch))
         if type_name == "double":
             return Number(repr(value))
         if abs(value) >= 1e15:

@@ -10,7 +10,7 @@ sources:
     columns:
       - name: order_id
         data_type: text
-        aliases: [pedido, id_pedido, pedido_id, id do pedido, numero_pedido, numero do pedido, codigo_pedido, codigo do pedido, order_number]
+        aliases: [pedido, id_pedido, pedido_id, id do pedido, numero_pedido, numero do pedido, codigo_pedido, codigo do pedido, order_number, nº pedido, nº do pedido, n° pedido, n° do pedido]
         data_tests: [not_null]
       - name: order_item_id
         data_type: text
@@ -27,12 +27,12 @@ sources:
         aliases: [id_vendedor, vendedor_id, id do vendedor]
       - name: price
         data_type: decimal(18,2)
-        aliases: [preco, valor, valor_item, valor do item]
+        aliases: [preco, valor, valor_item, valor do item, preco (R$), valor (R$)]
         data_tests:
           - accepted_range: {min_value: 0}
       - name: freight
         data_type: decimal(18,2)
         optional: true
-        aliases: [freight_value, frete, valor_frete, valor do frete]
+        aliases: [freight_value, frete, valor_frete, valor do frete, frete (R$), valor do frete (R$)]
         data_tests:
           - accepted_range: {min_value: 0, allow_null: true}

@@ -10,7 +10,7 @@ sources:
       - name: order_id
         data_type: text
         description: The shop's own id of the order.
-        aliases: [pedido, id_pedido, pedido_id, id do pedido, numero_pedido, numero do pedido, codigo_pedido, codigo do pedido, order_number]
+        aliases: [pedido, id_pedido, pedido_id, id do pedido, numero_pedido, numero do pedido, codigo_pedido, codigo do pedido, order_number, nº pedido, nº do pedido, n° pedido, n° do pedido]
         data_tests: [not_null]
       - name: customer_id
         data_type: text
@@ -27,7 +27,7 @@ sources:
               expression: "{{ order_status('status') }} is not null"
       - name: purchased_at
         data_type: timestamp
-        aliases: [order_purchase_timestamp, data_compra, data da compra, data de compra, data_pedido, data do pedido, comprado_em, criado_em]
+        aliases: [order_purchase_timestamp, data_compra, data da compra, data de compra, data_pedido, data do pedido, comprado_em, criado_em, data_venda, data da venda]
         data_tests: [not_null]
       - name: approved_at
         data_type: timestamp
@@ -55,12 +55,13 @@ sources:
         data_type: decimal(18,2)
         optional: true
         description: The price of the goods, used when the order has no items.
-        aliases: [valor, valor_pedido, valor do pedido, valor_total, valor_produtos, valor dos produtos]
+        # Not "valor total", which as a rule includes the freight that is added to this.
+        aliases: [valor, valor_pedido, valor do pedido, valor_produtos, valor dos produtos, valor (R$), valor do pedido (R$), valor dos produtos (R$)]
         data_tests:
           - accepted_range: {min_value: 0, allow_null: true}
       - name: freight
         data_type: decimal(18,2)
         optional: true
-        aliases: [freight_value, frete, valor_frete, valor do frete, taxa_entrega, taxa de entrega]
+        aliases: [freight_value, frete, valor_frete, valor do frete, taxa_entrega, taxa de entrega, frete (R$), valor do frete (R$)]
         data_tests:
           - accepted_range: {min_value: 0, allow_null: true}

@@ -5,7 +5,7 @@ sources:
     columns:
       - name: order_id
         data_type: text
-        aliases: [pedido, id_pedido, pedido_id, id do pedido, numero_pedido, numero do pedido, codigo_pedido, codigo do pedido, order_number]
+        aliases: [pedido, id_pedido, pedido_id, id do pedido, numero_pedido, numero do pedido, codigo_pedido, codigo do pedido, order_number, nº pedido, nº do pedido, n° pedido, n° do pedido]
         data_tests: [not_null]
       - name: payment_sequential
         data_type: integer
@@ -22,6 +22,6 @@ sources:
         aliases: [parcelas, numero de parcelas]
       - name: payment_value
         data_type: decimal(18,2)
-        aliases: [amount, paid_amount, valor, valor_pago, valor_pagamento, valor do pagamento]
+        aliases: [amount, paid_amount, valor, valor_pago, valor_pagamento, valor do pagamento, valor (R$), valor pago (R$)]
         data_tests:
           - accepted_range: {min_value: 0}
