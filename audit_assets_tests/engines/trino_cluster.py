@@ -15,8 +15,14 @@ from uuid import uuid4
 CATALOG = "lake"
 START_SECONDS = 300
 
-# Test queries are short, so the optimizing compiler would cost more than it saves.
-QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+# Test queries are short, so optimizing or verifying their code would cost more than running it.
+QUICK_START = (
+    "-XX:TieredStopAtLevel=1",
+    "-XX:-BytecodeVerificationRemote",
+    "-XX:+UseSerialGC",
+    "-XX:MetaspaceSize=512M",
+    "-Xms1G",
+)
 
 running = []
 """The cluster behind `targets`, for the tests that break it."""
@@ -111,7 +117,7 @@ class Node:
 
 
 class Cluster:
-    def __init__(self, root, metastore, options=QUICK_START):
+    def __init__(self, root, metastore):
         self.root, self.metastore = root, metastore
         port = free_port()
         shared = {
@@ -120,9 +126,11 @@ class Cluster:
             "query.min-expire-age": "30s",
         }
         leading = {"coordinator": "true", "node-scheduler.include-coordinator": "false"}
-        self.coordinator = Node(root, "coordinator", port, ("-Xmx1G", *options), shared | leading)
+        self.coordinator = Node(
+            root, "coordinator", port, ("-Xmx1G", *QUICK_START), shared | leading
+        )
         working = {"coordinator": "false", "query.max-memory-per-node": "1300MB"}
-        self.worker = Node(root, "worker", free_port(), ("-Xmx2G", *options), shared | working)
+        self.worker = Node(root, "worker", free_port(), ("-Xmx2G", *QUICK_START), shared | working)
 
     def start(self):
         (self.root / "plugin").mkdir()
@@ -190,10 +198,10 @@ class Cluster:
 
 
 @contextmanager
-def started(metastore, options=QUICK_START):
+def started(metastore):
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trino-")))
-        cluster = Cluster(root, metastore, options)
+        cluster = Cluster(root, metastore)
         stack.callback(cluster.stop)
         cluster.start()
         running.append(cluster)

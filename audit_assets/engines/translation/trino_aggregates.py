@@ -31,7 +31,8 @@ class Call:
         self.value, self.kind = value, type_of(value)
         around: dict[type[exp.Expr], exp.Expr] = {}
         while isinstance(node.parent, WRAPPERS) and node.arg_key == "this":
-            node = around[type(node.parent)] = node.parent
+            node = node.parent
+            around[type(node)] = node
         self.result, self.is_window, self.only = type_of(node), exp.Window in around, ""
         if self.is_window and (kept := around.get(exp.Filter)):
             # Trino has no `filter` over a window, so the rows left out become nulls.

@@ -195,6 +195,7 @@ CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
     **dict.fromkeys((exp.AtTimeZone, "timezone"), _in_zone),
     **dict.fromkeys((exp.CurrentTimestamp, "now"), _NOW),
     exp.CurrentDate: "current_date",
+    exp.Date: lambda w, node: w.to(node.this, "DATE"),
     exp.DateDiff: _boundaries_crossed,
     exp.DateAdd: shifted,
     exp.DateFromParts: "date(concat_ws('-', cast({year} as varchar), cast({month} as varchar), "

@@ -94,7 +94,7 @@ def convert(text: str, has: str, wanted: str) -> str:
         return _as_text(text, has)
     if has == "VARCHAR":
         return _from_text(text, wanted)
-    if has == INSTANT and wanted in (*MOMENTS, "TIME"):
+    if has == INSTANT and wanted in MOMENTS:
         return f"cast({wall_clock(text)} as {spelling(wanted)})"
     if has in MOMENTS and wanted == INSTANT:
         return instant_of(convert(text, has, "TIMESTAMP"))
@@ -105,7 +105,9 @@ def convert(text: str, has: str, wanted: str) -> str:
         return f"cast(round({text}, {scale_of(wanted)}) as {spelling(wanted)})"
     if has.endswith("[]") and wanted.endswith("[]"):
         return f"transform({text}, _item -> {convert('_item', has[:-2], wanted[:-2])})"
-    if {has, wanted} <= MOMENTS or (has, wanted) == ("TIMESTAMP", "TIME"):
+    if (has, wanted) == ("TIMESTAMP", "TIME"):  # Trino's own cast loses a second before 1970
+        return f"cast(split_part(cast({text} as varchar), ' ', 2) as time(6))"
+    if {has, wanted} <= MOMENTS:
         return plain
     if all(kind == "BOOLEAN" or is_number(kind) for kind in (has, wanted)):
         return plain

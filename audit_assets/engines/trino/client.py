@@ -78,8 +78,9 @@ class Client:
                 yield mapper.map(status.rows)
 
     def _statuses(self, statement: str) -> Iterator[TrinoStatus]:
-        if self._lost:  # or each of the run's other tables would wait as long again
+        if self._lost and not self._is_back():  # or each other table would wait as long again
             raise BrokeError(self._lost)
+        self._lost = None
         request, following = self._request, None
         try:
             status = request.process(request.post(statement))
@@ -112,9 +113,20 @@ class Client:
                 with suppress(*_UNREACHABLE):
                     request.delete(following)
 
+    def _nodes(self, path: str, patience: float) -> list[dict[str, Any]] | None:
+        """None if this user may not read system information."""
+        url, headers = self._request.get_url(path), self._request.http_headers
+        response = self._http.get(url, headers=headers, timeout=patience)
+        return response.json() if response.ok else None
+
+    def _is_back(self) -> bool:
+        try:
+            return self._nodes("/v1/node", 2) != [] and not self._nodes("/v1/node/failed", 2)
+        except _UNREACHABLE:
+            return False
+
     def _require_workers(self) -> None:
-        response = self._request.get(self._request.get_url("/v1/node/failed"))
-        if response.ok and (failed := response.json()):
+        if failed := self._nodes("/v1/node/failed", SILENCE_SECONDS):
             workers = ", ".join(sorted(node["uri"] for node in failed))
             self._lost = (
                 f"{self._address} lost a worker ({workers}), and the query stood still for "

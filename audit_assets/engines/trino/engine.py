@@ -141,9 +141,12 @@ class TrinoEngine(ServerEngine):
         return name
 
     def upload(self, local_table: str, columns: Mapping[str, str], becomes: str | None) -> str:
-        if becomes is not None and self.kind(becomes):
-            staged = self.upload(local_table, columns, None)
-            return self.stage(f"select * from {staged}", becomes=becomes)
+        sent = {name: kind.replace("UUID", "VARCHAR") for name, kind in columns.items()}
+        if sent != columns or (becomes is not None and self.kind(becomes)):
+            # Arrow carries a UUID as text, and only Trino can replace a table's columns.
+            staged = self.upload(local_table, sent, None)
+            typed = ", ".join(f"cast({quote(n)} as {k}) as {quote(n)}" for n, k in columns.items())
+            return self.stage(f"select {typed} from {staged}", becomes=becomes)
         typed = ", ".join(
             f"cast({quote(name)} as {held_as(kind)}) as {quote(name.lower())}"
             for name, kind in columns.items()
@@ -167,7 +170,7 @@ class TrinoEngine(ServerEngine):
             return super().to_local(select)
         # Its Parquet files are read many times faster than Trino can send the rows as JSON.
         batches = self._lake.batches(version.table, version.snapshot_id)
-        return self._received(list(version.stored.columns.items()), (b.columns for b in batches))
+        return self._received(self.translator.describe(select), (b.columns for b in batches))
 
     def download(self, query: Translated) -> str:
         pages = self._client.pages(query.sql)
