@@ -64,7 +64,34 @@ def _judged_on(run: Run, candidate: Candidate, result: RuleResult) -> list[str]:
     """What must still be so for an acceptance of this result to hold."""
     if _is_about_a_publish(result.rule):
         return [_version(run, candidate.table.key)]
-    return [batch.sha256 for batch in candidate.batches if str(batch.day) == result.subject]
+    batches = _on_their_days(run, candidate.table.key, candidate.batches)
+    return [batch.sha256 for batch in batches if str(batch.day) == result.subject]
+
+
+def _days_held(run: Run, key: str) -> dict[str, date]:
+    """By content, the day as which a file was held or accepted."""
+    rejection = run.ledger.rejections.get(key)
+    accepted = (entry.held for entry in run.ledger.acceptances(key))
+    return {
+        content: date.fromisoformat(held.subject)
+        for held in (*accepted, *(rejection.held if rejection else ()))
+        if not _is_about_a_publish(held.rule)
+        for content in held.contents
+    }
+
+
+def _on_their_days(run: Run, key: str, batches: Sequence[Batch]) -> list[Batch]:
+    """A file without a date keeps the day on which it was held, however long it then waits.
+
+    Otherwise the next day's file would carry it in, and midnight would void its acceptance.
+    """
+    days = _days_held(run, key)
+    return [
+        replace(batch, day=min(days[batch.sha256], batch.day))
+        if batch.sha256 in days and not batch.is_dated and not batch.repeat_of
+        else batch
+        for batch in batches
+    ]
 
 
 def _unspent(run: Run, key: str, rule: str) -> list[Accepted]:
@@ -94,8 +121,8 @@ def _with_batch_profiles(run: Run, candidate: Candidate) -> Candidate:
 
 
 def source_past(run: Run, source: Source, new: Sequence[Batch] = ()) -> Past:
-    known = run.ledger.batches(source.key)
-    standing = {batch.id: batch for batch in (*known, *new) if not batch.retracted}
+    known = _on_their_days(run, source.key, [*run.ledger.batches(source.key), *new])
+    standing = {batch.id: batch for batch in known if not batch.retracted}
     first_new = new[0].id if new else float("inf")
     arrivals, seen = [], set()
     for batch in standing.values():
@@ -127,7 +154,7 @@ def source_past(run: Run, source: Source, new: Sequence[Batch] = ()) -> Past:
 
 def _days_of(run: Run, source: Source) -> tuple[frozenset[date], frozenset[date]]:
     """The days for which a source has a batch or a waiting file, and those of its first load."""
-    batches = run.ledger.batches(source.key)
+    batches = _on_their_days(run, source.key, run.ledger.batches(source.key))
     loaded = {(batch.file, batch.sha256) for batch in batches}
     files = run.landing(source).files
     news = [file for file in files if (file.name, file.sha256) not in loaded]
@@ -137,7 +164,8 @@ def _days_of(run: Run, source: Source) -> tuple[frozenset[date], frozenset[date]
     if sum(dated) * 2 > len(dated):
         news = [file for file in news if file.day]
         standing = [batch for batch in standing if batch.is_dated]
-    waiting = frozenset(file.day or run.today for file in news)
+    held = _days_held(run, source.key)
+    waiting = frozenset(file.day or held.get(file.sha256, run.today) for file in news)
     first = frozenset(batch.day for batch in standing if batch.loaded_at == standing[0].loaded_at)
     return waiting | {batch.day for batch in standing}, first or waiting
 

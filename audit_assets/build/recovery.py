@@ -67,6 +67,12 @@ def accept(
         waiting = [table for table, other in run.ledger.rejections.items() if other.held]
         hint = f" Held now: {', '.join(waiting)}." if waiting else ""
         raise UsageError(f"Nothing is held on {key}, so there is nothing to accept.{hint}")
+    if not rejection.held and rejection.message.startswith("future"):
+        raise BlockedError(
+            "accept overrules only checks that learn from history, so a time in the future cannot "
+            f"be accepted. Correct the file, or set event_time on {key} if the column is a "
+            f"promise. It is blocked by {rejection.message}"
+        )
     if not rejection.held:
         raise BlockedError(
             f"accept overrules only checks that learn from history, and {key} is blocked by "

@@ -37,6 +37,11 @@ def accept(
         rejection = run.ledger.rejections[key]
     for held in accepted:
         click.echo(printable(f"Accepted on {key}, {held.rule}: {held.message}"))
+    if new_normal:
+        click.echo(
+            f"The baseline of {key} starts again. While its checks on history are learning, one "
+            "to two weeks for a daily feed, they block nothing but a time in the future."
+        )
     rest = [f"{held.rule}: {held.message}" for held in rejection.held if held not in accepted]
     # The message is that of the first failure, and those that can be accepted come last.
     if not any(rejection.message.startswith(f"{held.rule}: ") for held in rejection.held):

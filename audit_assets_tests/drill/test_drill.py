@@ -120,6 +120,8 @@ def test_a_second_export_that_is_counted_twice_is_a_miss(shop):
         "models/gold/takings.sql", "select 1 as id, sum(total) as total from {{ source('sales') }}"
     )
     shop.write("models/gold/takings.yml", "models: [{name: takings, config: {unique_key: id}}]")
+    assert only(shop, SALES, Fault.RESENT).rules == ("old_rows",)
+    shop.edit(SOURCE, "config:\n", "config:\n      history: {skip: {old_rows: Noisy}}\n")
     missed = only(shop, SALES, Fault.RESENT)
     assert (missed.result, missed.detail) == (
         Result.MISSED,

@@ -43,11 +43,11 @@ class Absences:
             baseline, self._present, self._excused, self._accepted, self._holiday, expected
         )
 
-    def before(self, day: Day, baseline: Sequence[Day]) -> list[RuleResult]:
+    def before(self, day: Day, baseline: Sequence[Day], today: date) -> list[RuleResult]:
         """Judge the gap that a new day closes."""
         if day.is_published or not baseline:
             return []
-        if any(other.is_published for other in self._days if other.day > day.day):
+        if any(other.is_published for other in self._days if day.day < other.day <= today):
             return []  # It is late, and the gaps around it have had their verdict.
         previous = max(other.day for other in self._days if other.day < day.day)
         gap = [absent for absent in days_between(previous, day.day) if absent not in self._present]
@@ -58,9 +58,14 @@ class Absences:
         missing = [
             absent for absent in gap if demands[absent] and absent not in self._past.explained_days
         ]
-        if missing and not habit.is_made_up(len(missing), day):
+        if missing and missing[-1] > today:
+            self._excused.update(missing)
+            return [self._premature(day, today)]
+        if missing and not habit.is_made_up(missing, day):
             self._excused.update(missing)
             why = f"though {day.day} has, and such days always had"
+            if not day.dated and (slight := habit.too_slight(missing, day)):
+                why += f"; {slight[0].file} has too few rows ({slight[0].profile.rows}) to be it"
             return list(self._failures("missing_day", missing, why))
         if None in demands.values() or (not gap and len(baseline) < 4):
             verdict, message = Verdict.LEARNING, "Too few days to know which always have rows."
@@ -68,6 +73,12 @@ class Absences:
             verdict, message = Verdict.PASSED, f"No usual day is missing before {day.day}."
         result = RuleResult("history", "missing_day", verdict, message)
         return [finished(result, self._table, day.day)]
+
+    def _premature(self, day: Day, today: date) -> RuleResult:
+        """Days that have not come cannot be missing, nor be accepted as such: the name is wrong."""
+        message = f"{day.place} is named for a day that has not come: today is {today}."
+        result = RuleResult("history", "future", Verdict.FAILED, message)
+        return finished(result, self._table, day.day)
 
     def alongside(self, baseline: Sequence[Day], now: datetime) -> Iterator[RuleResult]:
         """Judge the days that other sources have reached and this one has not."""

@@ -120,7 +120,7 @@ class _Judge:
         self.is_source = isinstance(table, Source)
         self.days = _days(project, table, past.arrivals)
         self.extras = set() if is_snapshot(table) else _extras(self.days)
-        self.measures = Measures(table, self.days, self.extras, today)
+        self.measures = Measures(project, table, self.days, self.extras, today)
         self.accepted: dict[tuple[str, date], set[int]] = defaultdict(set)
         for given in past.acceptances:
             self.accepted[given.rule, given.day].update(given.batch_ids)
@@ -147,7 +147,7 @@ class _Judge:
                 if any(result.verdict == Verdict.FAILED for result in its_own):
                     kept = tuple(arrival for arrival in kept if not arrival.is_new)
                 if day.day not in self.extras and (self.is_source or day.day <= self.today):
-                    results += self.absences.before(day, baseline)
+                    results += self.absences.before(day, baseline, self.today)
                     results += self._left_unfinished(day, baseline)
                 in_full = day.day >= new_days[-DAYS_IN_FULL:][0]
                 yield from (result for result in results if in_full or self._is_notable(result))

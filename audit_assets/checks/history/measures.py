@@ -9,7 +9,7 @@ from audit_assets.checks.history.past import Day
 from audit_assets.checks.history.roles import declared_categories
 from audit_assets.checks.history.statistics import median
 from audit_assets.outcomes import RuleResult, Verdict
-from audit_assets.project.tables import Source, Table
+from audit_assets.project.tables import Project, Source, Table
 
 SUBSTANTIAL = 0.25
 CORRECTION_ROWS = 10
@@ -27,10 +27,19 @@ def _usual_files(baseline: Sequence[Day]) -> int:
 
 class Measures:
     def __init__(
-        self, table: Table, days: Sequence[Day], extras: Collection[date], today: date
+        self,
+        project: Project,
+        table: Table,
+        days: Sequence[Day],
+        extras: Collection[date],
+        today: date,
     ) -> None:
         self._table, self._extras, self._today = table, extras, today
         self._latest = max(day.day for day in days if day.day not in extras)
+        # A row that comes twice changes nothing in a model that keeps the latest of each key.
+        self._minds_repeats = not is_snapshot(table) and any(
+            table.key in model.inputs and not model.latest_by for model in project.models
+        )
         self._sightings = recency.Sightings(days)
         self._categories = declared_categories(table)
 
@@ -42,6 +51,8 @@ class Measures:
                 other = worst.setdefault(result.rule, result)
                 if _GRAVITY.index(result.verdict) > _GRAVITY.index(other.verdict):
                     worst[result.rule] = result
+        if self._minds_repeats and (resent := recency.judge_resent(day, baseline)):
+            worst[resent.rule] = resent
         return [self._volume(day, baseline), *worst.values()]
 
     def of_unfinished(self, day: Day, baseline: Sequence[Day]) -> RuleResult | None:

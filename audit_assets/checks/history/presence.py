@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from audit_assets.checks.history.past import WINDOW, Day
+from audit_assets.checks.history.past import WINDOW, Arrival, Day
 from audit_assets.checks.history.statistics import median
+from audit_assets.checks.history.volume import DROP
 from audit_assets.project.calendars import is_expected, moments_after
 from audit_assets.project.tables import Calendar
 
@@ -90,11 +91,32 @@ class Habit:
         ]
         return sum((a - b) ** 2 for a, b in pairs) < 0.4 * sum(a + b for a, b in pairs)
 
-    def is_made_up(self, missing: int, after: Day) -> bool:
+    def too_slight(self, gap: Sequence[date], after: Day) -> list[Arrival]:
+        """The files of `after` that are too small to be one of those that the gap lacks."""
+        if any(map(self.holiday, gap)):
+            return []
+        smallest = [
+            median(sizes)
+            for weekday in {day.weekday() for day in (*gap, after.day)}
+            if (
+                sizes := [
+                    min(arrival.profile.rows for arrival in other.arrivals)
+                    for other in self.baseline
+                    if other.weekday == weekday
+                ]
+            )
+        ]
+        usual = min(smallest, default=0)
+        least = DROP[0] * usual if usual >= NEVER_EMPTY else 0
+        return [arrival for arrival in after.arrivals if arrival.profile.rows < least]
+
+    def is_made_up(self, gap: Sequence[date], after: Day) -> bool:
         """Whether the files that a gap lacks came a little early or late, under another day."""
+        missing = len(gap)
         files = median(len(other.arrivals) for other in self.baseline)
         if not after.dated:
             extra = len(after.arrivals) + len(self.baseline[-1].arrivals) - 2 * files
+            extra -= len(self.too_slight(gap, after))
             rows = median(other.rows for other in self.baseline)
             return extra >= missing * files or after.rows >= (missing + 0.7) * rows > 0
         is_weekly = len({other.weekday for other in self.baseline[-8:]}) <= 2

@@ -17,6 +17,9 @@ ZONE_SLACK = timedelta(hours=14)
 """The most by which a local time can run ahead of UTC."""
 AGE_SLACK = 3
 LEAD_DAYS = 300
+REPEATS = 0.45
+HABIT = 4
+"""With this many days whose files repeat each other, that is how the feed works."""
 
 
 class Sightings:
@@ -71,6 +74,44 @@ def judge_old_rows(day: Day, baseline: Sequence[Day], sightings: Sightings) -> R
     return next((result for result in found if result.verdict == Verdict.FAILED), found[0])
 
 
+def judge_resent(day: Day, baseline: Sequence[Day]) -> RuleResult | None:
+    """A failure if a new file repeats another of its own day, in a feed that does not do so."""
+    found = next((pair for pair in _resends(day) if pair[0].is_new), None)
+    if found is None or len(baseline) < (FEWEST_DAYS if _is_daily(baseline) else 4):
+        return None
+    if sum(any(_resends(other)) for other in baseline) >= HABIT:
+        return None
+    again, first, share = found
+    message = (
+        f"{day.day} ({again.file}): about {share:.0%} of its rows already came in "
+        f"{first.file if first.is_new else f'batch {first.batch_id} ({first.file})'}, and a model "
+        f"without latest_by may count them twice; expected about 0% (range 0% to {REPEATS:.0%})."
+    )
+    if not first.is_new:
+        message += f" If it replaces that batch: audit-assets retract {first.batch_id} --reason ..."
+    return RuleResult(
+        "history",
+        "old_rows",
+        Verdict.FAILED,
+        message,
+        observed=round(share, 3),
+        expected=0,
+        low=0,
+        high=REPEATS,
+    )
+
+
+def _resends(day: Day) -> Iterator[tuple[Arrival, Arrival, float]]:
+    """Each file that mostly repeats an earlier one of the day, that one, and by what share."""
+    brought: dict[str, Arrival] = {}
+    for arrival in day.arrivals:
+        sample = _witnesses(arrival.profile) if arrival.repeat_of is None else []
+        known = [brought[witness] for witness in sample if witness in brought]
+        if len(known) > max(REPEATS * len(sample), 2):
+            yield arrival, known[0], len(known) / len(sample)
+        brought |= dict.fromkeys(sample, arrival)
+
+
 def _is_daily(days: Sequence[Day]) -> bool:
     return len(days) < 2 or (days[-1].day - days[0].day).days < 5 * (len(days) - 1)
 
@@ -80,7 +121,7 @@ def _repeats(day: Day, earlier: Sequence[Day], sightings: Sightings) -> RuleResu
     shares = [(other, sightings.share(other)) for other in earlier[1:]]
     usual = sum(share for _, share in shares) / len(shares)
     most = max(usual, ceiling(day, shares))
-    share, high = sightings.share(day), min(most + 0.45, 1)
+    share, high = sightings.share(day), min(most + REPEATS, 1)
     sampled = max(len(day.profile.witnesses) // WITNESS, 1)
     chance = min(max(most, 0.01), 0.999)
     if share > high and surprise(round(share * sampled), sampled, chance) < 4.5:

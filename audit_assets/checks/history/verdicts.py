@@ -37,6 +37,8 @@ def finished(result: RuleResult, table: Table, day: date, is_accepted: bool = Fa
 def _advice(rule: str, table: Table) -> str:
     name, _, column = rule.partition(":")
     is_source = isinstance(table, Source)
+    if rule == "future":
+        return "Correct the date in the name of the file."
     if name == "future":
         return (
             f"Correct the value{', or the date in the name of the file' if is_source else ''}. "

@@ -1,0 +1,123 @@
+"""Files whose day is in doubt: sent twice, named for a day to come, or without a date."""
+
+from datetime import UTC, datetime, time
+
+import pytest
+
+from audit_assets.build import recovery
+from audit_assets.errors import BlockedError
+from audit_assets_tests.drill.shop import (
+    HEADER,
+    TODAY,
+    ago,
+    blocking,
+    copy_into,
+    declare,
+    file_of,
+    land,
+    run_on,
+    sales,
+)
+from audit_assets_tests.workspace import Workspace
+
+pytest_plugins = ["audit_assets_tests.drill.fixtures"]
+SALES = "bronze.sales"
+
+
+def accept(shop):
+    with shop.opened() as run:
+        recovery.accept(run, SALES, "It was real")
+
+
+def count_bronze(shop):
+    shop.write("models/gold/all.sql", "select 1 as id, count(*) as n from {{ source('sales') }}")
+    shop.write("models/gold/all.yml", "models: [{name: all, config: {unique_key: id}}]")
+
+
+def test_a_day_exported_again_is_blocked_only_where_it_would_count_twice(shop):
+    shop.land(file_of(ago(2)), HEADER, *reversed(sales(ago(2))))
+    run_on(shop, TODAY).good()
+    count_bronze(shop)
+    shop.land(f"sales/more_{ago(1)}.csv", HEADER, *sales(ago(1), rows=20, first=60))
+    run_on(shop, TODAY).good()
+    before = shop.value('select n from gold."all"')
+
+    land(shop, ago(3), rows=63)
+    result = run_on(shop, TODAY).result(SALES, "old_rows")
+    assert result.blocks
+    assert "audit-assets retract 20 " in result.message
+    with shop.opened() as run:
+        recovery.retract(run, ["20"], "Exported again")
+    run_on(shop, TODAY).good()
+    assert shop.value('select n from gold."all"') == before + 3
+
+
+def test_a_feed_whose_files_usually_repeat_each_other_may_do_so(shop):
+    for back in (5, 4, 3, 2, 1):
+        land(shop, ago(back), rows=61)
+    run_on(shop, TODAY).good()
+    count_bronze(shop)
+    land(shop, ago(1), rows=62)
+    run_on(shop, TODAY).good()
+
+
+def test_a_file_named_for_a_day_to_come_is_blamed_and_not_the_days_before_it(shop):
+    shop.land(file_of(ago(-30)), HEADER, *sales(TODAY))
+    outcomes = run_on(shop, TODAY)
+    assert blocking(outcomes, SALES) >= {"future"}
+    assert "missing_day" not in blocking(outcomes, SALES)
+    assert "has not come" in outcomes.result(SALES, "future").message
+
+
+def test_accept_says_what_to_do_about_a_time_in_the_future(shop):
+    shop.land(file_of(TODAY), HEADER, *sales(TODAY), "x;01/01/2031 10:00;30,00;loja a")
+    run_on(shop, TODAY)
+    with pytest.raises(BlockedError, match=r"cannot be accepted\. Correct the file"):
+        accept(shop)
+
+
+def test_a_new_normal_says_that_the_checks_are_blind_for_a_while(shop):
+    land(shop, TODAY, rows=4)
+    run_on(shop, TODAY)
+    done = shop.invoke("accept", "sales", "--new-normal", "--reason", "A store closed")
+    assert "they block nothing but" in done.stdout
+
+
+def drop(shop, day, rows=60):
+    shop.land(f"sales/{chr(ord('a') + day.day % 26)}.csv", HEADER, *sales(day, rows=rows))
+
+
+@pytest.fixture(scope="module")
+def prepared_undated(tmp_path_factory):
+    shop = declare(Workspace(tmp_path_factory.mktemp("undated")))
+    for back in range(15, 0, -1):
+        drop(shop, ago(back))
+        shop.now = datetime.combine(ago(back), time(23, 45), UTC)
+        shop.run(SALES, as_of=ago(back)).good()
+    return shop
+
+
+@pytest.fixture
+def undated(tmp_path, prepared_undated):
+    return copy_into(Workspace(tmp_path), prepared_undated)
+
+
+@pytest.mark.parametrize(("was_held", "rule"), [(True, "volume"), (False, "missing_day")])
+def test_the_next_day_s_file_does_not_carry_in_a_cut_one(undated, was_held, rule):
+    drop(undated, TODAY, rows=6)
+    if was_held:
+        assert blocking(run_on(undated, TODAY), SALES) == {"volume"}
+    drop(undated, ago(-1))
+    for _ in range(2):
+        assert blocking(run_on(undated, ago(-1)), SALES) == {rule}
+    drop(undated, TODAY)
+    run_on(undated, ago(-1)).good()
+
+
+def test_the_acceptance_of_an_undated_file_lasts_past_midnight(undated):
+    drop(undated, TODAY, rows=6)
+    run_on(undated, TODAY)
+    accept(undated)
+    run_on(undated, ago(-1)).good()
+    drop(undated, ago(-1))
+    run_on(undated, ago(-1)).good()
