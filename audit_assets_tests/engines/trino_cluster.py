@@ -15,10 +15,9 @@ from uuid import uuid4
 CATALOG = "lake"
 START_SECONDS = 300
 
-# Test queries are short, so optimizing or verifying their code would cost more than running it.
+# Test queries are short, so optimizing their code would cost more than running it.
 QUICK_START = (
     "-XX:TieredStopAtLevel=1",
-    "-XX:-BytecodeVerificationRemote",
     "-XX:+UseSerialGC",
     "-XX:MetaspaceSize=512M",
     "-Xms1G",
