@@ -3,6 +3,7 @@
 Every command imports this module, so each function imports what it needs when it is called.
 """
 
+import gc
 from typing import TYPE_CHECKING
 
 from audit_assets.errors import (
@@ -49,10 +50,17 @@ def read(
     Raises `UntrustedError` if it is stale, blocked or built on one that is. With
     `allow_untrusted` it gives the last good version, and an `UntrustedWarning`.
     """
-    from audit_assets.reading.tables import read_table
-    from audit_assets.settings import Settings
+    # Most of a first read is importing pandas, which makes many objects and no garbage.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        from audit_assets.reading.tables import read_table
+        from audit_assets.settings import Settings
 
-    return read_table(Settings.resolve(project_dir, data_dir, target), table, allow_untrusted)
+        return read_table(Settings.resolve(project_dir, data_dir, target), table, allow_untrusted)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def status(

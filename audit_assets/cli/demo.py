@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from audit_assets.cli.options import command
+from audit_assets.cli.options import command, command_line
 from audit_assets.cli.run import execute
 from audit_assets.cli.summary import print_summary
 from audit_assets.demo import clearing, files
@@ -33,7 +33,9 @@ def demo(settings: Settings, clear: bool) -> int:
     summary = execute(settings, project)
     print_summary(summary)
     click.echo(
-        "These orders are synthetic. Next: audit-assets report, dev or drill. "
-        "Before you load your own: audit-assets demo --clear"
+        "\nThese orders are synthetic.\n"
+        f"  The charts:               {command_line('report')}\n"
+        f"  Dagster's UI:             {command_line('dev')}\n"
+        f"  Before you load your own: {command_line('demo --clear')}"
     )
     return summary.exit_code

@@ -1,6 +1,9 @@
 """The options that every command shares."""
 
 import functools
+import shlex
+import shutil
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -42,6 +45,21 @@ def command(name: str) -> Callable[[Callable[..., int | None]], click.Command]:
         return made
 
     return decorate
+
+
+def command_line(words: str) -> str:
+    """A command to paste, which finds the program, project and data that this one was given."""
+    from audit_assets.watch.redaction import redact
+
+    # `make run` starts the program by its path, in an environment that is not active.
+    is_by_path = sys.argv[0].endswith("/audit-assets") and not shutil.which("audit-assets")
+    root = click.get_current_context().find_root().params
+    options = [
+        f"{option.opts[0]} {shlex.quote(redact(value))}"
+        for option in _SHARED
+        if isinstance(value := root.get(str(option.name)), str)
+    ]
+    return " ".join([shlex.quote(sys.argv[0]) if is_by_path else "audit-assets", words, *options])
 
 
 def is_debug() -> bool:

@@ -21,7 +21,10 @@ from audit_assets.settings import Settings
 def report(settings: Settings, output: Path | None) -> None:
     """Write one HTML file that opens offline, and print its path. Exits 0 whatever it says."""
     project = load_project(settings.project_dir, settings.target)
-    path = (output or settings.data.root / "report.html").resolve()
+    path = output or settings.data.root / "report.html"
+    is_file = path.is_file() or not path.exists()
+    path = path.resolve() if is_file else path
     if not write_report(settings.data, project, datetime.now(UTC), path).trusted:
         click.echo("Not every table can be trusted; the report says why.", err=True)
-    click.echo(path)
+    if is_file:
+        click.echo(path)

@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 import click
 
 from audit_assets.cli.columns import aligned
+from audit_assets.cli.options import command_line
 from audit_assets.errors import QueryError
 from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
 from audit_assets.project.exemptions import waivers_of
@@ -183,7 +184,7 @@ def _result_lines(result: RuleResult) -> Iterator[str]:
         ]
         yield from (f"  {line}" for line in aligned(list(result.sample[0]), values))
     if result.stored_in:
-        yield f'See them all: audit-assets query "select * from {result.stored_in}"'
+        yield "See them all: " + command_line(f'query "select * from {result.stored_in}"')
     if result.advice:
         yield printable(result.advice)
 

@@ -57,7 +57,9 @@ def _csv_cell(column: str, kind: str) -> str:
         rf"regexp_matches({text}, '^([\t\r\n]|\s*[=+@-])') "
         f"and not regexp_full_match({text}, '{_PLAIN_NUMBER}')"
     )
-    safe = f"(case when {is_formula} then '''' || {text} else {text} end)"
+    # Where the list separator is a semicolon, as in Brazil, quotes do not hold a cell together.
+    inside = rf"""regexp_replace({text}, '([;\t\r\n][ "]*)([=+@-])', '\1''\2', 'g')"""
+    safe = f"(case when {is_formula} then '''' else '' end || {inside})"
     quoted = f"""'"' || replace({safe}, '"', '""') || '"'"""
     needs_quotes = rf"""regexp_matches({text}, '[",;\t\r\n]|^$')"""
     return f"coalesce(case when {needs_quotes} then {quoted} else {safe} end, '')"

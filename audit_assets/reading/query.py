@@ -18,7 +18,6 @@ from uuid import uuid4
 import duckdb
 
 from audit_assets.engines.base import Engine
-from audit_assets.engines.duckdb import open_warehouse
 from audit_assets.engines.local import connect, reported
 from audit_assets.errors import BrokeError, QueryError, UsageError
 from audit_assets.project.tables import Project
@@ -193,7 +192,8 @@ class _Tables(ExitStack):
                         f"{key} is in the warehouse, which this process already has open. Read a "
                         "released table, or in a Dagster run use the warehouse resource."
                     ) from error
-                open_warehouse(self._data, self._project, read_only=True).close()  # waits, or says
+                with reading_engine(self._data, self._project):  # it waits, or names the holder
+                    pass
                 self._connection.execute(attach)
         try:
             define_view(self._connection, key, f"{self._catalog}.{relation(key)}")

@@ -34,6 +34,9 @@ _TEMPLATES = Path(__file__).with_name("templates")
 def write_report(data: DataDir, project: Project, now: datetime, path: Path) -> Trust:
     judged = trust(project, data, now)
     page = _render(data, project, judged)
+    if path.exists() and not path.is_file():  # a pipe or a device, which must not be replaced
+        path.write_text(page, encoding="utf-8")
+        return judged
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:

@@ -1,6 +1,7 @@
 """The commands' results and exit codes."""
 
 import json
+import shlex
 import shutil
 from datetime import UTC, datetime, timedelta
 
@@ -29,12 +30,13 @@ def shop(workspace):
 
 def test_a_blocked_run_exits_1_with_the_count_the_rows_and_a_query_that_works(shop):
     land_sales(shop, 2, sale("[red]b", total="-1.00"))
-    result = shop.invoke("run")
+    shop.data.root.rename(shop.root / "it's here")
+    result = shop.invoke("run", "--data-dir", shop.root / "it's here")
     assert result.exit_code == 1
     for part in ("1 of 2 rows", "[red]b", "-1.00", "Blocked at silver.latest_sales"):
         assert part in result.stdout
-    select = result.stdout.split('audit-assets query "')[1].split('"')[0]
-    listed = shop.invoke("query", select, "--format", "json")
+    printed = result.stdout.split("See them all: audit-assets ")[1].splitlines()[0]
+    listed = shop.invoke(*shlex.split(printed), "--format", "json")
     assert [row["sale_id"] for row in json.loads(listed.stdout)] == ["[red]b"]
 
 

@@ -1,3 +1,4 @@
+import gc
 import pickle
 import subprocess
 import sys
@@ -28,6 +29,7 @@ def test_read_refuses_with_the_cause_and_the_way_to_read_anyway(blocked):
     assert isinstance(error, audit_assets.BlockedError)
     assert (error.table, error.trust.state) == ("gold.takings", "blocked")
     assert error.trust.causes == ("bronze.sales",)
+    assert gc.isenabled()
 
 
 def test_read_anyway_warns_at_the_caller(blocked):

@@ -198,15 +198,23 @@ def test_output_is_the_same_in_any_time_zone_and_locale(good):
 
 def test_csv_keeps_text_from_becoming_a_formula_and_leaves_numbers_alone(good):
     risky = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t1", " =1", '=HYPERLINK("x","y")']
-    plain = ["-3", "-1.234,50", "a;=1", "two\nlines", "a-b"]
+    plain = ["-3", "-1.234,50", "a;b", "two\nlines", "a-b"]
     cells = ", ".join(f"'{text}' as c{n}" for n, text in enumerate(risky + plain))
     sql = f"""select -1.50 as "=name", -1e-9 as tiny, {cells}, '' as empty, null as nothing"""
     output = good.invoke("query", sql, "--format", "csv").stdout
     header, row = csv.reader(io.StringIO(output))
     assert header[0] == "'=name"
     assert row == ["-1.50", "-1e-09", *(f"'{text}" for text in risky), *plain, "", ""]
-    assert '"a;=1"' in output
+    assert '"a;b"' in output
     assert output.endswith(',"",\n')
+
+
+def test_csv_has_no_formula_for_a_spreadsheet_that_splits_at_semicolons(good):
+    sql = "select 1 as n, unnest(['a;=1+1;', 'a; @b', 'a\n=1', 'a;\"=1', '=1;=2']) as text"
+    output = good.invoke("query", sql, "--format", "csv").stdout
+    cells = [cell for row in csv.reader(io.StringIO(output), delimiter=";") for cell in row]
+    assert "'=1+1" in cells
+    assert not [cell for cell in cells if cell.strip().startswith(("=", "@"))]
 
 
 def test_a_table_is_aligned_and_cannot_steer_the_terminal(good):

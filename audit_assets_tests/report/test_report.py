@@ -1,3 +1,4 @@
+import os
 import re
 import socket
 from datetime import UTC, date, datetime, timedelta
@@ -80,6 +81,14 @@ def test_before_any_run_it_says_how_to_start_and_creates_nothing_else(workspace)
     assert "There are no numbers yet." in page.text
     assert "landing/sales/" in page.text
     assert [path.name for path in workspace.data.root.iterdir()] == ["report.html"]
+
+
+def test_a_pipe_is_written_to_and_not_replaced(workspace):
+    os.mkfifo(pipe := workspace.root / "pipe")
+    with shop.declare(workspace).start("report", "-o", pipe) as process:
+        assert "There are no numbers yet." in pipe.read_text(encoding="utf-8")
+        assert (process.stdout.read(), process.wait()) == ("", 0)
+    assert pipe.is_fifo()
 
 
 def test_a_first_run_that_is_blocked_has_no_results(workspace):
