@@ -30,6 +30,7 @@ _WEEKDAYS = {"tues": 1, "thur": 3, "thurs": 3} | {
     for number, name in enumerate(names.split())
     for spelling in (name, name[:3])
 }
+_LONGEST = 100
 _FILLERS = {"de", "of", "feira", "the"}
 _ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "brt": -3, "brst": -2}
 _CLOCK = re.compile(
@@ -41,6 +42,10 @@ _CLOCK = re.compile(
     re.ASCII,
 )
 _COMPACT = re.compile(r"((?:19|20)\d{6})[t ]?(\d\d)(\d\d)(\d\d)((?:\.\d+)?(?:z|[-+]\d{4})?)")
+_DOTTED = re.compile(r"(.{8,}?)[- ](\d\d)\.(\d\d)\.(\d\d)([.,]\d+)?( .+)?", re.ASCII)
+"""The clock of Oracle and Db2."""
+_YEAR_AFTER_CLOCK = re.compile(r"([a-z]{3} [a-z]{3} +\d\d?) (\d\d:.+) (\d{4})", re.ASCII)
+"""As Java and Unix print a date."""
 _NUMERIC = re.compile(r"(\d{4}|\d\d?)([-/. ])(\d\d?)\2(\d{4}|\d\d?)", re.ASCII)
 _EIGHT_DIGITS = re.compile(r"\d{8}", re.ASCII)
 
@@ -53,12 +58,18 @@ class Moment(NamedTuple):
 
 
 def read_moment(text: str) -> Moment:
+    if len(text) >= _LONGEST:
+        return Moment({}, timedelta(), None)
     text = _folded(text)
     if compact := _COMPACT.fullmatch(text):
         text = "{} {}:{}:{}{}".format(*compact.groups())
-    clock = _CLOCK.fullmatch(text) if len(text) < 100 else None
+    elif dotted := _DOTTED.fullmatch(text):
+        text = "{} {}:{}:{}{}{}".format(*dotted.groups(""))
+    elif late := _YEAR_AFTER_CLOCK.fullmatch(text):
+        text = "{0} {2} {1}".format(*late.groups())
+    clock = _CLOCK.fullmatch(text)
     if not clock:
-        return Moment(_read_day(text[:100]), timedelta(), None)
+        return Moment(_read_day(text), timedelta(), None)
     day, hour, minute, second, fraction, half, zone, sign, hours, minutes = clock.groups("")
     if fraction[6:].strip("0"):
         raise BadValueError("is finer than a microsecond, and would have to be rounded")

@@ -15,6 +15,7 @@ from audit_assets.project.tables import Source
 _SPACE = re.compile(r"\s*")
 _STRINGS_AND_BRACKETS = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]')
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_TROUBLE = re.compile("(?i)erro|fail|falha|exception|cause")
 
 
 class _Pairs(list[tuple[str, Any]]):
@@ -95,7 +96,7 @@ class JsonFile(Reader):
                 except RecursionError:
                     raise self._too_deep(number + 1) from None
                 self._check_depth(text, number + 1)
-                for item in [value] if in_array else self._unwrapped(value):
+                for item in [value] if in_array else self._unwrapped(value, number + 1):
                     number += 1
                     yield number, item, None
                 if not in_array:
@@ -103,20 +104,42 @@ class JsonFile(Reader):
                 if not stream.skip(",") and stream.peek() != "]":
                     raise UnreadableError("the array is cut short, or lacks a comma", line=number)
 
-    def _unwrapped(self, value: Any) -> list[Any]:
+    def _unwrapped(self, value: Any, number: int) -> list[Any]:
         """The records of an envelope such as `{"count": 2, "orders": [...]}`."""
-        if isinstance(value, _Pairs) and not self._binder.rank(key for key, _ in value)[0]:
-            arrays = [item for _, item in value if type(item) is list]
-            fitting = [
-                array
-                for array in arrays
-                if array
-                and isinstance(array[0], _Pairs)
-                and self._binder.found(key for key, _ in array[0])
-            ]
-            if len(fitting) == 1 or arrays == [[]]:
-                return (fitting or arrays)[0]
-        return [value]
+        if not isinstance(value, _Pairs):
+            return [value]
+        will_do, count = self._rank(value)
+        if will_do and count > 1:
+            if all(isinstance(item, list) for key, item in value if self._binder.found([key])):
+                raise UnreadableError(
+                    "it holds a list for each column, not an object for each row",
+                    line=number,
+                    remedy='Save it as records, as pandas does with orient="records"',
+                )
+            return [value]
+        arrays = list(_arrays(value))
+        ranked = [(self._rank(a[0]), a) for _, a in arrays if a and isinstance(a[0], _Pairs)]
+        fitting = [array for rank, array in ranked if rank[0]]
+        if fitting and will_do:
+            raise UnreadableError(
+                "both an object and the array inside it have the source's columns",
+                line=number,
+                remedy="Save the records as an array of their own",
+            )
+        fitting = fitting or [array for rank, array in ranked if rank > (will_do, count)]
+        if len(fitting) == 1:
+            return fitting[0]
+        # An API's error may hold an empty array too, and must not pass for a day with no rows.
+        is_error = any(
+            _TROUBLE.search(f"{key} {item}" if isinstance(item, str) else key)
+            for key, item in value
+            if item and item != "0"
+        )
+        others = [array for key, array in arrays if not _TROUBLE.search(key)]
+        return [] if others == [[]] and not (will_do or count > 1 or is_error) else [value]
+
+    def _rank(self, record: _Pairs) -> tuple[bool, int]:
+        return self._binder.rank(key for key, _ in record)
 
     def _check_depth(self, text: str, number: int) -> None:
         if text.count("{") + text.count("[") > self._limits.max_json_depth:
@@ -175,6 +198,15 @@ class _Stream:
         if more := self._file.read(max(BLOCK, len(self._text) - self._at)):
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)
+
+
+def _arrays(envelope: _Pairs) -> Iterator[tuple[str, list[Any]]]:
+    """The arrays in an object, and in the objects inside it, with their keys."""
+    for key, item in envelope:
+        if isinstance(item, _Pairs):
+            yield from _arrays(item)
+        elif isinstance(item, list):
+            yield key, item
 
 
 def _cell(value: Any) -> Cell:

@@ -14,9 +14,10 @@ from audit_assets.ingest.cells import (
     text_of,
 )
 from audit_assets.ingest.headers import Binder, Layout
-from audit_assets.ingest.margins import Margins, Stretch
+from audit_assets.ingest.margins import Margins
 from audit_assets.ingest.records import Reader, Record
 from audit_assets.ingest.staging import Sink
+from audit_assets.ingest.totals import Stretch
 from audit_assets.ingest.values import AmbiguousError, ColumnReader, MixedError
 from audit_assets.project.tables import Source
 
@@ -45,7 +46,7 @@ class Batch:
         self.faults: list[tuple[int, str]] = []
         """The first few bad rows."""
         self.refusal: UnreadableError | None = None
-        self.margins = Margins(self._column_readers, self.binder)
+        self.margins = Margins(reader, self._column_readers, self.binder)
         self.extras: dict[str, None] = {}
         self._present: set[int] = set()
         self._layout: Layout | None = None
@@ -53,7 +54,7 @@ class Batch:
         self._is_surveyed = self._engine_guesses = False
         if reader.layout:
             self._meet(reader.layout)
-            self.margins.count_titles(reader, reader.layout)
+            self.margins.count_titles(reader.layout)
 
     @property
     def is_hopeless(self) -> bool:
@@ -140,7 +141,6 @@ class Batch:
                 self.extras[layout.names[at]] = None
 
     def _note_values(self, record: Record) -> None:
-        self.margins.learn(record)
         if record.layout.unnamed and not record.problem:
             for at in sorted(record.layout.unnamed.intersection(filled(record.cells))):
                 self.extras[record.layout.names[at]] = None

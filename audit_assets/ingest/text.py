@@ -5,7 +5,7 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -32,10 +32,18 @@ _UTF8_LETTER = re.compile(rb"\xc3[\x80-\x90\x95\x98-\x9f\xa1-\xa9\xac\xad\xaf\xb
 _NOT_WESTERN = re.compile(
     # What DOS, Mac, Cyrillic, Central European and Asian text looks like as Windows-1252.
     "[\ufffd‚ƒ„†‡ˆ‹˜›¤¦¬¯¸ÞþÐð]|â€|Â[\xa0-¿]"
-    "|[À-ÿ]{4}|(?<![A-Za-zÀ-ÿ])[À-ÿ]{3}|[À-ÿ][¡-©¯±µ-¸¼-¿]|[a-zß-öø-ÿ][À-ÖØ-ÝŠŽŒŸ]|[A-Z]Æ[a-z]"
+    "|[À-ÿ]{4}|(?<![A-Za-zÀ-ÿ])[À-ÿ]{3}|[À-ÿ][¡-©¯±µ-¸¼-¿]|[A-Z]Æ[a-z]"
+    "|[a-zß-öø-ÿ][ÀÂÄ-ÆÈÊËÌÎ-ÒÔ-ÖØÙÛ-ÝŠŽŒŸ]"  # Not JoÃo, as a change of case in ASCII leaves it.
     "|[A-Za-z][¡¢£¥§©«±³µ¶¹»¼½¾¿÷™][a-z]|[a-z][¡¢£¥]|[£¥¼][À-ÿ]|[A-Za-z]Ž"
 )
 _NOT_ASCII = re.compile(rb"[\x80-\xff]+")
+_RIVALS = ("cp850", "mac-roman")
+"""The other encodings in which Portuguese is saved."""
+_WORD_START = re.compile(rb"[A-Za-z\x80-\xff]*\Z")
+_WORD_END = re.compile(rb"[A-Za-z\x80-\xff]*")
+_PORTUGUESE = re.compile(r"(?i)(?!.*[^aeiouáâãéêíóôõúclnpr]ç)[a-z][a-záâãçéêíóôõú]+")
+_APOSTROPHE = re.compile(rb"(?i)\x92(?:[stdm]|re|ll|ve)\Z|\A[dlo]\x92")
+_JUDGED_WORDS = 200
 _JUDGED_RUNS = 1_000
 """So many runs of bytes that are not ASCII are enough to tell one legacy encoding from another."""
 
@@ -119,6 +127,7 @@ class TextFile:
 
     def _check_windows_1252(self) -> None:
         offset = judged = 0
+        words: list[tuple[int, bytes]] = []
         for block in self._blocks():
             if b"\0" in block:
                 raise _nul(self._line_at(offset + block.index(0), "cp1252"))
@@ -129,8 +138,10 @@ class TextFile:
                 text = block.decode("cp1252", "replace") if judged < _JUDGED_RUNS else ""
                 for run in islice(_NOT_ASCII.finditer(block), _JUDGED_RUNS - judged):
                     judged += 1
-                    if _NOT_WESTERN.search(text, run.start() - 1, run.end() + 1):
+                    if _NOT_WESTERN.search(text, max(run.start() - 1, 0), run.end() + 1):
                         faults.append(run.start())
+                    if judged <= _JUDGED_WORDS:
+                        words.append((offset + run.start(), _word_around(block, run.start())))
                 if (at := min((at for at in faults if at >= 0), default=None)) is not None:
                     near = block[max(at - 12, 0) : at + 12].decode("cp1252", "replace")
                     raise UnreadableError(
@@ -140,6 +151,25 @@ class TextFile:
                         remedy="Save it as UTF-8",
                     )
             offset += len(block)
+        self._check_rivals(words)
+
+    def _check_rivals(self, words: Sequence[tuple[int, bytes]]) -> None:
+        """Refuse text whose accented words make better Portuguese in another encoding."""
+        odd = [
+            (at, word)
+            for at, word in words
+            if not (_is_portuguese(word, "cp1252") or _APOSTROPHE.search(word))
+        ]
+        for rival in _RIVALS:
+            if sum(_is_portuguese(word, rival) for _, word in words) > len(words) - len(odd):
+                at, word = next(pair for pair in odd if _is_portuguese(pair[1], rival))
+                raise UnreadableError(
+                    f"it is not UTF-8, and {shown(word.decode('cp1252'))} in Windows-1252"
+                    f" is {shown(word.decode(rival))} in {rival}",
+                    line=self._line_at(at, "cp1252"),
+                    setting="encoding",
+                    remedy="Save it as UTF-8",
+                )
 
     def _line_at(self, offset: int, encoding: str) -> int:
         decoder = codecs.getincrementaldecoder(encoding)("replace")
@@ -161,6 +191,16 @@ def lines_within(file: TextIO, limit: int) -> Iterator[str]:
         if len(line) > limit // 4 and len(line.rstrip("\r\n").encode()) > limit:
             raise past_limit("its length in bytes", "max_line_bytes", limit, number)
         yield line
+
+
+def _word_around(block: bytes, at: int) -> bytes:
+    start, end = _WORD_START.search(block, max(at - 20, 0), at), _WORD_END.match(block, at, at + 20)
+    return block[start.start() : end.end()] if start and end else b""
+
+
+def _is_portuguese(word: bytes, encoding: str) -> bool:
+    text = word.decode(encoding, "replace")
+    return bool(_PORTUGUESE.fullmatch(text)) and (text[1:].islower() or text.isupper())
 
 
 def _nul(line: int) -> UnreadableError:

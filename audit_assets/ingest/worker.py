@@ -24,12 +24,12 @@ from audit_assets.ingest.expressions import ANYTHING
 from audit_assets.ingest.headers import Binder
 from audit_assets.ingest.json_files import JsonFile
 from audit_assets.ingest.landing import kind_of
-from audit_assets.ingest.margins import Stretch
 from audit_assets.ingest.parquet import ParquetFile, unreadable
 from audit_assets.ingest.records import Reader, Record
 from audit_assets.ingest.regularity import ENGINE_ENCODINGS, Census, take_census
 from audit_assets.ingest.rows import Batch, Context
 from audit_assets.ingest.staging import Sink, is_about_the_file, read_text_sql
+from audit_assets.ingest.totals import Stretch
 from audit_assets.project.tables import Source
 from audit_assets.sql import literal, literals, quote
 

@@ -193,6 +193,10 @@ class Workbook(Reader):
                 # A cell that is merged downwards shows its value on each of its rows.
                 for at, last in merged.get(number, ()) if number > self._header_row else ():
                     carried[at] = (last, cells[at] if at < len(cells) else None)
+                    if last > number and self._types.get(at, _TEXT).name in ("decimal", "double"):
+                        problem = "is merged over several rows, and might count once or on each"
+                        top = carried[at][1]
+                        carried[at] = (last, top and Faulty(str(top), problem))
                 for at, (last, value) in carried.items() if any(cells) else ():
                     if number <= last:
                         cells += [None] * (at + 1 - len(cells))

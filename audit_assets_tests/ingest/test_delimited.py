@@ -100,7 +100,7 @@ def test_a_second_header_in_another_order_refuses_the_file(refusal):
     ("last", "row"),
     [
         ("Total,Recife,3.00", ("Total", "Recife", Decimal(3))),
-        ("Total Express,,14.50", ("Total Express", None, Decimal("14.50"))),
+        ("Total Express,,4.50", ("Total Express", None, Decimal("4.50"))),
         ("A3,,", ("A3", None, None)),
         ("Gift card,,", ("Gift card", None, None)),
         ("#1003,,", ("#1003", None, None)),
@@ -206,7 +206,15 @@ def test_a_header_alone_is_a_batch_of_no_rows(read):
 
 
 @pytest.mark.parametrize(
-    "text", ["São Paulo, 5 €", "AÇÃO “é” nº 1 – d’Ávila", "Müller £5 ½ m² 20°C", "À vista"]
+    "text",
+    [
+        "São Paulo, 5 €",
+        "AÇÃO “é” nº 1 – d’Ávila",
+        "Müller £5 ½ m² 20°C",
+        "À vista",
+        "JoÃo ConceiÇÃo",
+        "Bob’s don’t",
+    ],
 )
 def test_windows_1252_is_read_exactly(read, text):
     result = read(f"id;note\n1;{text}\n".encode("cp1252"), "note text")
@@ -218,7 +226,11 @@ def test_windows_1252_is_read_exactly(read, text):
     [
         ("cp850", "São Paulo"),
         ("cp850", "Maceió"),
+        ("cp850", "SÃO PAULO"),
+        ("cp850", "Maringá"),
+        ("cp850", "BRASÍLIA"),
         ("mac-roman", "São Paulo"),
+        ("mac-roman", "Vitória"),
         ("cp1251", "Москва"),
         ("cp1250", "Łódź"),
         ("shift-jis", "東京都"),

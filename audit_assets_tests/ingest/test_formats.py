@@ -59,6 +59,19 @@ def test_a_json_key_first_seen_late_is_kept_and_reported(read):
     assert (result.report.extra_columns, result.report.absent_columns) == (("new",), ("note",))
 
 
+def test_records_are_found_inside_an_envelope(read, refusal):
+    nested = '{"errors": [], "data": {"orders": [%s]}}'
+    assert read(nested % RECORD, COLUMNS, "a.json").rows == [ROW]
+    assert read(nested % "", COLUMNS, "a.json").rows == []
+    both = '{"id": "request", "orders": [{"id": "A1"}]}'
+    assert "both an object and the array" in refusal(both, "id text", "a.json")
+
+
+def test_an_amount_merged_over_two_rows_is_not_counted_twice(refusal):
+    content = workbook(HEADER, CELLS, CELLS, edit=lambda sheet: sheet.merge_cells("C2:C3"))
+    assert '(cell C3), column amount: "1.5" is merged' in refusal(content, COLUMNS, "a.xlsx")
+
+
 def test_json_numbers_are_exact_and_never_ambiguous(read):
     content = '{"a": 1.234, "b": 12345678901234567890}\n{"a": "0,5"}\n{"a": 1e3, "b": true}'
     assert read(content, "a decimal(12,3), b text", "a.jsonl").rows == [
@@ -83,6 +96,9 @@ def test_json_numbers_are_exact_and_never_ambiguous(read):
         ("a.json", RECORD.replace("12345", '"\\ud800"'), "half a character"),
         ("a.json", RECORD.replace("{", '{"amount": 2, '), "both claim to be amount"),
         ("a.json", '[{"id": 1, "at": null}]', "no column amount"),
+        ("a.json", '{"id": {"0": "a"}, "at": {"0": null}, "amount": {"0": 1}}', "for each column"),
+        ("a.json", '{"error": "invalid token", "orders": []}', "no column id"),
+        ("a.json", '{"id": "a", "amount": 1, "tags": []}', "no column at"),
         ("a.json", "[" * 100_000, "format.max_json_depth"),
         ("a.jsonl", '{"a":' * 65 + "1" + "}" * 65, "format.max_json_depth"),
         ("a.parquet", parquet(id=["a"])[:-9], "not a whole Parquet file"),

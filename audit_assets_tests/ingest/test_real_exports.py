@@ -31,7 +31,13 @@ def test_a_report_that_says_it_is_empty_has_no_rows(read):
     assert read(HEADER + "Nenhum registro encontrado\n", COLUMNS).report.skipped == {"footer": 1}
 
 
-@pytest.mark.parametrize("label", ["Total (2 pedidos)", "TOTAL GERAL ==>", "Total pedidos", ""])
+@pytest.mark.parametrize(
+    "label",
+    [
+        *("Total (2 pedidos)", "TOTAL GERAL ==>", "Total pedidos", "Total líquido:", "TOTAL R$"),
+        *("Valor total do mês", "*** TOTAL ***", "Totalizador", "Total 26/03/2026", ""),
+    ],
+)
 def test_a_sum_under_ids_is_a_totals_row_however_it_is_labelled(read, label):
     result = read(f"{HEADER}{ROWS}{label};;4,00\n", COLUMNS)
     assert (ids(result), result.report.skipped) == (["A1", "A2"], {"totals": 1})
@@ -42,6 +48,63 @@ def test_unlabelled_figures_are_totals_only_if_all_add_up(read, refusal):
     assert ids(read(text + ";3;10\n", columns)) == ["A1", "A2"]
     assert ids(read(text + ";3;9\nTotal;6;19\n", columns)) == ["A1", "A2", None]
     assert "might be a subtotal" in refusal(text + ";3;10\nA3;1;1\n", columns)
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows"),
+    [
+        ("carrier text, id text, at date", "Loggi;7;2026-03-25 Total;8; Loggi;9;2026-03-25"),
+        ("carrier text, note text, n integer", "Loggi;;10 Total;;10 Loggi;;5"),
+        ("refund text, n integer, fee integer", "Parcial;5;0 Parcial;3;0 Total;50;0"),
+        ("refund text, n integer", "Total;5 Parcial;3 Total;3"),
+        ("x double, y double", "1;1 2;1 ;3"),
+        ("id text, n integer", "#\xa01;1 #\xa02;"),
+    ],
+)
+def test_rows_that_only_resemble_totals_are_loaded(read, columns, rows):
+    header = ";".join(column.split()[0] for column in columns.split(", "))
+    lines = [row.replace("\xa0", " ") for row in rows.split(" ")]
+    result = read("\n".join([header, *lines]), columns)
+    assert (len(result.rows), result.report.skipped) == (len(lines), {})
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Parcial;3\nTotal;3",
+        "Parcial;1\nParcial;2\nTotal;3\nTotal;7",
+        "A1;1\nA2;2\nTotal Express;3",
+        "Ana;1\nBia;2\n;3",
+    ],
+)
+def test_a_row_that_could_be_a_sum_or_data_is_a_bad_row(refusal, rows):
+    assert "might be a subtotal or data" in refusal("k;n\n" + rows, "k text, n integer")
+
+
+def test_a_zero_does_not_vouch_for_a_wrong_total(refusal):
+    text = "id;n;fee\nA1;1;0\nA2;2;0\nTotal;9;0\n"
+    assert "is not the sum" in refusal(text, "id text, n integer, fee integer")
+
+
+def test_a_column_is_not_taken_for_ids_by_its_first_few_rows(read):
+    text = "k;n\n" + "1;1\n" * 30 + "Kit de verão;2\nVale presente digital;\n"
+    assert ids(read(text, "k text, n integer"))[-1] == "Vale presente digital"
+
+
+def test_margins_are_found_around_padded_cells_lettered_ids_and_an_empty_first_column(read):
+    columns = "id text, note text, n integer"
+    rows = [["PED-SP-1", "x", 1], ["Página 1 de 2"], ["PED-SP-2", "y", 2], [None, None, 3]]
+    files = {
+        "a.csv": "id;note;n\nPED-SP-1;x;1\n--;--;--\nPED-SP-2;y;2\n   ;Total;3\n",
+        "b.xlsx": workbook(*([None, *row] for row in [["id", "note", "n"], *rows])),
+        "c.txt": " id | note | n\n----+------+--\n PED-SP-1 | x | 1\n PED-SP-2 | y | 2\n(2 rows)\n",
+    }
+    assert ids(read(files, columns)) == ["PED-SP-1", "PED-SP-2"] * 3
+
+
+def test_a_dated_title_above_ids_and_a_count_below_them_are_not_data(read):
+    result = read(f"Data de emissão;26/03/2026;\n{HEADER}{ROWS}Qtde. de pedidos;;2\n", COLUMNS)
+    assert (ids(result), result.report.skipped) == (["A1", "A2"], {"title": 1, "totals": 1})
 
 
 def test_a_name_that_starts_with_total_is_data(read):
@@ -59,6 +122,7 @@ def test_what_a_report_repeats_on_each_page_is_not_data(read, padding):
 
 def test_a_note_among_ids_does_not_become_an_id(refusal):
     assert "line 4" in refusal(f"{HEADER}{ROWS}Gerado em 26/03/2026;;\n{ROWS}", COLUMNS)
+    assert "a heading" in refusal(f"{HEADER}Cliente: ACME;;\n{ROWS}", COLUMNS)
 
 
 def test_two_stray_quotes_do_not_swallow_the_lines_between_them(read, refusal):
@@ -107,10 +171,11 @@ def test_the_delivery_audit_takes_the_goods_and_freight_of_an_erp_and_not_their_
     workspace = Workspace(tmp_path)
     workspace.land(
         "orders/pedidos.csv",
-        "Nº do pedido;Situação;Data da venda;Valor dos produtos (R$);Frete (R$);Valor total",
-        "001;Aprovado;2026-03-09 10:00;100,00;10,00;110,00",
+        "Nº do pedido;Situação;Data da venda;Valor dos produtos (R$);Frete (R$);Valor total"
+        ";Cliente;Código do cliente",
+        "001;Aprovado;2026-03-09 10:00;100,00;10,00;110,00;Ana;C7",
     )
     workspace.run("bronze.orders").good()
-    assert workspace.rows("select order_id, amount, freight from bronze.orders") == [
-        ("001", 100, 10)
+    assert workspace.rows("select order_id, amount, freight, customer_id from bronze.orders") == [
+        ("001", 100, 10, "C7")
     ]

@@ -5,7 +5,7 @@ sources:
     columns:
       - name: customer_id
         data_type: text
-        aliases: [id_cliente, cliente_id, id do cliente, codigo_cliente, codigo do cliente, cliente]
+        aliases: [id_cliente, cliente_id, id do cliente, codigo_cliente, codigo do cliente]
         data_tests: [not_null]
       - name: customer_zip_code_prefix
         data_type: text

@@ -15,7 +15,7 @@ sources:
       - name: customer_id
         data_type: text
         optional: true
-        aliases: [id_cliente, cliente_id, id do cliente, codigo_cliente, codigo do cliente, cliente]
+        aliases: [id_cliente, cliente_id, id do cliente, codigo_cliente, codigo do cliente]
       - name: status
         data_type: text
         description: As the file spelled it.
