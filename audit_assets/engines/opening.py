@@ -35,7 +35,7 @@ def open_engine(
             raise
         raise UsageError(
             f"The target needs {error.name or 'a driver'}, which is not installed. "
-            f"Install it with: pip install 'audit-assets[{kind}]'"
+            f"In a checkout of audit-assets, run: pip install '.[{kind}]'"
         ) from error
     with closing(engine):
         yield engine

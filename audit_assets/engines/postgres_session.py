@@ -3,7 +3,7 @@ the other."""
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -52,14 +52,7 @@ class Session:
     def __init__(self, project: Project, read_only: bool) -> None:
         self._project = project
         self._url = "postgresql://" + project.target.url.partition("://")[2]
-        try:
-            given = conninfo_to_dict(self._url)
-        except psycopg.Error:  # its message quotes the URL
-            raise UsageError(
-                "PostgreSQL cannot read the target's URL. Check its options, and percent-encode "
-                "signs in the password."
-            ) from None
-        options: dict[str, Any] = _CONNECTING | given | {"client_encoding": "UTF8"}
+        options = _CONNECTING | _options_in(self._url) | {"client_encoding": "UTF8"}
         try:
             self.connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
         except psycopg.Error as error:
@@ -171,6 +164,17 @@ class Session:
 
 class BusyError(BrokeError):
     """A lock was not had in time."""
+
+
+def _options_in(url: str) -> dict[str, Any]:
+    # After a bare @, the rest of a password would be taken for the host, and shown.
+    if url.partition("?")[0].count("@") <= 1:
+        with suppress(psycopg.Error):  # its message quotes the URL
+            return conninfo_to_dict(url)
+    raise UsageError(
+        "PostgreSQL cannot read the target's URL. Check its options, and percent-encode signs in "
+        "the password (@ is %40)."
+    )
 
 
 def _milliseconds(seconds: float) -> str:

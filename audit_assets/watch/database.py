@@ -19,6 +19,13 @@ from audit_assets.watch.redaction import JOURNAL_URL, redact
 
 Row = tuple[Any, ...]
 WAIT_SECONDS = 15
+_CONNECTING = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 4,
+    "tcp_user_timeout": 30_000,
+}
 
 
 class JournalError(BrokeError):
@@ -146,7 +153,10 @@ class Postgres(Database):
     serial_key = "BIGSERIAL PRIMARY KEY"
     _begin_write = (
         "BEGIN",
-        f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'",
+        # The server must notice a host that died, or its lock would keep the others out for hours.
+        "SELECT set_config('tcp_keepalives_idle', '10', true), "
+        "set_config('tcp_keepalives_interval', '5', true), "
+        f"set_config('lock_timeout', '{WAIT_SECONDS}s', true)",
         "SELECT pg_advisory_xact_lock(hashtext('audit_assets journal'))",
     )
     _begin_read = (
@@ -160,6 +170,8 @@ class Postgres(Database):
         super().__init__(JOURNAL_URL)
         self._errors = (sqlalchemy.exc.SQLAlchemyError,)
         self._text = sqlalchemy.text
+        if url.count("@") > 1:  # the rest of the password would be taken for the host, and shown
+            raise JournalError(f"{JOURNAL_URL} has more than one @. In a password, write it %40.")
         try:
             parsed = sqlalchemy.make_url(url)
             if parsed.drivername in ("postgres", "postgresql"):
@@ -168,11 +180,12 @@ class Postgres(Database):
                 parsed,
                 poolclass=sqlalchemy.NullPool,
                 isolation_level="AUTOCOMMIT",
-                connect_args={"connect_timeout": 5},
+                connect_args={k: v for k, v in _CONNECTING.items() if k not in parsed.query},
             ).connect()
         except ImportError as error:
             raise JournalError(
-                f"{JOURNAL_URL} needs the driver {error.name}. Install audit-assets[postgres]."
+                f"{JOURNAL_URL} needs the driver {error.name}. In a checkout of audit-assets, "
+                "run: pip install '.[postgres]'"
             ) from None
         except (sqlalchemy.exc.SQLAlchemyError, ValueError) as error:
             raise self.failure(error) from None

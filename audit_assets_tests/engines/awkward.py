@@ -160,6 +160,11 @@ select grp, grouping(grp), count(*) from lab.things group by cube (grp) order by
 select distinct upper(grp) from lab.things order by upper(grp)
 select id % 2 as n, sum(n) from lab.things group by 1 having sum(n) > 0 order by sum(n)
 from (((select 1 as v))) union all from ((select 2)) order by 1
+select id::varchar, 'id' from lab.things order by id limit 3
+select * replace (-id as id) from lab.things order by id limit 2
+(select id from lab.things order by id desc limit 2) union all select 'x' order by 1
+select n from lab.things except select n - 1 from lab.things union all select 1e0 order by 1
+select 1 as v union all select 2.5 union all select 'x' order by 1
 select id, id from lab.things order by 1
 select * from (select count(*), max(id) + 1 from lab.things)
 select "Id" from (select id as "ID" from LAB.Things) order by 1
@@ -216,13 +221,13 @@ select (select id from lab.things where id > 20), things from lab.things
 """
 
 
-def _split(text):
+def split(text):
     return [each.strip() for line in text.strip().splitlines() for each in line.split(" ; ")]
 
 
 COMMON = [
-    *(f"select {value} from lab.things order by id" for value in _split(VALUES)),
-    *(f"select {value} from lab.things group by grp order by grp" for value in _split(AGGREGATES)),
+    *(f"select {value} from lab.things order by id" for value in split(VALUES)),
+    *(f"select {value} from lab.things group by grp order by grp" for value in split(AGGREGATES)),
     *QUERIES.strip().splitlines(),
 ]
 """Each gives its rows in a definite order."""

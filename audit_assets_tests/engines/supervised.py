@@ -35,8 +35,10 @@ def example_environment():
 
 
 def _family(pid):
-    children = Path(f"/proc/{pid}/task").glob("*/children")
-    found = [int(child) for file in children for child in file.read_text().split()]
+    found = []
+    for file in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):  # that thread has ended
+            found += map(int, file.read_text().split())
     return [pid, *(member for child in found for member in _family(child))]
 
 
@@ -72,7 +74,8 @@ class Supervisor:
         with suppress(FileNotFoundError, ProcessLookupError):
             os.killpg(process.pid, signal.SIGSTOP)
             for pid in _family(process.pid):
-                os.kill(pid, signal.SIGKILL)
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()

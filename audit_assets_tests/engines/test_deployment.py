@@ -18,7 +18,11 @@ pytestmark = pytest.mark.engines("postgres")
 
 LAUNCH = """mutation { launchRun(executionParams: {selector: {
     repositoryLocationName: "audit_assets", repositoryName: "__repository__",
-    jobName: "audit_pipeline"}}) { __typename ... on LaunchRunSuccess { run { runId } } } }"""
+    jobName: "audit_pipeline"}}) { __typename } }"""
+SCHEDULE = """{ scheduleOrError(scheduleSelector: {
+    repositoryLocationName: "audit_assets", repositoryName: "__repository__",
+    scheduleName: "audit_pipeline_schedule"}) { ... on Schedule { id } } }"""
+STOP = 'mutation { stopRunningSchedule(id: "%s") { __typename } }'
 
 
 def land(workspace, number):
@@ -27,14 +31,15 @@ def land(workspace, number):
     workspace.land(f"orders/part{number}.csv", "order_id,status,purchased_at,amount", *rows)
 
 
-def launch_from_the_ui(port):
+def ask_the_ui(port, query):
     request = urllib.request.Request(
         f"http://127.0.0.1:{port}/graphql",
-        json.dumps({"query": LAUNCH}).encode(),
+        json.dumps({"query": query}).encode(),
         {"Content-Type": "application/json"},
     )
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
-        assert json.load(answer)["data"]["launchRun"]["__typename"] == "LaunchRunSuccess"
+        (result,) = json.load(answer)["data"].values()
+    return result
 
 
 def everything_in(connection):
@@ -82,7 +87,7 @@ def test_the_schedule_publishes_and_a_daemon_killed_in_mid_run_doubles_nothing(
 
         def runs(status, started_by="%"):
             found = "select distinct run_id from runs join run_tags using (run_id) "
-            found += "where status = %s and key like %s"
+            found += "where status like %s and key like %s"
             return operations.execute(found, [status, started_by]).fetchall()
 
         def orders(layer):
@@ -102,20 +107,25 @@ def test_the_schedule_publishes_and_a_daemon_killed_in_mid_run_doubles_nothing(
         site.start("webserver")
         # As on another host: it has the declarations and the journal, and none of the files.
         site.start("watchdog", AUDIT_ASSETS_DATA_DIR=str(tmp_path / "far"), DAGSTER_HOME="")
-        site.wait_for(lambda: runs("SUCCESS", "dagster/schedule_name"))
-        assert workspace.released("select count(*) from gold.fact_orders") == [(3,)]
         site.wait_for(lambda: all(map(site.is_healthy, PROCESSES)))
+        site.wait_for(lambda: runs("%", "dagster/schedule_name"))
+        # Or the kill below could fall between a later tick's creating a run and queueing it.
+        stopped = ask_the_ui(port, STOP % ask_the_ui(port, SCHEDULE)["id"])
+        assert stopped["__typename"] == "ScheduleStateResult"
+        site.wait_for(is_idle)
+        assert runs("SUCCESS", "dagster/schedule_name")
+        assert workspace.released("select count(*) from gold.fact_orders") == [(3,)]
 
         with warehouse.transaction():
             warehouse.execute("lock table gold.fact_orders in share mode")
             land(workspace, 2)
-            launch_from_the_ui(port)
+            assert ask_the_ui(port, LAUNCH)["__typename"] == "LaunchRunSuccess"
             site.wait_for(lambda: orders("silver") == 6 and is_waiting_for_gold())
             (killed,) = runs("STARTED")
             site.kill("daemon")
         assert (orders("bronze"), orders("gold")) == (6, 3)
 
-        workspace.edit("audit_project.yml", '"* * * * *"', '"0 6 * * *"\nrun_on_arrival: true')
+        workspace.edit("audit_project.yml", "lock_timeout", "run_on_arrival: true\nlock_timeout")
         site.start("daemon")
         assert runs("FAILURE") == [killed]
         site.wait_for(lambda: orders("gold") == 6 and is_idle())

@@ -112,8 +112,9 @@ def test_a_server_that_never_answers_is_given_up_on(shop):
             pass
 
 
-def test_a_url_that_the_driver_cannot_read_is_not_quoted(shop):
-    project = load_project(shop.project_dir, "postgresql://a:hunter%zz2@127.0.0.1/c")
+@pytest.mark.parametrize("password", ["hunter%zz2", "my@hunter2"])
+def test_a_url_that_the_driver_cannot_read_is_not_quoted(shop, password):
+    project = load_project(shop.project_dir, f"postgresql://a:{password}@127.0.0.1/c")
     with pytest.raises(UsageError) as raised, open_engine(shop.data, project):
         pass
     assert "hunter" not in str(raised.value)

@@ -56,3 +56,10 @@ def test_a_refused_login_shows_no_password(data, url, postgres_server, monkeypat
     with pytest.raises(JournalError, match="authentication failed") as raised:
         Journal.open(data)
     assert postgres_server.password not in str(raised.value)
+
+
+def test_a_password_with_a_bare_at_sign_is_refused_and_not_shown(data, url, monkeypatch):
+    monkeypatch.setenv(JOURNAL_URL, url.replace("@", "@hunter2@"))
+    with pytest.raises(JournalError, match="%40") as raised:
+        Journal.open(data)
+    assert "hunter2" not in str(raised.value)

@@ -10,6 +10,28 @@ from audit_assets_tests.workspace import PROJECT
 
 pytestmark = pytest.mark.engines("postgres")
 
+_EDGES = r"""
+round(x, null) ; round(x / n, -1) ; round(x, id) ; '-0.05'::decimal(2, 2)::varchar ; n in ('7', 2)
+'10:00:00.1234567'::time ; try_cast('-1e400' as double) ; try_cast('1e0001' as integer)
+d in (timestamp '2020-01-31 10:00', '2024-02-29 10:00') ; regexp_matches(s, '^[\w-.]+$')
+date_diff('day', ts, date '2024-03-01') ; date_diff('week', ts, date '2024-03-03')
+date_trunc('hour', ts - interval 1 hour) ; date_diff('hour', ts - interval 1 hour, ts)
+"""
+SAME = [
+    *awkward.COMMON,
+    *(f"select {value} from lab.things order by id" for value in awkward.split(_EDGES)),
+    "select round(i / 1000, 2), round(i / 100, 1) from range(-3000, 3000) as r (i) order by i",
+    "select quantile_disc(i, 0.07), quantile_disc(i, 0.55) from range(100) as r (i)",
+]
+SAME_OR_REFUSED = [
+    *awkward.RARE,
+    "select id in ('1.4', 2.5) from lab.things",
+    "select n is true from lab.things",
+    "select any_value(n) over (order by id desc) from lab.things",
+    "select arg_max_null(n, id) from lab.things group by grp",
+    "select string_agg(s, null order by id) from lab.things",
+]
+
 
 @pytest.fixture(scope="module")
 def duck():
@@ -27,12 +49,12 @@ def engine(new_workspace):
         yield engine
 
 
-@pytest.mark.parametrize("select", awkward.COMMON)
+@pytest.mark.parametrize("select", SAME)
 def test_a_common_construct_gives_what_duckdb_gives(engine, duck, select):
     assert not awkward.differences(engine.rows(select), duck.execute(select).fetchall())
 
 
-@pytest.mark.parametrize("select", awkward.RARE)
+@pytest.mark.parametrize("select", SAME_OR_REFUSED)
 def test_a_rare_construct_gives_the_same_or_is_refused_before_it_is_sent(engine, duck, select):
     expected = sorted(duck.execute(select).fetchall(), key=repr)
     try:
@@ -57,6 +79,8 @@ def test_a_rare_construct_gives_the_same_or_is_refused_before_it_is_sent(engine,
         "cast(id * 100 as tinyint)",
         "strptime('31/02/2024', '%d/%m/%Y')",
         "strptime(s, '%Y')",
+        "strptime('24:00', '%H:%M')",
+        "strptime('10:00:60', '%H:%M:%S')",
         "id // n",
         "no_such_column",
     ],

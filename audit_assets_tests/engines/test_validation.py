@@ -84,7 +84,7 @@ def test_a_missing_driver_names_the_extra(shop, monkeypatch):
     for name in [name for name in sys.modules if name.startswith("audit_assets.engines.postgres")]:
         monkeypatch.delitem(sys.modules, name)
     with (
-        pytest.raises(UsageError, match=r"audit-assets\[postgres\]"),
+        pytest.raises(UsageError, match=r"\.\[postgres\]"),
         open_engine(shop.data, shop.project),
     ):
         pass

@@ -25,6 +25,7 @@ from audit_assets.engines.translation.writer import Correction, Dialect, Writer
 from audit_assets.sql import literal
 
 _INFINITY, _NAN = (f"cast('{name}' as double precision)" for name in ("Infinity", "NaN"))
+_WIDEST_FIRST = (INSTANT, "TIMESTAMP", "DATE", "HUGEINT", "BIGINT", "INTEGER", "SMALLINT")
 _SIGNS = {
     exp.EQ: "=",
     exp.NEQ: "<>",
@@ -55,11 +56,15 @@ def _alike(w: Writer, values: Sequence[exp.Expr]) -> list[str]:
     kinds = [kind for kind in map(type_of, values) if kind not in ("", NULL)]
     firm = [kind for kind in kinds if kind != "VARCHAR"] or kinds or ["INTEGER"]
     common = next((kind for kind in ("DOUBLE", "FLOAT") if kind in firm), "")
+    widest = next((kind for kind in _WIDEST_FIRST if kind in firm), firm[0])
+    is_mixed = len(set(firm)) > 1 and not set(firm) <= set(_WIDEST_FIRST)
+    if "VARCHAR" in kinds and is_mixed and not common:
+        raise refusal(values[0].parent or values[0], "Write its numbers without quotes.")
     written = []
     for value in values:
         kind = type_of(value)
         if kind in ("VARCHAR", NULL):
-            kind = firm[0]
+            kind = widest
         elif kind == "BOOLEAN" and any(map(is_number, firm)):
             kind = "INTEGER"
         written.append(w.to(value, common or kind) if kind else w.sql(value))
@@ -69,6 +74,12 @@ def _alike(w: Writer, values: Sequence[exp.Expr]) -> list[str]:
 def _compared(w: Writer, node: exp.Binary) -> str:
     left, right = _alike(w, (node.this, node.expression))
     return f"{left} {_SIGNS[type(node)]} {right}"
+
+
+def _is(w: Writer, node: exp.Is) -> str | None:
+    if isinstance(node.expression, exp.Boolean) and type_of(node.this) != "BOOLEAN":
+        raise refusal(node, "Cast the value to boolean.")
+    return None
 
 
 def _between(w: Writer, node: exp.Between) -> str:
@@ -179,11 +190,18 @@ def _rounded(w: Writer, node: exp.Round | exp.Trunc) -> str:
     digits = w.to(places, "INTEGER") if places else "0"
     if type_of(node.this) not in FLOATS:
         return f"{node.key}(cast({value} as numeric), {digits})"
-    whole = half_away if isinstance(node, exp.Round) else "trunc({})".format
     value, scale = w.to(node.this, "DOUBLE"), f"power(cast(10 as double precision), abs({digits}))"
     if places is None:
-        return whole(value)
-    finer, coarser = whole(f"({value} * {scale})"), whole(f"({value} / {scale})")
+        return half_away(value) if isinstance(node, exp.Round) else f"trunc({value})"
+    if isinstance(node, exp.Round):
+        # DuckDB rounds the double's exact value, and 51.665 is a little less than it reads.
+        exact = f"cast(to_char(abs({value}), '9.{'9' * 40}EEEE') as numeric)"
+        return (
+            f"case when {value} <> 0 and abs({value}) < {_INFINITY} "
+            f"then sign({value}) * cast(round({exact}, {digits}) as double precision) "
+            f"when {digits} is not null then {value} end"
+        )
+    finer, coarser = f"trunc({value} * {scale})", f"trunc({value} / {scale})"
     if isinstance(places, exp.Literal):
         return f"{finer} / {scale}"
     return f"case when {digits} < 0 then {coarser} * {scale} else {finer} / {scale} end"
@@ -237,6 +255,7 @@ _CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
     exp.Literal: _literal,
     **{kind: _compared for kind in _SIGNS if issubclass(kind, exp.Predicate)},
     **{kind: _arithmetic for kind in _SIGNS if not issubclass(kind, exp.Predicate)},
+    exp.Is: _is,
     exp.Between: _between,
     exp.In: _among,
     exp.Case: _case,

@@ -51,7 +51,7 @@ def _extreme(function: str, of_booleans: str) -> Correction:
 
 def _at_extreme(direction: str) -> Correction:
     def correction(w: Writer, node: exp.Expr) -> str:
-        if node.args.get("count"):
+        if node.args.get("count") or node.args.get("include_nulls"):
             raise refusal(node)
         value, key = w.sql(node.this), w.sql(node.expression)
         present = f"{value} is not null and {key} is not null"
@@ -64,6 +64,8 @@ def _at_extreme(direction: str) -> Correction:
 def _picked(w: Writer, node: exp.Expr) -> str:
     _, value, order = _argument(w, node)
     if isinstance(node, exp.AnyValue) and not order:
+        if (window := _window(node)) and window.args.get("order"):
+            raise refusal(window, "Use first_value.")
         name = "bool_and" if type_of(value) == "BOOLEAN" else "min"
         return w.called(node, f"{name}({w.sql(value)})")
     if not order:
@@ -76,7 +78,10 @@ def _picked(w: Writer, node: exp.Expr) -> str:
 
 def _listed(w: Writer, node: exp.GroupConcat) -> str:
     distinct, value, order = _argument(w, node)
-    separator = w.sql(node.args["separator"]) if node.args.get("separator") else "','"
+    given = node.args.get("separator")
+    if isinstance(given, exp.Null):
+        raise refusal(node, "Give it a separator.")
+    separator = w.sql(given) if given else "','"
     if not order:
         raise refusal(node, "A server keeps rows in no order: add `order by` inside the call.")
     _require_plain(node)
@@ -94,6 +99,7 @@ def _quantile(w: Writer, node: exp.Expr) -> str:
     if distinct or order or not is_number(kind):
         raise refusal(node, "Give it a number, without distinct or order by.")
     if isinstance(node, exp.PercentileDisc):
+        share += " * 0.99999999999999"  # as doubles, 0.07 of 100 rows is more than 7
         return ordered("percentile_disc")
     if not kind.startswith("DECIMAL"):
         return ordered("percentile_cont")
@@ -103,12 +109,16 @@ def _quantile(w: Writer, node: exp.Expr) -> str:
     return f"trunc(({low} + {high}) * 0.5, {digits_of(kind)[1]})"
 
 
-def _require_plain(node: exp.Expr) -> None:
+def _window(node: exp.Expr) -> exp.Window | None:
     outer = node
     while isinstance(outer.parent, WRAPPERS) and outer.arg_key == "this":
         outer = outer.parent
-    if isinstance(outer, exp.Window):
-        raise refusal(outer, "Use it with group by, and join the result back.")
+    return outer if isinstance(outer, exp.Window) else None
+
+
+def _require_plain(node: exp.Expr) -> None:
+    if window := _window(node):
+        raise refusal(window, "Use it with group by, and join the result back.")
 
 
 def _of_doubles(function: str) -> Correction:

@@ -107,11 +107,18 @@ def _pattern(node: exp.Expr, options: str, *, is_located: bool = False) -> str:
         ):
             raise refusal(node, f"{token} means something else there.")
         if token.startswith("["):
-            token = re.sub(r"\\(.)", lambda found: _CLASSES.get(found[1], found[0]), token)
+            token = re.sub(r"\\(.)(-?)", _in_brackets, token)
         elif token.startswith("\\") and token[1:].lower() in _CLASSES:
             token = f"[{'^' if token.isupper() else ''}{_CLASSES[token[1].lower()]}]"
         written.append({".": r"[^\n]", r"\b": r"\y"}.get(token, token))
     return "".join(written)
+
+
+def _in_brackets(escape: re.Match[str]) -> str:
+    """A hyphen after a class is itself, and must not start a range from the class's last letter."""
+    if escape[1] not in _CLASSES:
+        return escape[0]
+    return _CLASSES[escape[1]] + (r"\-" if escape[2] else "")
 
 
 def _options(node: exp.Expr) -> str:
@@ -159,7 +166,8 @@ def _json_text(w: Writer, node: exp.JSONExtractScalar) -> str:
         raise refusal(node, "Give a constant path of keys.")
     value = " -> ".join([f"cast({w.sql(node.this)} as json)", *(literal(s.this) for s in steps)])
     text = f"({value} #>> '{{}}')"
-    is_respelled = f"json_typeof({value}) in ('object', 'array', 'number') and {text} !~ '^-?\\d+$'"
+    is_whole = f"{text} ~ '^(0|-?[1-9][0-9]*)$'"
+    is_respelled = f"json_typeof({value}) in ('object', 'array', 'number') and not {is_whole}"
     unlike = failure("DuckDB would spell this JSON differently", text, "VARCHAR")
     return f"case when {is_respelled} then {unlike} else {text} end"
 

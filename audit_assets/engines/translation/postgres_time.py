@@ -28,6 +28,7 @@ _FORMATS = {
     "%B": "FMMonth", "%G": "IYYY", "%V": "IW", "%u": "ID", "%-d": "FMDD", "%-m": "FMMM",
 }  # fmt: skip
 _FIELDS = {"%Y": 1900, "%m": 1, "%d": 1, "%H": 0, "%M": 0, "%S": 0}
+_ROLLS_OVER = {"%H": 24, "%S": 60}
 
 
 def _unit(node: exp.Expr, unit: exp.Expr | None, known: Container[str] = _UNITS) -> str:
@@ -66,22 +67,37 @@ def _extract(w: Writer, node: exp.Expr) -> str:
 
 
 def _truncated(w: Writer, node: exp.Expr) -> str:
-    value = w.sql(node.this) if type_of(node) == INSTANT else _on_the_clock(w, node.this, node)
-    return f"date_trunc('{_unit(node, node.args['unit'])}', {value})"
+    unit = _unit(node, node.args["unit"])
+    if type_of(node) == INSTANT:
+        return _start_of(unit, w.sql(node.this))
+    return f"date_trunc('{unit}', {_on_the_clock(w, node.this, node)})"
+
+
+def _start_of(unit: str, instant: str) -> str:
+    if unit == "hour":  # of an hour that the clocks showed twice, DuckDB takes the second
+        return f"cast(date_trunc('hour', cast({instant} as timestamp)) as timestamptz)"
+    return f"date_trunc('{unit}', {instant})"
 
 
 def _boundaries(w: Writer, node: exp.DateDiff) -> str:
     """`date_diff` counts the boundaries crossed, except for weeks."""
     unit, ends = _unit(node, node.args.get("unit")), (node.this, node.expression)
+    is_instant = INSTANT in map(type_of, ends)
     if unit in ("day", "week"):
         days = " - ".join(w.to(end, "DATE") for end in ends)
+        if is_instant:
+            # DuckDB is a day short when it counts on from a day that the clocks began at 01:00.
+            last, first = (f"cast(date_trunc('day', {w.to(e, INSTANT)}) as time)" for e in ends)
+            days = f"{days} - cast({days} > 0 and {first} > {last} as integer)"
         return days if unit == "day" else f"({days}) / 7"
-    is_instant = INSTANT in map(type_of, ends)
 
     def number(end: exp.Expr) -> str:
         if unit in _SECONDS:
-            moment = w.to(end, INSTANT) if is_instant else _on_the_clock(w, end, node)
-            return f"extract(epoch from date_trunc('{unit}', {moment})) / {_SECONDS[unit]}"
+            if is_instant:
+                start = _start_of(unit, w.to(end, INSTANT))
+            else:
+                start = f"date_trunc('{unit}', {_on_the_clock(w, end, node)})"
+            return f"extract(epoch from {start}) / {_SECONDS[unit]}"
         moment = _on_the_clock(w, end, node)
         months = f"extract(year from {moment}) * 12 + extract(month from {moment}) - 1"
         return f"floor(({months}) / {_MONTHS[unit]})"
@@ -142,12 +158,14 @@ def _parsed(w: Writer, node: exp.StrToTime) -> str:
     shapes = dict.fromkeys(_FIELDS, "([0-9]{1,2})") | {"%Y": "([0-9]{1,4})", " ": r"\s+"}
     shape = literal(rf"^\s*{''.join(shapes.get(t) or re.escape(t) for t in tokens)}\s*$")
     text = w.sql(node.this)
-    values = ", ".join(
-        f"cast((regexp_match({text}, {shape}))[{fields.index(field) + 1}] as integer)"
-        if field in fields
-        else str(default)
-        for field, default in _FIELDS.items()
-    )
+
+    def value(field: str) -> str:
+        if field not in fields:
+            return str(_FIELDS[field])
+        found = f"cast((regexp_match({text}, {shape}))[{fields.index(field) + 1}] as integer)"
+        return f"nullif({found}, {_ROLLS_OVER[field]})" if field in _ROLLS_OVER else found
+
+    values = ", ".join(map(value, _FIELDS))
     wrong = failure("Could not parse by the format", text, "TIMESTAMP")
     return f"coalesce(make_timestamp({values}), {wrong})"
 

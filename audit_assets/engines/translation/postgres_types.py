@@ -39,12 +39,13 @@ _NEAREST = {
 _BITS = {"SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 
 _DIGITS = "[0-9]+(_[0-9]+)*"
-_NUMBER = rf"^\s*[+-]?({_DIGITS}(\.({_DIGITS})?)?|\.{_DIGITS})([eE][+-]?[0-9]{{1,3}})?\s*$"
+_NUMBER = rf"^\s*[+-]?({_DIGITS}(\.({_DIGITS})?)?|\.{_DIGITS})([eE][+-]?[0-9]{{1,4}})?\s*$"
 _MONTH_AND_DAY = "[-/ ](0?[1-9]|1[0-2])[-/ ](0?[1-9]|[12][0-9]|3[01])"
 _DAY = f"([0-9]{{4}}){_MONTH_AND_DAY}"
 _CLOCK = r"([01]?[0-9]|2[0-3]):[0-5]?[0-9](:[0-5]?[0-9](\.[0-9]*)?)?"
 _MOMENT = rf"^\s*{_DAY}([ T]{_CLOCK}(Z| UTC|[+-](0[0-9]|1[0-5])(:?[0-5][0-9])?)?)?\s*$"
-_MAY_BE_A_MOMENT = rf"^\s*(-?inf|epoch|-?[0-9]{{2,}}{_MONTH_AND_DAY}(\s*$|[ T]+[0-9]+:| \(BC))"
+_ANY_DAY = "-?[0-9]+" + _MONTH_AND_DAY.replace("/", r"/\\")
+_MAY_BE_A_MOMENT = rf"^\s*(-?inf|epoch|{_ANY_DAY}(\s*$|[ T]+[0-9]+:| \(BC))"
 _PLAIN_LITERAL = re.compile(
     r"""\('(\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{1,6})?([+-]\d\d:\d\d)?)?)' collate "C"\)"""
 )
@@ -97,7 +98,7 @@ def converted(text: str, has: str, wanted: str) -> str:
         if wanted in MOMENTS and (plain := _PLAIN_LITERAL.fullmatch(text)):
             return f"cast('{plain[1]}' as {target})"
         if wanted in ("UUID", "INTERVAL", "TIME"):
-            return f"cast({text} as {target})"
+            return f"cast({_to_the_microsecond(text)} as {target})"
         wrong = failure(f"Could not convert to {wanted}", text, wanted)
         return f"coalesce({_from_text(text, wanted)}, {wrong})"
     if has == "BOOLEAN":
@@ -148,11 +149,14 @@ def _if_it_fits(number: str, wanted: str) -> str:
     elif wanted.startswith("DECIMAL"):
         precision, scale = digits_of(wanted)
         fits = f"abs(round(cast({number} as numeric), {scale})) < 1e{precision - scale}"
-    elif wanted == "DOUBLE":
-        fits = f"abs({number}) <= 1.7976931348623157e308"
     else:
         raise refusal(f"converting to {wanted} with a check", "Use bigint, decimal or double.")
     return f"case when {fits} then cast({number} as {spelling(wanted)}) end"
+
+
+def _to_the_microsecond(text: str) -> str:
+    """DuckDB cuts off what is finer, where PostgreSQL would round."""
+    return rf"regexp_replace({text}, '(:[0-9]+\.[0-9]{{6}})[0-9]+', '\1')"
 
 
 def _from_text(text: str, wanted: str) -> str:
@@ -167,8 +171,7 @@ def _from_text(text: str, wanted: str) -> str:
     if wanted in MOMENTS:
         part = f"cast((regexp_match({text}, '{_DAY}'))[%d] as integer)"
         exists = f"extract(day from make_date({part % 1}, {part % 2}, 1) + ({part % 3} - 1))"
-        # DuckDB cuts off what is finer than a microsecond, where PostgreSQL would round.
-        cut = rf"regexp_replace({text}, '(\.[0-9]{{6}})[0-9]+', '\1')"
+        cut = _to_the_microsecond(text)
         return (
             f"case when {text} ~ '{_MOMENT}' and {text} !~ '^\\s*0000' then "
             f"case when {exists} = {part % 3} then cast({cut} as {target}) end "
@@ -177,11 +180,15 @@ def _from_text(text: str, wanted: str) -> str:
     if not is_number(wanted):
         raise refusal(f"try_cast from VARCHAR to {wanted}")
     number = f"cast(replace({text}, '_', '') as numeric)"
-    is_exact = wanted in _BITS or wanted.startswith("DECIMAL") or wanted == "DOUBLE"
+    is_exact = wanted in _BITS or wanted.startswith("DECIMAL")
     value = _if_it_fits(number, wanted) if is_exact else f"cast({number} as {target})"
+    if wanted == "DOUBLE":
+        endless = f"sign({number}) * cast('Infinity' as {target})"
+        value = f"case when abs({number}) > 1.7976931348623157e308 then {endless} else {value} end"
     odd = ""
     if wanted in FLOATS:
-        odd = rf"when {text} ~* '^\s*[+-]?(inf|infinity|nan)\s*$' then cast({text} as {target})"
+        odd = rf"when {text} ~* '^\s*[+-]?(inf|infinity|nan)\s*$' then cast({text} as {target}) "
+        odd += rf"when {text} ~* '^\s*[+-]?[0-9._]+e[+-]?[0-9]{{5,}}\s*$' then {unknown}"
     elif wanted in INTEGERS:
         odd = rf"when {text} ~* '^\s*0(x[0-9a-f_]+|b[01_]+)$' then {unknown}"
     return f"case when {text} ~ '{_NUMBER}' then {value} {odd} end"
@@ -196,6 +203,8 @@ def _as_text(text: str, has: str) -> str:
             f"else replace(lower({plain}), 'inity', '') end"
         )
         return rf"regexp_replace({digits}, '^(-?[0-9]+)$', '\1.0')"
+    if has.startswith("DECIMAL") and len(set(digits_of(has))) == 1:  # no room for a leading zero
+        return f"replace({plain}, '0.', '.')"
     if has == "INTERVAL":
         months = f"replace(replace({plain}, 'mon', 'month'), '+', '')"
         return rf"regexp_replace({months}, '(-1 [a-z]+)s', '\1', 'g')"

@@ -25,11 +25,15 @@ def standardized(tree: exp.Expr, tables: Mapping[tuple[str, str], Stored]) -> ex
         _as_quantile(within)
     for select in tree.find_all(exp.Select):
         _inline_windows(select)
+        _name_computed_columns(select)
+    replaced = [key for select in tree.find_all(exp.Select) for key in _replaced_keys(select)]
     schema = MappingSchema(dialect="duckdb")
     for (place, name), stored in tables.items():
         table = exp.table_(name, place, quoted=True)
         schema.add_table(table, dict.fromkeys(map(quote, stored.columns)))
     tree = qualify(tree, dialect="duckdb", schema=schema, validate_qualify_columns=False)
+    for key in replaced:
+        key.set("table", None)
     for operation in tree.find_all(exp.SetOperation):
         _order_by_all(operation)
     for select in reversed(list(tree.find_all(exp.Select))):
@@ -108,6 +112,28 @@ def _inline_windows(select: exp.Select) -> None:
         if partition := base.args.get("partition_by"):
             window.set("partition_by", [key.copy() for key in partition])
     select.set("windows", None)
+
+
+def _name_computed_columns(select: exp.Select) -> None:
+    """sqlglot would call `id::text` id, and `order by id` would then sort the text."""
+    for place, item in enumerate(list(select.expressions)):
+        is_named = isinstance(item, exp.Alias) or isinstance(item.unnest(), exp.Column | exp.Star)
+        if not is_named and item.output_name:
+            item.replace(exp.alias_(item, f"_col_{place}", quoted=True))
+
+
+def _replaced_keys(select: exp.Select) -> list[exp.Column]:
+    """The keys of `order by` and `distinct on` that a star replaces or renames."""
+    stars = [item.find(exp.Star) for item in select.expressions if item.is_star]
+    changes = [star.args.get(how) or () for star in stars for how in ("replace", "rename")]
+    names = {new.alias.lower() for change in changes for new in change}
+    order, distinct = select.args.get("order"), select.args.get("distinct")
+    keys = [ordered.this for ordered in order.expressions] if order else []
+    if distinct and (on := distinct.args.get("on")):
+        keys += on.expressions or [on.unnest()]
+    return [
+        k for k in keys if isinstance(k, exp.Column) and not k.table and k.name.lower() in names
+    ]
 
 
 def _group_by_all(select: exp.Select) -> None:

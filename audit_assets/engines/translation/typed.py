@@ -113,13 +113,12 @@ class Typer:
         return here
 
     def _set_operation(self, node: exp.SetOperation) -> Columns:
-        if node.args.get("by_name"):
-            raise refusal("union by name", "List the same columns, in order, on both sides.")
-        left, right = self.query(node.this), self.query(node.expression)
-        result = [
-            (name, self._common(ours, theirs))
-            for (name, ours), (_, theirs) in zip(left, right, strict=True)
-        ]
+        result, *others = map(self.query, _sides(node))
+        for other in others:
+            result = [
+                (name, self._common(ours, theirs))
+                for (name, ours), (_, theirs) in zip(result, other, strict=True)
+            ]
         _convert(node, [kind for _, kind in result])
         return result
 
@@ -180,18 +179,54 @@ def _renamed(columns: Columns, source: exp.Expr) -> Columns:
     return [(names[i] if i < len(names) else old, kind) for i, (old, kind) in enumerate(columns)]
 
 
-def _convert(query: exp.Expr, kinds: list[str]) -> None:
+def _sides(operation: exp.SetOperation) -> list[exp.Expr]:
+    """DuckDB takes a chain of unions for one, and converts each side once."""
+    if operation.args.get("by_name"):
+        raise refusal("union by name", "List the same columns, in order, on both sides.")
+    left = operation.this
+    is_chain = isinstance(operation, exp.Union) and isinstance(left, exp.Union)
+    if is_chain and bool(left.args.get("distinct")) == bool(operation.args.get("distinct")):
+        return [*_sides(left), operation.expression]
+    return [left, operation.expression]
+
+
+def _convert(query: exp.SetOperation, kinds: list[str]) -> None:
     """Spell out the casts that make the sides of a set operation agree."""
-    if isinstance(query, exp.SetOperation | exp.Subquery):
-        _convert(query.this, kinds)
-        if isinstance(query, exp.SetOperation):
-            _convert(query.expression, kinds)
+    for side in _sides(query):
+        _convert_side(side, kinds)
+
+
+def _convert_side(query: exp.Expr, kinds: list[str]) -> None:
+    first = query
+    while not isinstance(first, exp.Select):
+        first = first.this
+    if [type_of(item.unalias()) for item in first.expressions] == kinds:
         return
+    if query is not first or any(query.args.get(clause) for clause in ("distinct", "order")):
+        query = _selected_from(query, first)  # its rows are compared before they are converted
     for item, kind in zip(list(query.expressions), kinds, strict=True):
         if type_of(value := item.unalias()) != kind:
             cast = exp.Cast(this=value.copy(), to=exp.DataType.build(kind, dialect="duckdb"))
             name = exp.to_identifier(item.alias_or_name or "_", quoted=True)
             item.replace(exp.Alias(this=with_type(cast, kind), alias=name))
+
+
+def _selected_from(query: exp.Expr, first: exp.Select) -> exp.Select:
+    """Put a select of all the query's columns in its place."""
+    names = [exp.to_identifier(f"_{i}", quoted=True) for i in range(len(first.expressions))]
+    outer = exp.Select(
+        expressions=[
+            exp.Alias(
+                this=with_type(exp.Column(this=name.copy()), type_of(item.unalias())),
+                alias=exp.to_identifier(item.alias_or_name or "_", quoted=True),
+            )
+            for name, item in zip(names, first.expressions, strict=True)
+        ]
+    )
+    query.replace(outer)
+    alias = exp.TableAlias(this=exp.to_identifier("_side", quoted=True), columns=names)
+    outer.set("from_", exp.From(this=exp.Subquery(this=query, alias=alias)))
+    return outer
 
 
 def _outline(node: exp.Expr, inputs: set[str]) -> exp.Expr:
