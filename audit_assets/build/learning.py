@@ -220,18 +220,22 @@ def _with_day_profiles(run: Run, candidate: Candidate) -> tuple[Candidate, Past]
         for n, (day, body) in enumerate(days.items())
     ]
     ids = {arrival.day: (arrival.batch_id,) for arrival in arrivals}
-    acceptances = [replace(a, batch_ids=ids.get(a.day, ())) for a in _acceptances(run, table.key)]
-    past = Past(arrivals, acceptances, _explained_upstream(run, table.key))
+    inherited, gaps = _explained_upstream(run, table.key)
+    given = (*_acceptances(run, table.key), *inherited)
+    past = Past(arrivals, [replace(a, batch_ids=ids.get(a.day, ())) for a in given], gaps)
     return replace(candidate, state=replace(candidate.state, days=days)), past
 
 
-def _explained_upstream(run: Run, key: str) -> frozenset[date]:
-    """A gap that a person has explained for a source needs no explaining again downstream."""
-    days = set()
+def _explained_upstream(run: Run, key: str) -> tuple[list[Acceptance], frozenset[date]]:
+    """The odd days and the gaps that a person has explained, and need not explain again here."""
+    accepted: list[Acceptance] = []
+    gaps = set()
     for other in run.project.ancestors(key):
-        days |= {batch.day for batch in run.ledger.batches(other) if batch.retracted}
-        days |= {a.day for a in _acceptances(run, other) if a.rule in ("missing_day", "companions")}
-    return frozenset(days)
+        batches = _on_their_days(run, other, run.ledger.batches(other))
+        accepted += _acceptances(run, other, [batch for batch in batches if not batch.retracted])
+        gaps |= {batch.day for batch in batches if batch.retracted}
+    gaps |= {given.day for given in accepted if given.rule in ("missing_day", "companions")}
+    return [replace(given, new_normal=False) for given in accepted], frozenset(gaps)
 
 
 def _never_shrinks(run: Run, model: Model, candidate: Candidate) -> RuleResult:

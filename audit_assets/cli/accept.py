@@ -35,6 +35,7 @@ def accept(
         only = day.date().isoformat() if day else None
         accepted = recovery.accept(run, key, reason, day=only, new_normal=new_normal)
         rejection = run.ledger.rejections[key]
+        settled = [*accepted, *(entry.held for entry in run.ledger.acceptances(key))]
     for held in accepted:
         click.echo(printable(f"Accepted on {key}, {held.rule}: {held.message}"))
     if new_normal:
@@ -42,7 +43,7 @@ def accept(
             f"The baseline of {key} starts again. While its checks on history are learning, one "
             "to two weeks for a daily feed, they block nothing but a time in the future."
         )
-    rest = [f"{held.rule}: {held.message}" for held in rejection.held if held not in accepted]
+    rest = [f"{held.rule}: {held.message}" for held in rejection.held if held not in settled]
     # The message is that of the first failure, and those that can be accepted come last.
     if not any(rejection.message.startswith(f"{held.rule}: ") for held in rejection.held):
         rest.insert(0, rejection.message)

@@ -147,6 +147,22 @@ def test_a_join_or_filter_that_drops_rows_is_blocked_though_the_table_grows(
     assert_blocked(shop, DAY, model, rule)
 
 
+def test_a_corrected_export_of_a_loaded_day_is_published_without_a_warning(shop):
+    land(shop, DAY - timedelta(1), **for_all(lambda rows: rows[::-1]))
+    outcomes = run_on(shop, DAY).good()
+    learned = [r for o in outcomes.values() for r in o.results if r.check == "history"]
+    assert outcomes["bronze.order_items"].rows_added
+    assert not [result.message for result in learned if result.verdict.is_warning]
+
+
+def test_a_file_named_for_a_day_to_come_does_not_put_the_blame_on_other_sources(shop):
+    land(shop, DAY)
+    payments = shop.data.landing / "payments"
+    (payments / f"{DAY + timedelta(30)}.csv").write_bytes((payments / f"{DAY}.csv").read_bytes())
+    assert run_on(shop, DAY).failed["bronze.payments"] == "blocked"
+    assert not blocking(run_on(shop, DAY), "bronze.orders")
+
+
 def test_a_surge_is_published_with_a_warning_and_a_quiet_holiday_without(shop):
     def sevenfold(rows):
         keys = [key for key in ("order_id", "customer_id") if key in rows[0]]

@@ -179,6 +179,37 @@ def test_a_retracted_day_is_an_explained_gap_also_for_a_model_that_learns(shop):
     assert (sales_on(shop, ago(1)), sales_on(shop, TODAY)) == (None, 60)
 
 
+def test_a_day_accepted_on_a_source_is_accepted_downstream_and_other_days_are_not(shop):
+    shop.edit("models/silver/sales.yml", "never_shrinks: true", "history: {day_column: sold_at}")
+    run_on(shop, ago(1)).good()
+    land(shop, TODAY, rows=6)
+    land(shop, ago(-1))
+    run_on(shop, ago(-1))
+    accept(shop)
+    run_on(shop, ago(-1)).good()
+    in_cents = f"total * if(sold_at >= '{ago(-1)}', 100, 1) as total,"
+    shop.edit("models/silver/sales.sql", "total,", in_cents)
+    assert blocking(run_on(shop, ago(-1)), "silver.sales") == {"scale:total"}
+
+
+def test_the_few_rows_left_of_a_retracted_day_do_not_block_a_model(shop):
+    shop.edit("models/silver/sales.yml", "never_shrinks: true", "history: {day_column: sold_at}")
+    shop.land(f"sales/late_{ago(1)}.csv", HEADER, *sales(ago(1), rows=2, first=60))
+    run_on(shop, TODAY).good()
+    retract(shop, f"sales_{ago(1)}.csv")
+    run_on(shop, TODAY).good()
+    assert sales_on(shop, ago(1)) == 2
+
+
+def test_accepting_day_by_day_ends_with_nothing_that_still_blocks(shop):
+    land(shop, TODAY, rows=4)
+    land(shop, ago(-1), rows=4)
+    run_on(shop, ago(-1))
+    shop.invoke("accept", "sales", "--day", TODAY, "--reason", "A strike")
+    done = shop.invoke("accept", "sales", "--day", ago(-1), "--reason", "A strike")
+    assert done.stdout.endswith("Publish it with: audit-assets run\n")
+
+
 def test_a_row_dated_years_ahead_does_not_stop_a_model_from_judging_real_days(shop):
     shop.edit(GOLD_YML, "release: true", "history: {day_column: sale_date}, event_time: []")
     shop.edit(GOLD_YML, RECONCILES, "\n")

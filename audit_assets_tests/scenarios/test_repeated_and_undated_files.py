@@ -5,7 +5,9 @@ from datetime import UTC, datetime, time
 import pytest
 
 from audit_assets.build import recovery
+from audit_assets.checks.history.double_counts import counting_twice
 from audit_assets.errors import BlockedError
+from audit_assets.outcomes import Verdict
 from audit_assets_tests.drill.shop import (
     HEADER,
     TODAY,
@@ -45,11 +47,56 @@ def test_a_day_exported_again_is_blocked_only_where_it_would_count_twice(shop):
     land(shop, ago(3), rows=63)
     result = run_on(shop, TODAY).result(SALES, "old_rows")
     assert result.blocks
+    assert "gold.all may count them twice" in result.message
     assert "audit-assets retract 20 " in result.message
     with shop.opened() as run:
         recovery.retract(run, ["20"], "Exported again")
     run_on(shop, TODAY).good()
     assert shop.value('select n from gold."all"') == before + 3
+
+
+SOURCE = "{{ source('sales') }}"
+LATEST = "row_number() over (partition by sale_id order by _batch_id desc)"
+MERGED = "materialized: incremental, unique_key: sale_id"
+READERS = [
+    (f"select sale_id from {SOURCE} qualify {LATEST} = 1", "unique_key: sale_id", False),
+    (f"select distinct sale_id from {SOURCE}", "unique_key: sale_id", False),
+    (f"select sale_id, max(total) as top from {SOURCE} group by all", "unique_key: sale_id", False),
+    (f"select count(distinct sale_id) as n from {SOURCE}", "unique_key: n", False),
+    (
+        f"with ranked as (select *, {LATEST} as place from {SOURCE}) "
+        "select store, sum(total) as total from ranked where place = 1 group by store",
+        "unique_key: store",
+        False,
+    ),
+    ("select sale_id from {{ changes(source('sales')) }} as arrived", MERGED, False),
+    (f"select sale_id from {SOURCE}", "unique_key: sale_id", True),
+    (f"select sale_id from {SOURCE}", "no_grain: It is a log.", True),
+    (f"select _batch_id, _line from {SOURCE}", "unique_key: [_batch_id, _line]", True),
+    (f"select row_number() over () as n from {SOURCE}", "unique_key: n", True),
+    (f"select sale_id, sum(total) as total from {SOURCE} group by all", MERGED, True),
+    (
+        f"with sold as (from {SOURCE} union all from {SOURCE}) select count(*) as n from sold",
+        "unique_key: n",
+        True,
+    ),
+    (f"select (select sum(total) from {SOURCE}) as n", "unique_key: n", True),
+]
+
+
+@pytest.mark.parametrize(("select", "config", "counts_twice"), READERS)
+def test_which_models_would_count_a_repeated_row(tmp_path, select, config, counts_twice):
+    shop = declare(Workspace(tmp_path))
+    shop.write("models/gold/reader.sql", select)
+    shop.write("models/gold/reader.yml", f"models: [{{name: reader, config: {{{config}}}}}]")
+    found = counting_twice(shop.project, shop.project.tables[SALES], TODAY)
+    assert found == ("gold.reader" if counts_twice else None)
+
+
+def test_a_day_corrected_twice_is_no_surge(shop):
+    for rows in (59, 58):
+        land(shop, ago(1), rows=rows)
+        assert run_on(shop, TODAY).result(SALES, "volume").verdict is Verdict.PASSED
 
 
 def test_a_feed_whose_files_usually_repeat_each_other_may_do_so(shop):
@@ -67,6 +114,33 @@ def test_a_file_named_for_a_day_to_come_is_blamed_and_not_the_days_before_it(sho
     assert blocking(outcomes, SALES) >= {"future"}
     assert "missing_day" not in blocking(outcomes, SALES)
     assert "has not come" in outcomes.result(SALES, "future").message
+
+
+def test_accept_does_not_promise_a_publish_that_a_wrong_name_still_blocks(shop):
+    land(shop, TODAY, rows=4)
+    shop.land(file_of(ago(-30)), HEADER, *sales(TODAY))
+    run_on(shop, TODAY)
+    assert "Still blocked by future" in shop.invoke("accept", "sales", "--reason", "Real").stdout
+
+
+def test_a_name_years_ahead_is_blocked_in_a_first_load(tmp_path):
+    shop = declare(Workspace(tmp_path))
+    shop.land(file_of(TODAY.replace(year=2062)), HEADER, *sales(TODAY))
+    assert blocking(run_on(shop, TODAY), SALES) == {"future"}
+
+
+def test_a_snapshot_named_for_a_day_to_come_does_not_hide_later_ones(tmp_path):
+    shop = declare(Workspace(tmp_path))
+    shop.edit("models/bronze/sales.yml", "config:\n", "config:\n      extract: snapshot\n")
+    misnamed = shop.land(file_of(ago(-40)), HEADER, *sales(ago(1)))
+    run_on(shop, ago(1)).good()
+    land(shop, TODAY, rows=65)
+    assert "retract 1 --reload" in run_on(shop, TODAY).result(SALES, "future").message
+    misnamed.rename(shop.data.landing / file_of(ago(1)))
+    with shop.opened() as run:
+        recovery.retract(run, ["1"], "A typo", reload=True)
+    run_on(shop, TODAY).good()
+    assert shop.value("select count(*) from silver.sales") == 65
 
 
 def test_accept_says_what_to_do_about_a_time_in_the_future(shop):

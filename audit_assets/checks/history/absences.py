@@ -5,6 +5,7 @@ from datetime import date, datetime
 
 from audit_assets.checks.history.past import WINDOW, Day, Past
 from audit_assets.checks.history.presence import Habit, days_between
+from audit_assets.checks.history.recency import named_ahead
 from audit_assets.checks.history.verdicts import finished
 from audit_assets.outcomes import RuleResult, Verdict
 from audit_assets.project.calendars import local_time
@@ -76,9 +77,7 @@ class Absences:
 
     def _premature(self, day: Day, today: date) -> RuleResult:
         """Days that have not come cannot be missing, nor be accepted as such: the name is wrong."""
-        message = f"{day.place} is named for a day that has not come: today is {today}."
-        result = RuleResult("history", "future", Verdict.FAILED, message)
-        return finished(result, self._table, day.day)
+        return finished(named_ahead(day.arrivals[0], today), self._table, day.day)
 
     def alongside(self, baseline: Sequence[Day], now: datetime) -> Iterator[RuleResult]:
         """Judge the days that other sources have reached and this one has not."""
@@ -96,6 +95,8 @@ class Absences:
             first_load = self._past.first_load_days.get(other, frozenset())
             for previous, day in zip([last, *ahead], ahead, strict=False):
                 if (day - previous).days > WINDOW:  # A file without a date, during a replay.
+                    break
+                if (day - now.date()).days > 1:  # That file's name is at fault, in any time zone.
                     break
                 is_settled = day in first_load or day in self._past.explained_days
                 if is_settled or day in self._present or not habit.demands(day, chances):

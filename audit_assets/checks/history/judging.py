@@ -43,6 +43,9 @@ def judge(
     results = [
         r for r in _Judge(project, table, past, today, now).all() if not is_skipped(table, r.rule)
     ]
+    # What cannot be accepted comes first, so that it is what a rejection names.
+    if ahead := [r for r in results if r.rule.startswith("future") and r.verdict.is_failure]:
+        results = [*dict.fromkeys(ahead), *(r for r in results if not r.rule.startswith("future"))]
     results += [
         RuleResult("history", name, Verdict.EXEMPT, f"Not judged: {reason}")
         for name, reason in table.history.skip.items()
@@ -184,6 +187,11 @@ class _Judge:
             )
             if not is_skipped(self.table, result.rule)
         ]
+        if self.is_source:
+            names = recency.judge_names(
+                self.past.arrivals, self.today, is_snapshot=is_snapshot(self.table)
+            )
+            results += [finished(result, self.table, day) for day, result in names]
         if results or not by_day:
             return results
         passed = RuleResult("history", "future", Verdict.PASSED, "No event time is in the future.")
@@ -215,6 +223,8 @@ class _Judge:
 
     def _is_accepted(self, result: RuleResult, day: Day, baseline: Sequence[Day]) -> bool:
         """An acceptance covers the batches it was given for; any others must pass on their own."""
+        if not self.is_source and result.rule == "volume" and day.day in self.past.explained_days:
+            return True  # Its file is gone for a recorded reason, and others left it a few rows.
         covered = self.accepted.get((result.rule, day.day))
         if result.verdict != Verdict.FAILED or covered is None:
             return False

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
+from functools import cached_property
 
 from audit_assets.checks.history import contents, recency, volume
 from audit_assets.checks.history.past import Day
@@ -36,10 +37,7 @@ class Measures:
     ) -> None:
         self._table, self._extras, self._today = table, extras, today
         self._latest = max(day.day for day in days if day.day not in extras)
-        # A row that comes twice changes nothing in a model that keeps the latest of each key.
-        self._minds_repeats = not is_snapshot(table) and any(
-            table.key in model.inputs and not model.latest_by for model in project.models
-        )
+        self._project = project
         self._sightings = recency.Sightings(days)
         self._categories = declared_categories(table)
 
@@ -51,9 +49,15 @@ class Measures:
                 other = worst.setdefault(result.rule, result)
                 if _GRAVITY.index(result.verdict) > _GRAVITY.index(other.verdict):
                     worst[result.rule] = result
-        if self._minds_repeats and (resent := recency.judge_resent(day, baseline)):
-            worst[resent.rule] = resent
+        if (resend := recency.unusual_resend(day, baseline)) and self._counts_twice:
+            worst["old_rows"] = recency.judge_resend(day, resend, self._counts_twice)
         return [self._volume(day, baseline), *worst.values()]
+
+    @cached_property
+    def _counts_twice(self) -> str | None:
+        from audit_assets.checks.history.double_counts import counting_twice  # sqlglot is slow
+
+        return counting_twice(self._project, self._table, self._today)
 
     def of_unfinished(self, day: Day, baseline: Sequence[Day]) -> RuleResult | None:
         """A warning if a published day ended with too few files, and so with too few rows."""
@@ -78,6 +82,10 @@ class Measures:
             usually += f" from the first {files} of {usual_files} files"
         bounds = volume.daily_range(day, baseline, files if is_open else None)
         result = volume.judge_volume(day, day.rows, bounds, usually)
+        if result.verdict == Verdict.WARNED and (again := recency.rows_resent(day)):
+            usually += f", not counting about {again:,} that were sent again"
+            once = volume.judge_volume(day, day.rows - again, bounds, usually)
+            result = result if once.verdict.is_failure else once
 
         if self._is_filling(day) and result.verdict != Verdict.WARNED:
             message = f"{day.day} has {day.rows:,} rows so far, and is judged once it has ended."

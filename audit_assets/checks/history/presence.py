@@ -93,7 +93,7 @@ class Habit:
 
     def too_slight(self, gap: Sequence[date], after: Day) -> list[Arrival]:
         """The files of `after` that are too small to be one of those that the gap lacks."""
-        if any(map(self.holiday, gap)):
+        if any(map(self.holiday, (*gap, after.day))):
             return []
         smallest = [
             median(sizes)

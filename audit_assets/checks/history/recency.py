@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from audit_assets.checks.history.past import FEWEST_DAYS, Arrival, Day
@@ -74,18 +75,42 @@ def judge_old_rows(day: Day, baseline: Sequence[Day], sightings: Sightings) -> R
     return next((result for result in found if result.verdict == Verdict.FAILED), found[0])
 
 
-def judge_resent(day: Day, baseline: Sequence[Day]) -> RuleResult | None:
-    """A failure if a new file repeats another of its own day, in a feed that does not do so."""
-    found = next((pair for pair in _resends(day) if pair[0].is_new), None)
+class Resend(NamedTuple):
+    """A file that mostly repeats an earlier one of its own day."""
+
+    again: Arrival
+    first: Arrival
+    share: float
+
+
+def _resends(day: Day) -> Iterator[Resend]:
+    brought: dict[str, Arrival] = {}
+    for arrival in day.arrivals:
+        sample = _witnesses(arrival.profile) if arrival.repeat_of is None else []
+        known = [brought[witness] for witness in sample if witness in brought]
+        if len(known) > max(REPEATS * len(sample), 2):
+            yield Resend(arrival, known[0], len(known) / len(sample))
+        brought |= dict.fromkeys(sample, arrival)
+
+
+def rows_resent(day: Day) -> int:
+    return sum(min(r.again.profile.rows, r.first.profile.rows) for r in _resends(day))
+
+
+def unusual_resend(day: Day, baseline: Sequence[Day]) -> Resend | None:
+    """A new one, in a feed that is known not to make a habit of them."""
+    found = next((resend for resend in _resends(day) if resend.again.is_new), None)
     if found is None or len(baseline) < (FEWEST_DAYS if _is_daily(baseline) else 4):
         return None
-    if sum(any(_resends(other)) for other in baseline) >= HABIT:
-        return None
-    again, first, share = found
+    return found if sum(any(_resends(other)) for other in baseline) < HABIT else None
+
+
+def judge_resend(day: Day, resend: Resend, model: str) -> RuleResult:
+    again, first, share = resend
     message = (
         f"{day.day} ({again.file}): about {share:.0%} of its rows already came in "
-        f"{first.file if first.is_new else f'batch {first.batch_id} ({first.file})'}, and a model "
-        f"without latest_by may count them twice; expected about 0% (range 0% to {REPEATS:.0%})."
+        f"{first.file if first.is_new else f'batch {first.batch_id} ({first.file})'}, and {model} "
+        f"may count them twice; expected about 0% (range 0% to {REPEATS:.0%})."
     )
     if not first.is_new:
         message += f" If it replaces that batch: audit-assets retract {first.batch_id} --reason ..."
@@ -99,17 +124,6 @@ def judge_resent(day: Day, baseline: Sequence[Day]) -> RuleResult | None:
         low=0,
         high=REPEATS,
     )
-
-
-def _resends(day: Day) -> Iterator[tuple[Arrival, Arrival, float]]:
-    """Each file that mostly repeats an earlier one of the day, that one, and by what share."""
-    brought: dict[str, Arrival] = {}
-    for arrival in day.arrivals:
-        sample = _witnesses(arrival.profile) if arrival.repeat_of is None else []
-        known = [brought[witness] for witness in sample if witness in brought]
-        if len(known) > max(REPEATS * len(sample), 2):
-            yield arrival, known[0], len(known) / len(sample)
-        brought |= dict.fromkeys(sample, arrival)
 
 
 def _is_daily(days: Sequence[Day]) -> bool:
@@ -241,6 +255,30 @@ def judge_future(
                 expected=0,
                 high=0,
             )
+
+
+def judge_names(
+    arrivals: Sequence[Arrival], today: date, *, is_snapshot: bool
+) -> Iterator[tuple[date, RuleResult]]:
+    """A failure, with its day, for a name far ahead or one that would hide every later snapshot."""
+    new = [arrival for arrival in arrivals if arrival.is_new]
+    for arrival in arrivals:
+        lead = (arrival.day - today).days
+        if not new or lead <= 1:
+            continue
+        if arrival.is_new and lead > LEAD_DAYS:
+            yield arrival.day, named_ahead(arrival, today)
+        elif is_snapshot and not arrival.is_new and max(a.day for a in new) < arrival.day:
+            harm = (
+                f" It would stay the latest snapshot, in place of {new[-1].file}. Once it is "
+                f"renamed: audit-assets retract {arrival.batch_id} --reload --reason ..."
+            )
+            yield new[-1].day, named_ahead(arrival, today, harm)
+
+
+def named_ahead(arrival: Arrival, today: date, harm: str = "") -> RuleResult:
+    message = f"{arrival.file} is named for a day that has not come: today is {today}.{harm}"
+    return RuleResult("history", "future", Verdict.FAILED, message)
 
 
 def _limit_by_name(arrival: Arrival) -> float:
