@@ -1,9 +1,13 @@
-"""The rows that each version of a model added and removed, kept until consumers have them."""
+"""The rows that each version of a model added and removed, kept until consumers have them.
+
+Consumers usually follow in the same run, so an engine that can holds the logs in memory, and stores
+only those still unread at the end. Losing a log costs its consumers a full build, and no rows.
+"""
 
 import hashlib
 from dataclasses import replace
 
-from audit_assets.build.ledger import Mark, TableState
+from audit_assets.build.ledger import Mark, TableState, state_record
 from audit_assets.build.run import Run
 from audit_assets.engines.changes import Change, Drop, Replace
 from audit_assets.project.tables import Model, Source
@@ -28,10 +32,11 @@ def stage_difference(run: Run, key: str, old: str, new: str, columns: tuple[str,
         f"select {names}, 1 as _sign from {new} as after "
         f"union all select {names}, -1 as _sign from {old} as before"
     )
+    log = log_table(key, run.state(key).mark.version + 1)
     return run.engine.stage(
         f"select {names}, sum(_sign) < 0 as _removed from ({both}) as images "
         f"group by {names} having sum(_sign) <> 0",
-        becomes=log_table(key, run.state(key).mark.version + 1),
+        becomes=None if run.engine.can_hold else log,
     )
 
 
@@ -40,24 +45,53 @@ def keep(
 ) -> tuple[TableState, list[Change]]:
     """Log a new version's difference, if it has one, and drop the logs nobody needs any more."""
     key, version = model.key, state.mark.version
-    marks = [run.state(follower.key).consumed.get(key) for follower in followers(run, key)]
-    behind = [mark.version for mark in marks if mark and mark.epoch == state.mark.epoch]
+    behind = _versions_consumed(run, key, state.mark.epoch)
     needed_after = max(min(behind, default=version), version - _VERSIONS_KEPT)
     logged = [number for number in state.logged if number > needed_after]
     changes: list[Change] = [Drop(log_table(key, n)) for n in state.logged if n not in logged]
+    run.held_logs.pop((key, state.mark.epoch, version), None)  # that of a rejected candidate
     if difference is not None and behind:
-        logged.append(version)
-        changes.append(Replace(log_table(key, version), difference))
+        if run.engine.can_hold:
+            run.engine.hold(difference)
+            run.held_logs[key, state.mark.epoch, version] = difference
+        else:
+            logged.append(version)
+            changes.append(Replace(log_table(key, version), difference))
     return replace(state, logged=tuple(logged)), changes
+
+
+def store_unread(run: Run) -> None:
+    """Store the held logs that a consumer has yet to read, for a later run."""
+    for (key, epoch, version), held in run.held_logs.items():
+        state, log = run.state(key), log_table(key, version)
+        is_published = state.mark.epoch == epoch and version <= state.mark.version
+        if is_published and min(_versions_consumed(run, key, epoch), default=version) < version:
+            staged = run.engine.stage(f"select * from {held}", becomes=log)
+            state = replace(state, logged=(*state.logged, version))
+            run.ledger.commit([Replace(log, staged)], [state_record(key, state)])
+
+
+def _versions_consumed(run: Run, key: str, epoch: str) -> list[int]:
+    marks = [run.state(follower.key).consumed.get(key) for follower in followers(run, key)]
+    return [mark.version for mark in marks if mark and mark.epoch == epoch]
+
+
+def _logs(run: Run, key: str, since: Mark) -> list[str | None]:
+    """The log of each version after that mark; None where there is none."""
+    state = run.state(key)
+    return [
+        relation(log_table(key, version))
+        if version in state.logged
+        else run.held_logs.get((key, state.mark.epoch, version))
+        for version in range(since.version + 1, state.mark.version + 1)
+    ]
 
 
 def can_follow(run: Run, key: str, since: Mark | None) -> bool:
     """Whether what happened to a table since that mark is known row by row."""
-    state = run.state(key)
-    if since is None or since.epoch != state.mark.epoch:
+    if since is None or since.epoch != run.state(key).mark.epoch:
         return False
-    versions = range(since.version + 1, state.mark.version + 1)
-    return isinstance(run.project.tables[key], Source) or set(versions) <= set(state.logged)
+    return isinstance(run.project.tables[key], Source) or all(_logs(run, key, since))
 
 
 def touched(run: Run, key: str, since: Mark, where: str = "true") -> str:
@@ -68,8 +102,8 @@ def touched(run: Run, key: str, since: Mark, where: str = "true") -> str:
     if isinstance(run.project.tables[key], Source):
         return f"(select * from {whole} as loaded where _batch_id > {since.last_batch})"
     logs = " union all ".join(
-        f"select {quote_all(state.columns)} from {relation(log_table(key, number))} where {where}"
-        for number in range(since.version + 1, state.mark.version + 1)
+        f"select {quote_all(state.columns)} from {log} where {where}"
+        for log in _logs(run, key, since)
     )
     return f"({logs})"
 

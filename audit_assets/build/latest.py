@@ -30,6 +30,8 @@ def stage_latest(
         is_tied = f"exists (select 1 from {keys} as tied where {same_key(key, 'tied', 'event')})"
         return f"(select {select} from {relation} as event where {is_tied})"
 
+    if engine.is_surely_unique(staged, key):
+        return staged
     tied = repeated_in(staged)
     if not engine.count(tied):
         return staged

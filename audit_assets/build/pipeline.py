@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+from audit_assets.build.changelog import store_unread
 from audit_assets.build.gate import build_table, describe, strictly
 from audit_assets.build.ledger import Ledger, Rejection, rejection_record
 from audit_assets.build.release import kept_snapshots, publish_release
@@ -153,7 +154,10 @@ def open_run(
     """The warehouse and its ledger, under the writer's lock."""
     invocation = invocation or Invocation(clock().astimezone(ZoneInfo(project.timezone)).date())
     with open_engine(data, project, progress) as engine:
-        yield Run(project, data, engine, Ledger(engine), invocation, clock, progress)
+        run = Run(project, data, engine, Ledger(engine), invocation, clock, progress)
+        yield run
+        with suppress(BrokeError):  # it only saves the next run time
+            store_unread(run)
 
 
 @contextmanager

@@ -23,6 +23,8 @@ class Run:
     invocation: Invocation
     clock: Callable[[], datetime]
     progress: Callable[[str], None]
+    held_logs: dict[tuple[str, str, int], str] = field(default_factory=dict)
+    """By table, epoch and version, the logs of changes that are not stored."""
     _scans: dict[str, Scan] = field(default_factory=dict)
 
     @property

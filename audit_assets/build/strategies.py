@@ -196,9 +196,7 @@ class Incremental:
         rows = conformed(rows, selected, columns)
 
         def stored_under(keys: str) -> str:
-            matches = same_key(key, "gone", "stored")
-            is_gone = f"exists (select 1 from {keys} as gone where {matches})"
-            return engine.stage(f"select * from {current} as stored where {is_gone}")
+            return engine.stage(engine.matching(current, keys, key))
 
         old_rows = None
         if keys is None and key:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from audit_assets.checks import verdicts
-from audit_assets.checks.probes import Probe, Subject, grain_probes, rule_probe
+from audit_assets.checks.probes import Probe, Subject, grain_probes, rule_probe, shares_no_key
 from audit_assets.checks.verdicts import Finding
 from audit_assets.engines.base import Engine
 from audit_assets.engines.changes import Replace
@@ -18,7 +18,6 @@ from audit_assets.sql import quote
 
 SAMPLE_ROWS = 5
 STORED_ROWS = 100_000
-_LINES = Unique(("_batch_id", "_line"))
 _LONGEST_NAME = 63  # PostgreSQL's limit
 
 
@@ -138,12 +137,12 @@ def _count(
                 return [Finding("", error=str(error))]
             return [_count(engine, subject, [probe], only_new=only_new)[0] for probe in probes]
         counts = dict(zip(scanned, map(int, totals), strict=True))
-    findings, is_source = [], isinstance(subject.table, Source)
+    findings = []
     for probe in probes:
         try:
             if probe.condition is not None:
                 failures = counts[f"{probe.where} and {probe.condition}"]
-            elif is_source and probe.rule.test == _LINES and engine.has_distinct_lines(rows):
+            elif _is_surely_unique(engine, subject, probe, only_new):
                 failures = 0
             else:
                 failures = engine.count(f"({probe.offenders(subject, only_new=only_new)})")
@@ -151,6 +150,16 @@ def _count(
         except QueryError as error:
             findings.append(Finding("", error=str(error)))
     return findings
+
+
+def _is_surely_unique(engine: Engine, subject: Subject, probe: Probe, only_new: bool) -> bool:
+    test = probe.rule.test
+    if not isinstance(test, Unique) or probe.where != "true":
+        return False
+    if only_new and subject.new_rows:
+        is_apart = shares_no_key(subject, test.columns)
+        return is_apart and engine.is_surely_unique(subject.new_rows, test.columns)
+    return engine.is_surely_unique(subject.relation, test.columns)
 
 
 def _gather(

@@ -190,6 +190,12 @@ def _in_range(test: rules.AcceptedRange, subject: Subject) -> str:
     return " and ".join(bounds)
 
 
+def shares_no_key(subject: Subject, key: tuple[str, ...]) -> bool:
+    """Whether no old row that stays can have the key of a new one."""
+    is_own_batch = isinstance(subject.table, Source) and "_batch_id" in key
+    return is_own_batch or bool(subject.replaced_by and set(subject.replaced_by) <= set(key))
+
+
 def _repeats(subject: Subject, key: tuple[str, ...], where: str) -> tuple[str, str | None]:
     """Selects of the repeated keys: all of them, and those that a new row has."""
     present = " and ".join(f"{quote(name)} is not null" for name in key)
@@ -203,9 +209,8 @@ def _repeats(subject: Subject, key: tuple[str, ...], where: str) -> tuple[str, s
     whole = repeated(subject.relation)
     if subject.new_rows is None:
         return whole, None
-    is_own_batch = isinstance(subject.table, Source) and "_batch_id" in key
-    if is_own_batch or (subject.replaced_by and set(subject.replaced_by) <= set(key)):
-        return whole, repeated(subject.new_rows)  # no old row can share a key with a new one
+    if shares_no_key(subject, key):
+        return whole, repeated(subject.new_rows)
     matches = same_key(key, "arrived", "audited")
     is_new = f"exists (select 1 from {subject.new_rows} as arrived where {matches})"
     return whole, repeated(subject.relation, is_new)

@@ -5,8 +5,7 @@ checkpoints the file each time. A run stores some 230 events. The file and its f
 Long-lived processes keep the stock storage: the UI learns of new events from those checkpoints.
 """
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 
@@ -22,14 +21,24 @@ class PooledEventLog(ConsolidatedSqliteEventLogStorage):
     @cached_property
     def _pool(self) -> sqlalchemy.Engine:
         url = sqlalchemy.URL.create("sqlite", database=self.get_db_path())  # type: ignore[no-untyped-call]
-        return sqlalchemy.create_engine(url, connect_args={"timeout": _BUSY_SECONDS})
+        pool = sqlalchemy.create_engine(url, connect_args={"timeout": _BUSY_SECONDS})
+        # With a write-ahead log, a power cut can then lose the last events, but not the file.
+        relax = "pragma synchronous = normal"
+        sqlalchemy.event.listen(pool, "connect", lambda connection, _: connection.execute(relax))
+        return pool
 
-    @contextmanager
-    def index_connection(self) -> Iterator[sqlalchemy.Connection]:
-        with self._pool.begin() as connection:
-            # With a write-ahead log, a power cut can then lose the last events, but not the file.
-            connection.exec_driver_sql("pragma synchronous = normal")
-            yield connection
+    @cached_property
+    def _tables(self) -> set[str]:
+        return set()
+
+    def has_table(self, table_name: str) -> bool:
+        """Asked for every check's event. Tables come with migrations, and never go."""
+        if table_name not in self._tables:
+            self._tables.update(sqlalchemy.inspect(self._pool).get_table_names())
+        return table_name in self._tables
+
+    def index_connection(self) -> AbstractContextManager[sqlalchemy.Connection]:
+        return self._pool.begin()
 
     def run_connection(self, run_id: str | None) -> AbstractContextManager[sqlalchemy.Connection]:
         return self.index_connection()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from audit_assets.engines.changes import Change, Patch, Record
 from audit_assets.errors import UsageError
-from audit_assets.sql import quote, quote_all
+from audit_assets.sql import quote, quote_all, same_key
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -24,6 +24,8 @@ Kind = Literal["table", "view"]
 
 class Engine(ABC):
     default_strategy: Literal["merge", "delete+insert"] = "merge"
+    can_hold = False
+    """Whether scratch tables are much cheaper than stored ones, and `hold` keeps them."""
     local: "DuckDBPyConnection"
     """A DuckDB on this machine, where files are parsed and DataFrames are read."""
 
@@ -104,14 +106,23 @@ class Engine(ABC):
         """A staged table with a patch applied. The old name is not to be used again."""
         return self.stage(f"select * from {patch.applied_to(staged)} as amended", becomes=becomes)
 
-    def has_distinct_lines(self, relation: str) -> bool:
-        """A quick proof that no `_batch_id` has a `_line` twice. False proves nothing."""
+    def hold(self, staged: str) -> None:
+        """Spare a scratch table from `clear_stage`, so that it lasts until the engine closes."""
+        raise NotImplementedError
+
+    def is_surely_unique(self, relation: str, key: Sequence[str]) -> bool:
+        """A quick proof that no two rows share a key. False proves nothing."""
         return False
+
+    def matching(self, relation: str, keys: str, key: Sequence[str]) -> str:
+        """A select of the rows that have one of these keys."""
+        is_named = f"select 1 from {keys} as named where {same_key(key, 'named', 'stored')}"
+        return f"select * from {relation} as stored where exists ({is_named})"
 
     def contenders(
         self, relation: str, columns: Sequence[str], key: Sequence[str], order: Sequence[str]
     ) -> str:
-        """Like `latest`, but free to keep rows that lose only on a later column of `order`."""
+        """Like `latest`, but free to keep some rows that lose."""
         return self.latest(relation, columns, key, order)
 
     def latest(

@@ -21,6 +21,7 @@ from audit_assets.sql import VOLATILE, literal, literals, quote, quote_all, rela
 
 _STAGE = "_unaudited_"
 _MOST_BITS = 10**9
+_CACHE_BYTES = 2**28
 _LEDGER = "audit.ledger"
 
 
@@ -64,6 +65,8 @@ def _take_turn(data: DataDir, project: Project, progress: Callable[[str], None])
 
 
 class DuckDBEngine(Engine):
+    can_hold = True
+
     def __init__(
         self,
         data: DataDir,
@@ -73,6 +76,7 @@ class DuckDBEngine(Engine):
     ) -> None:
         self._numbers = count(1)
         self._staged: list[str] = []
+        self._memory_limit = project.target.memory_limit
         if read_only:
             self._resources = ExitStack()
             self.local = self._resources.enter_context(
@@ -82,7 +86,8 @@ class DuckDBEngine(Engine):
         with ExitStack() as stack, reported():
             stack.callback(_take_turn(data, project, progress).release)
             self.local = stack.enter_context(open_warehouse(data, project))
-            self.local.execute("attach ':memory:' as _scratch")
+            # Threads share a table by row groups, and a day's rows would fill only one.
+            self.local.execute("attach ':memory:' as _scratch (row_group_size 16384)")
             # Unbounded, closing the file after a large load would write all of it a second time.
             self.local.execute("set max_vacuum_tasks = 2")
             self._staged = self._left_by_a_killed_run()
@@ -131,7 +136,25 @@ class DuckDBEngine(Engine):
         self.rows(f"insert into {staged} ({names}) select {names} from {patch.staged} as fresh")
         return staged
 
-    def has_distinct_lines(self, relation: str) -> bool:
+    def hold(self, staged: str) -> None:
+        self._staged.remove(staged)
+
+    def matching(self, relation: str, keys: str, key: Sequence[str]) -> str:
+        if relation.startswith("(") or "rowid" in map(str.lower, self.describe(relation)):
+            return super().matching(relation, keys, key)
+        # Found by the key alone, the rows' places then spare the other columns' old blocks.
+        places = f"select stored.rowid from {relation} as stored semi join {keys} as named"
+        same = same_key(key, "named", "stored")
+        return f"select * from {relation} where rowid in ({places} on {same})"
+
+    def is_surely_unique(self, relation: str, key: Sequence[str]) -> bool:
+        if tuple(key) == ("_batch_id", "_line") and self._has_distinct_lines(relation):
+            return True
+        # Equal keys have equal hashes, which take less time and memory to group than texts.
+        hashes = f"count(distinct hash({quote_all(key)}))"
+        return bool(self.value(f"select {hashes} = count(*) from {relation} as hashed"))
+
+    def _has_distinct_lines(self, relation: str) -> bool:
         # A bit for each line of each batch takes a tenth of the time and memory of a hash table.
         first, last, batches = self.rows(
             f"select min(_line), max(_line), max(_batch_id) - min(_batch_id) + 1 from {relation}"
@@ -148,12 +171,12 @@ class DuckDBEngine(Engine):
         if VOLATILE.search(relation):  # it is read twice below, and must say the same both times
             return self.latest(relation, columns, key, order)
         # A window would hold every column of every row. This holds each key and one value.
-        first = quote(order[0])
-        tops = f"select {quote_all(key)}, max({first}) as _top from {relation} group by all"
-        same = [f"event.{quote(name)} is not distinct from top.{quote(name)}" for name in key]
+        # A row whose hash only happens to match is one more contender, and loses later.
+        keys, first = quote_all(key), quote(order[0])
+        tops = f"select hash({keys}, max({first})) as _top from {relation} group by {keys}"
         return (
             f"select {quote_all(columns, 'event')} from {relation} as event semi join ({tops}) "
-            f"as top on {' and '.join(same)} and event.{first} is not distinct from top._top"
+            f"as top on hash({quote_all(key, 'event')}, event.{first}) = top._top"
         )
 
     def adopt(self, local_table: str) -> str:
@@ -165,6 +188,17 @@ class DuckDBEngine(Engine):
     def clear_stage(self) -> None:
         while self._staged:
             self.rows(f"drop table if exists {self._staged.pop()}")
+        self._trim_cache()
+
+    def _trim_cache(self) -> None:
+        """DuckDB keeps every block that it has touched, and the next table needs few of them."""
+        cached = "select sum(memory_usage_bytes) from duckdb_memory() where tag = 'BASE_TABLE'"
+        if self.value(cached) < 2 * _CACHE_BYTES:
+            return
+        limit = self._memory_limit
+        with suppress(BrokeError):  # what cannot be let go stays
+            self.rows(f"set memory_limit = '{_CACHE_BYTES}B'")
+        self.rows(f"set memory_limit = {literal(limit)}" if limit else "reset memory_limit")
 
     def publish(self, changes: Sequence[Change], records: Sequence[Record]) -> None:
         self.rows("begin")

@@ -1,11 +1,13 @@
 """However the same events are split, repeated and ordered, each strategy ends as a full build."""
 
 import random
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 
 import pytest
 
+from audit_assets.build.gate import build_table
 from audit_assets.outcomes import Status
 from audit_assets_tests.sales import (
     declare_latest_sales,
@@ -202,12 +204,50 @@ def test_a_watermark_model_runs_as_in_dbt_and_a_retry_adds_nothing(workspace):
     assert rows == [("1", False), ("2", True)]
 
 
-def test_change_logs_are_dropped_once_consumed(workspace):
+def stored_logs(workspace):
+    return workspace.value("select count(*) from duckdb_tables() where table_name ^@ 'changes_'")
+
+
+def test_change_logs_are_stored_only_for_a_consumer_that_is_behind(workspace):
     declare(workspace, ["gold.filtered"])
-    for day in range(1, 6):
+    for day in (1, 2):
         land_sales(workspace, day, sale("a", day))
         workspace.run().good()
-    assert workspace.value("select count(*) from duckdb_tables() where schema_name = 'audit'") == 2
+    assert stored_logs(workspace) == 0
+    for day in (3, 4):
+        land_sales(workspace, day, sale(day, day))
+        workspace.run("bronze.sales", "silver.latest_sales").good()
+    assert stored_logs(workspace) == 2
+    for day in (5, 6):
+        land_sales(workspace, day, sale(day, day))
+        assert "recomputed" not in workspace.run().good()["gold.filtered"].message
+    assert stored_logs(workspace) == 0
+    assert workspace.value("select count(*) from gold.filtered") == 5
+
+
+def test_a_consumer_whose_log_was_lost_with_its_run_computes_every_row(workspace):
+    declare(workspace, ["gold.filtered"])
+    land_sales(workspace, 1, sale("a"))
+    workspace.run().good()
+    land_sales(workspace, 2, sale("b", 2))
+    with suppress(KeyboardInterrupt), workspace.opened() as run:
+        for key in ("bronze.sales", "silver.latest_sales"):
+            build_table(run, run.project.tables[key])
+        raise KeyboardInterrupt
+    assert "recomputed" in workspace.run().good()["gold.filtered"].message
+    assert workspace.value("select count(*) from gold.filtered") == 2
+
+
+def test_a_column_named_rowid_is_merged_like_any_other(workspace):
+    declare_sales(workspace)
+    code = f"select sale_id, sold_at, 7 as rowid from {SALES}"
+    config = {"materialized": "incremental", "unique_key": "sale_id", "latest_by": "sold_at"}
+    declare_model(workspace, "silver.odd", code, **config)
+    for day, ids in ((1, "ab"), (2, "a")):
+        land_sales(workspace, day, *(sale(name, day) for name in ids))
+        assert workspace.run().good()["silver.odd"].rows == 2
+    days = workspace.rows("select sale_id, day(sold_at) from silver.odd order by 1")
+    assert days == [("a", 2), ("b", 1)]
 
 
 def test_a_window_spares_days_that_a_model_which_keeps_history_cannot_give_again(workspace):
