@@ -175,6 +175,7 @@ def merge(db) -> None:
     """)
     holds(db, f"silver where {NEW}", "status is not null and purchased_at is not null")
     is_unique(db, f"silver where order_id in (select order_id from silver where {NEW})", "order_id")
+    agree(db, f"count(*) from (from bronze where {NEW}) anti join silver using (order_id)", "0")
 
 
 def build_gold(db) -> None:

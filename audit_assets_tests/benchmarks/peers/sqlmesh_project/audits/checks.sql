@@ -1,6 +1,11 @@
 AUDIT (name status_is_known);
 select * from @this_model where @order_status(status) is null;
 
+AUDIT (name silver_reconciles_with_bronze);
+select arrived.order_id from bronze.orders as arrived
+anti join @this_model as kept on kept.order_id = arrived.order_id
+where arrived.file_date between @start_date and @end_date;
+
 AUDIT (name fact_reconciles_with_silver);
 select count(*), sum(order_value) from @this_model
 except

@@ -7,7 +7,11 @@ MODEL (
         promised_at timestamp, updated_at timestamp, amount decimal(18, 2), freight decimal(18, 2),
         file_date date, event_at timestamp, journey_step int
     ),
-    audits (one_row_per_order, not_null(columns := (order_id, status, purchased_at)))
+    audits (
+        one_row_per_order,
+        not_null(columns := (order_id, status, purchased_at)),
+        silver_reconciles_with_bronze
+    )
 );
 
 with events as (
