@@ -155,6 +155,12 @@ class DelimitedFile(Reader):
         _, number, self.lines_before_data, self.delimiter, cells = best
         self.separator = self.delimiter
         self.layout = binder.header(cells, number, "delimiter" if len(cells) == 1 else None)
+        if all(re.fullmatch(r" *'.+' *", cell) for cell in cells):
+            raise UnreadableError(
+                "it is quoted with apostrophes, which would stay in its values",
+                line=number,
+                remedy="Save it with double quotes",
+            )
         self.above_header = [
             (at, self._try_split(at, line, self.delimiter)[0]) for at, line in seen[: number - 1]
         ]

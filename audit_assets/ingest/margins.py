@@ -176,10 +176,7 @@ class Margins:
                     return len(values) >= width > 2 and is_code(first)
         if width == 1:
             return bool(typed) or (is_code(first) and " " not in first)
-        if len(values) >= width:
-            return True
-        has_words_for_an_id = self._lead in values and not is_code(values[self._lead])
-        return len(values) > 1 and typed > 0 and not (has_words_for_an_id and self._has_ids)
+        return len(values) > 1 and (typed > 0 or len(values) >= width)
 
     def _is_ruler(self, record: Record, values: dict[int, str]) -> bool:
         """Only dashes. In a table of nothing but text, those might be values."""
@@ -258,4 +255,6 @@ class Margins:
 
 
 def _texts(values: dict[int, str]) -> tuple[str, ...]:
-    return tuple(text.strip("\f") for text in values.values())
+    """What a title keeps from page to page."""
+    texts = (text.strip("\f") for text in values.values())
+    return tuple("page" if wording.PAGE.fullmatch(text) else text for text in texts)

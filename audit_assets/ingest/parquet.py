@@ -6,13 +6,14 @@ from pathlib import Path
 
 import duckdb
 
-from audit_assets.ingest.cells import UnreadableError, past_limit
+from audit_assets.ingest.cells import UnreadableError, past_limit, shown
 from audit_assets.ingest.headers import Binder
 from audit_assets.ingest.records import Reader, Record
 from audit_assets.ingest.staging import exact_paths, is_about_the_file
 from audit_assets.project.tables import Source
 
 _NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\([\d, ]+\)")
+_MOST_DIGITS = 38
 
 
 class ParquetFile(Reader):
@@ -27,7 +28,7 @@ class ParquetFile(Reader):
         try:
             schema = con.execute(f"describe from {_scan([path])}").fetchall()
             written = con.execute(
-                f"select name, num_children from parquet_schema({paths})"
+                f"select name, num_children, precision from parquet_schema({paths})"
             ).fetchall()
             [(self.rows, size)] = con.execute(
                 "select coalesce(sum(row_group_num_rows) filter (column_id = 0), 0),"
@@ -37,7 +38,13 @@ class ParquetFile(Reader):
             raise unreadable(error) from None
         if size > (limit := source.format.limits.max_unpacked_bytes):
             raise past_limit("its unpacked size", "max_unpacked_bytes", limit)
-        self.layout = binder.header(_top_level_names(written), None)
+        if wide := [name for name, _, digits in written if (digits or 0) > _MOST_DIGITS]:
+            raise UnreadableError(
+                f"column {shown(wide[0])} is a decimal of over {_MOST_DIGITS} digits,"
+                " which the engine would round",
+                remedy="Export it as a smaller decimal, or as text",
+            )
+        self.layout = binder.header(_top_level_names([row[:2] for row in written]), None)
         self.types: tuple[str, ...] = tuple(row[1] for row in schema)
         self.numbers = {at for at, name in enumerate(self.types) if _NUMBER.fullmatch(name)}
         self.schema = tuple(row[0] for row in schema), self.types

@@ -23,8 +23,9 @@ from audit_assets.ingest.records import Reader, Record
 from audit_assets.project.tables import DataType, Source
 
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_ROW = re.compile(rb'[<:]row r="(\d+)"')
 _FORMULA = re.compile(rb"[<:]f[ >/]")
-_DIGIT_MASK = re.compile(r'0[0\\\-./" ]*0')
+_DIGIT_MASK = re.compile(r'(?:\[\$-\w+\])?(0[0\\\-./" ]*0)(?:;.*)?')
 _YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d\d", re.ASCII)
 _LIKELY_SERIALS = (10_000, 80_000)
 """Day numbers from 1927 to 2119."""
@@ -245,8 +246,8 @@ class Workbook(Reader):
         if is_coarse and abs(number - round(number, 6)) < Decimal("1e-9"):
             number = round(number, 6).normalize()
         text = f"{number:f}"
-        if type_name == "text" and text.isdigit() and _DIGIT_MASK.fullmatch(mask):
-            return _masked(text, mask)
+        if type_name == "text" and text.isdigit() and (masked := _DIGIT_MASK.fullmatch(mask)):
+            return _masked(text, masked[1])
         return Number(text)
 
 
@@ -263,7 +264,7 @@ def _masked(digits: str, mask: str) -> str:
 
 def _survey(sheet: Any) -> tuple[bool, dict[int, set[tuple[int, int]]]]:
     """What openpyxl's streaming mode keeps quiet: formulas, and (column, last row) of merges."""
-    has_formulas, tail = False, b""
+    has_formulas, tail, last = False, b"", 0
     merged: dict[int, set[tuple[int, int]]] = {}
     with sheet._get_source() as xml:
         while block := xml.read(2**20):
@@ -271,6 +272,11 @@ def _survey(sheet: Any) -> tuple[bool, dict[int, set[tuple[int, int]]]]:
             for cells in _MERGED.findall(tail + block):
                 left, top, _, bottom = (edge or 0 for edge in range_boundaries(cells.decode()))
                 merged.setdefault(top, set()).add((left - 1, bottom))
+            for row in _ROW.finditer(tail + block):
+                if row.end() > len(tail):
+                    if int(row[1]) <= last:  # openpyxl would skip it.
+                        raise ValueError(f"row {int(row[1])} comes after row {last}")
+                    last = int(row[1])
             tail = block[-64:]
     return has_formulas, merged
 

@@ -265,6 +265,7 @@ def test_an_accent_far_into_a_file_decides_its_encoding(read):
         (gzip.compress(CLEAN.encode())[:-12], "gzip data is damaged or cut short"),
         (b"PK\x03\x04 and so on", "a zip archive or a workbook"),
         ("A1,Natal,1\n", "no column order_id"),
+        ("'order_id','city','amount'\n'A1','Natal',1\n", "quoted with apostrophes"),
     ],
 )
 def test_what_is_not_a_table_is_refused(refusal, content, message):

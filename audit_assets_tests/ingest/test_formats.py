@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import zipfile
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -107,6 +108,7 @@ def test_json_numbers_are_exact_and_never_ambiguous(read):
         ("a.parquet", parquet(id=["a"], at=[None], amount=[float("nan")]), '"nan" is not'),
         ("a.parquet", parquet(id=[1e19], at=[None], amount=[1]), "has lost digits"),
         ("a.parquet", parquet(id=["a\0"], at=[None], amount=[1]), "NUL"),
+        ("a.parquet", parquet(amount=pa.array([1], pa.decimal256(50, 2))), "over 38 digits"),
         ("a.xlsx", b"id,at,amount\n", "not a whole xlsx workbook"),
         ("a.xlsx", workbook(HEADER, ["#REF!", None, 1]), 'row 2 (cell A2), column id: "#REF!"'),
         ("a.xlsx", workbook(HEADER, ["a", None, "=1+1"]), "saved without its result"),
@@ -173,6 +175,14 @@ def test_a_blank_row_in_a_sheet_does_not_end_the_table(read):
     assert result.report.skipped == {"blank": 1, "totals": 1}
 
 
+def test_a_sheet_that_numbers_two_rows_alike_is_refused(refusal):
+    whole, damaged = io.BytesIO(workbook(HEADER, CELLS, CELLS)), io.BytesIO()
+    with zipfile.ZipFile(whole) as old, zipfile.ZipFile(damaged, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b'<row r="3"', b'<row r="2"'))
+    assert "row 2 comes after row 2" in refusal(damaged.getvalue(), COLUMNS, "a.xlsx")
+
+
 def test_only_a_spreadsheet_s_binary_noise_is_rounded(read):
     content = workbook(["v"], [0.1 + 0.2], [1000.1 - 1000], [19.99 * 3], ["1.234,5"])
     expected = ["0.3", "0.1", "59.97", "1234.5"]
@@ -182,7 +192,7 @@ def test_only_a_spreadsheet_s_binary_noise_is_rounded(read):
 def test_cells_are_read_as_the_sheet_shows_them(read):
     def edit(sheet):
         sheet.parent.epoch = MAC_EPOCH
-        sheet["A2"].number_format = "00000\\-000"
+        sheet["A2"].number_format = "[$-416]00000\\-000;@"
         sheet.merge_cells("A2:A3")
 
     content = workbook(["zip", "day"], [1310100, date(2026, 3, 4)], [None, 44623], edit=edit)

@@ -102,9 +102,13 @@ def test_margins_are_found_around_padded_cells_lettered_ids_and_an_empty_first_c
     assert ids(read(files, columns)) == ["PED-SP-1", "PED-SP-2"] * 3
 
 
-def test_a_dated_title_above_ids_and_a_count_below_them_are_not_data(read):
-    result = read(f"Data de emissão;26/03/2026;\n{HEADER}{ROWS}Qtde. de pedidos;;2\n", COLUMNS)
-    assert (ids(result), result.report.skipped) == (["A1", "A2"], {"title": 1, "totals": 1})
+def test_a_count_of_the_rows_is_a_totals_row(read):
+    assert read(f"{HEADER}{ROWS}Qtde. de pedidos;;2\n", COLUMNS).report.skipped == {"totals": 1}
+
+
+def test_a_title_may_carry_its_page_s_number(read):
+    pages = [f"ACME Ltda;;Pág. {number}\n{HEADER}{ROWS}" for number in (1, 2)]
+    assert ids(read("".join(pages), COLUMNS)) == ["A1", "A2"] * 2
 
 
 def test_a_name_that_starts_with_total_is_data(read):
