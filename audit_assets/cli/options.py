@@ -13,7 +13,12 @@ from audit_assets.settings import Settings
 
 _SHARED = (
     click.Option(["--project"], metavar="DIR", help="Folder with audit_project.yml."),
-    click.Option(["--data-dir"], metavar="DIR", help="Landing files and state. [default: ./data]"),
+    click.Option(
+        ["--data-dir"],
+        metavar="DIR",
+        type=click.Path(file_okay=False),
+        help="Landing files and state. [default: ./data]",
+    ),
     click.Option(["--target"], metavar="NAME|URL", help="Where to build. [default: DuckDB]"),
     click.Option(["--debug"], is_flag=True, help="Show tracebacks and Dagster's log."),
 )

@@ -138,12 +138,14 @@ def print_summary(summary: RunSummary) -> None:
 def _row(key: str, outcome: Outcome | None) -> tuple[str, ...]:
     if outcome is None:
         return key, "skipped", "", "", ""
+    if outcome.status is Status.NOT_CONNECTED:
+        return key, "not connected", "", "", ""
     counts = Counter(verdict for _, verdict in {(r.rule, r.verdict) for r in outcome.results})
     shown = [verdict for verdict in Verdict if counts[verdict] and verdict is not Verdict.EXEMPT]
     growth = outcome.rows_added - outcome.rows_removed
     return (
         key,
-        outcome.status.replace("_", " "),
+        outcome.status,
         f"{outcome.rows:,}" if outcome.version else "",
         f"{growth:+,}" if growth else "",
         ", ".join(f"{counts[verdict]} {verdict}" for verdict in shown),

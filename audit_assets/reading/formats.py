@@ -26,6 +26,8 @@ def is_number(kind: str) -> bool:
 def _text(column: str, kind: str) -> str:
     """Instants are ISO 8601 in the project's time zone, with its offset."""
     text = f"cast({column} as varchar)"
+    if kind == "decimal":  # DuckDB writes a decimal(2,2) as .25, which is not JSON
+        text = rf"regexp_replace({text}, '^(-?)[.]', '\10.')"
     if kind.startswith("timestamp"):
         text = rf"regexp_replace({text}, '^([0-9-]+) ', '\1T')"
     if kind == "timestamp with time zone":

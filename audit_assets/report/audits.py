@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from audit_assets.checks.catalog import checks_of
-from audit_assets.outcomes import Outcome, RuleResult, Verdict
+from audit_assets.outcomes import Outcome, RuleResult, Status, Verdict
 from audit_assets.project.rules import Waiver
 from audit_assets.project.tables import Project, Table
 from audit_assets.watch.journal import Journal
@@ -46,7 +46,7 @@ class Audit:
 
     @property
     def last_results(self) -> list[RuleResult]:
-        return _ranked(self.attempts[-1].results) if self.attempts else []
+        return _ranked(_judged(self.attempts[-1])) if self.attempts else []
 
     @property
     def offences(self) -> list[RuleResult]:
@@ -57,7 +57,7 @@ class Audit:
         checks = []
         for name, protects in checks_of(self.table).items():
             past = [
-                (attempt.at, _worst([r for r in attempt.results if r.check == name]))
+                (attempt.at, _worst([r for r in _judged(attempt) if r.check == name]))
                 for attempt in self.attempts
             ]
             last = [result for result in self.last_results if result.check == name]
@@ -78,6 +78,12 @@ def audits(project: Project, journal: Journal) -> list[Audit]:
     return [Audit(table, journal.history(table.key, ATTEMPTS)[::-1]) for table in tables]
 
 
+def _judged(attempt: Outcome) -> Sequence[RuleResult]:
+    """That a table with no file yet breaks no rule is not worth showing in green."""
+    is_idle = attempt.status is Status.NOT_CONNECTED
+    return [r for r in attempt.results if not (is_idle and r.verdict is Verdict.PASSED)]
+
+
 def _ranked(results: Sequence[RuleResult]) -> list[RuleResult]:
     newest_first = sorted(results, key=lambda result: result.subject, reverse=True)
     return sorted(newest_first, key=lambda result: _WORST_FIRST.index(result.verdict))
@@ -88,4 +94,4 @@ def _worst(results: Sequence[RuleResult]) -> str:
 
 
 def _in_a_word(attempt: Outcome) -> str:
-    return _worst(attempt.results) if attempt.status.is_good else attempt.status
+    return _worst(_judged(attempt)) if attempt.status.is_good else attempt.status

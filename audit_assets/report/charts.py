@@ -157,14 +157,14 @@ def _rates(periods: _Periods, values: dict[date, float], titles: dict[date, str]
     usual = _usual(list(values.values()))
     scale = _Scale.around(min(usual), max(usual))
     beyond = [day for day, v in values.items() if not scale.low - 1e-9 <= v <= scale.high + 1e-9]
+    stretches = periods.stretches([day for day in values if day not in beyond])
+    kinds = dict.fromkeys(beyond, "beyond") | {s[0]: "alone" for s in stretches if len(s) == 1}
     marks = {
-        day: Mark(periods.x(day), scale.y(value), titles[day], "beyond" * (day in beyond))
+        day: Mark(periods.x(day), scale.y(value), titles[day], kinds.get(day, ""))
         for day, value in values.items()
     }
     line = "".join(
-        # Going to the first point twice makes a dot of a point that stands alone.
-        "M" + "L".join(f"{marks[day].x} {marks[day].y}" for day in (stretch[0], *stretch))
-        for stretch in periods.stretches([day for day in values if day not in beyond])
+        "M" + "L".join(f"{marks[day].x} {marks[day].y}" for day in stretch) for stretch in stretches
     )
     note = f"Off the scale (○): {'; '.join(titles[day] for day in beyond)}." if beyond else ""
     ticks = scale.ticks(_percent)
@@ -194,6 +194,6 @@ def volume(points: Sequence[Point], held: set[date]) -> Chart:
             left, top, bottom = x - periods.step / 2, scale.y(point.high), scale.y(point.low)
             band += f"M{left:.2f} {top}h{periods.step + 0.02:.2f}V{bottom}H{left:.2f}Z"
         marks.append(Mark(x, scale.y(point.rows), title, "held" if point.day in held else kind))
-    line = "M" + "L".join(f"{mark.x} {mark.y}" for mark in (marks[0], *marks))
+    line = "M" + "L".join(f"{mark.x} {mark.y}" for mark in marks)
     note = "" if band else "No range yet: it is learnt from about two weeks of daily files."
     return Chart(periods.ticks(), scale.ticks(_short), marks, periods.step, None, line, band, note)

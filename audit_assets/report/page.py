@@ -102,6 +102,7 @@ def _environment(project: Project) -> Environment:
         "at": lambda moment: local_time(moment, project.timezone),
         "span": lambda age: span(age - age % _MINUTE) if age >= _MINUTE else "<1m",
         "values_first": lambda names: sorted(names, key=lambda name: name.startswith("_")),
+        "breakable": lambda name: Markup("_<wbr>").join(name.split("_")),
         "grouped": "{:,}".format,
         "words": lambda name: str(name).replace("_", " "),
         "figure": lambda value, kpi: formatted(kpi, value),

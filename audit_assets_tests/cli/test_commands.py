@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import socket
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -64,6 +65,7 @@ def test_a_run_on_stale_data_is_not_green(shop):
         ("run", "--as-of", "tomorrow"),
         ("run", "--from", "2026-03-01"),
         ("run", "--project", "nowhere"),
+        ("run", "--data-dir", __file__),
         ("batches", "sale"),
         ("demo",),
         ("rnu",),
@@ -72,6 +74,12 @@ def test_a_run_on_stale_data_is_not_green(shop):
 def test_bad_usage_exits_2_and_builds_nothing(shop, arguments):
     assert shop.invoke(*arguments).exit_code == 2
     assert not shop.data.warehouse.exists()
+
+
+def test_dev_refuses_a_port_that_another_program_has(shop):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        result = shop.command("dev", "--port", other.getsockname()[1])
+    assert (result.returncode, "--port" in result.stderr) == (2, True)
 
 
 def test_batches_lists_each_file_and_its_repeats(shop):

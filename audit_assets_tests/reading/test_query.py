@@ -182,6 +182,8 @@ def test_json_keeps_every_digit_and_every_column(good):
         | {"day": "2026-03-03"}
     ]
     assert rows(good, "from gold.takings where false") == []
+    rates = rows(good, "select unnest([0.25, -0.25])::decimal(2, 2) as rate")
+    assert rates == [{"rate": 0.25}, {"rate": -0.25}]
 
 
 def test_rows_keep_their_order_across_chunks(good):

@@ -22,7 +22,9 @@ def test_bars_start_at_zero_and_go_down_for_a_loss():
 
 
 def test_a_line_is_broken_where_there_is_no_value():
-    assert chart([0.1, 0.2, None, 0.3], "percent").line.count("M") == 2
+    drawn = chart([0.1, 0.2, None, 0.3], "percent")
+    assert drawn.line.count("M") == 2
+    assert [mark.kind for mark in drawn.marks] == ["", "", "alone"]
     assert chart([None]) is None
 
 

@@ -83,6 +83,14 @@ def test_before_any_run_it_says_how_to_start_and_creates_nothing_else(workspace)
     assert [path.name for path in workspace.data.root.iterdir()] == ["report.html"]
 
 
+def test_a_source_with_no_file_yet_is_not_shown_as_having_passed(workspace):
+    workspace.land("orders/a.csv", "order_id,status,purchased_at", "a,created,2026-03-01 10:00:00")
+    workspace.run().good()
+    payments = report(workspace).html.split('id="bronze.payments"')[1].split("</details>")[0]
+    assert "not connected" in payments
+    assert "passed" not in payments
+
+
 def test_a_pipe_is_written_to_and_not_replaced(workspace):
     os.mkfifo(pipe := workspace.root / "pipe")
     with shop.declare(workspace).start("report", "-o", pipe) as process:
