@@ -178,11 +178,16 @@ def _with_newest_event(run: Run, candidate: Candidate, state: TableState) -> Tab
         return replace(state, newest_event=None, event_field=None)
     if candidate.is_unchanged and field == state.event_field:
         return state
+    # A source only gains rows within an epoch.
+    is_known = isinstance(candidate.table, Source) and field == state.event_field
+    rows = (is_known and candidate.new_rows) or candidate.relation
     newest = run.engine.value(
-        f"select epoch(cast(max({quote(field)}) as timestamptz)) from {candidate.relation} as t"
+        f"select epoch(cast(max({quote(field)}) as timestamptz)) from {rows} as t"
     )
-    moment = None if newest is None else datetime.fromtimestamp(float(newest), UTC)
-    return replace(state, newest_event=moment, event_field=field)
+    moments = [] if newest is None else [datetime.fromtimestamp(float(newest), UTC)]
+    if rows != candidate.relation and state.newest_event:
+        moments.append(state.newest_event)
+    return replace(state, newest_event=max(moments, default=None), event_field=field)
 
 
 def _with_docs(candidate: Candidate, state: TableState) -> tuple[TableState, list[Change]]:

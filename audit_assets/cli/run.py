@@ -23,6 +23,7 @@ from audit_assets.project.tables import Project
 from audit_assets.settings import Settings
 
 _DAY = click.DateTime(["%Y-%m-%d"])
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 @command("run")
@@ -125,12 +126,14 @@ def execute(
 @contextmanager
 def _without_collecting() -> Iterator[None]:
     """Dagster's modules live as long as the process. Looking through them for garbage, while they
-    load, during the run and at exit, takes a fifth of a run that has nothing to do."""
+    load, during the run and at exit, takes a fifth of a run that has nothing to do. The ledger
+    lives as long, so collections then stay rare."""
     gc.disable()
     try:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         gc.enable()
 
 
