@@ -220,8 +220,8 @@ class Margins:
         if wording.TOTALS_LABEL.fullmatch(text):
             return True
         is_free = wording.FREE_LABEL.match(text) and (" " in text or not is_code(text))
-        is_free = is_free or wording.DOUBTFUL_LABEL.match(text)
-        return bool(is_free) and label <= self._lead and self._has_ids
+        is_label = bool(is_free or wording.DOUBTFUL_LABEL.match(text))
+        return is_label and label <= self._lead and self._has_ids
 
     def _page_furniture(self, values: dict[int, str]) -> str | None:
         """What a printed report repeats between its pages."""

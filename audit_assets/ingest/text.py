@@ -158,7 +158,10 @@ class TextFile:
         odd = [
             (at, word)
             for at, word in words
-            if not (_is_portuguese(word, "cp1252") or _APOSTROPHE.search(word))
+            # In any mix of cases: programs that know only ASCII write JOSé.
+            if not (
+                _PORTUGUESE.fullmatch(word.decode("cp1252", "replace")) or _APOSTROPHE.search(word)
+            )
         ]
         for rival in _RIVALS:
             if sum(_is_portuguese(word, rival) for _, word in words) > len(words) - len(odd):

@@ -213,6 +213,7 @@ def test_a_header_alone_is_a_batch_of_no_rows(read):
         "Müller £5 ½ m² 20°C",
         "À vista",
         "JoÃo ConceiÇÃo",
+        "JOSé GONçALVES",
         "Bob’s don’t",
     ],
 )
