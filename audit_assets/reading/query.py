@@ -13,6 +13,7 @@ from datetime import datetime
 from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
 import duckdb
@@ -34,6 +35,9 @@ from audit_assets.reading.statements import NO_FILES, check_statement
 from audit_assets.settings import DataDir
 from audit_assets.sql import literal, literals, quote, relation
 from audit_assets.watch.trust import trust
+
+if TYPE_CHECKING:
+    from audit_assets.engines.trino.in_place import InPlace
 
 _LEDGER = "audit.ledger"
 _FAILURES = re.compile(r'failures"?\s*\.\s*(?:"((?:[^"]|"")+)"|(\w+))', re.IGNORECASE)
@@ -79,7 +83,7 @@ class _Search:
         admitted: list[str] = []
         doubts: list[str] = []
         connection = stack.enter_context(connect(":memory:", self._project, spill=self._spill))
-        tables = stack.enter_context(_Tables(connection, self._data, self._project))
+        tables = stack.enter_context(_Tables(connection, self._data, self._project, self._sql))
         named = self._released.intersection(self._names)
         tables.seal({key for key in named if allow_untrusted or self._trust[key].trusted})
         check_statement(connection, self._sql)
@@ -87,6 +91,7 @@ class _Search:
         while True:
             try:
                 rows = connection.sql(self._sql)
+                rows = tables.in_place.answer() if tables.in_place else rows
                 connection.register(view := f"{self._mark}answer", rows)
                 kinds = tuple(kind.id for kind in rows.types)
                 return Answer(connection, view, tuple(rows.columns), kinds, tuple(doubts))
@@ -143,9 +148,11 @@ class _Tables(ExitStack):
     """Puts real tables on a connection that can reach nothing else."""
 
     def __init__(
-        self, connection: duckdb.DuckDBPyConnection, data: DataDir, project: Project
+        self, connection: duckdb.DuckDBPyConnection, data: DataDir, project: Project, sql: str
     ) -> None:
         super().__init__()
+        self._sql = sql
+        self.in_place: InPlace | None = None
         self._connection, self._data, self._project = connection, data, project
         self._engine: Engine | None = None
         self._catalog: str | None = None
@@ -163,7 +170,16 @@ class _Tables(ExitStack):
         self._connection.execute("set lock_configuration = true")
 
     def admit(self, key: str, *, is_released: bool) -> None:
-        if is_released:
+        pin = self._release[key].pin if is_released and key in self._release else None
+        if self._project.target.type == "trino" and (pin or not is_released):
+            from audit_assets.engines.trino.in_place import InPlace
+
+            if self.in_place is None:
+                engine = self.enter_context(reading_engine(self._data, self._project))
+                self.in_place = InPlace(engine, self._connection, self._sql)
+            if not self.in_place.admit(key, pin):
+                raise _absent(key)
+        elif is_released:
             if key not in self._release:
                 raise BrokeError(f"{key} is not in the release. `audit-assets run` publishes it.")
             define_released(self._connection, self._data, self._project, key, self._release[key])

@@ -1,0 +1,68 @@
+"""A reader's statement runs in Trino, and gives what it gives on DuckDB."""
+
+import json
+
+import pytest
+
+from audit_assets_tests.reading import shop
+from audit_assets_tests.workspace import Workspace
+
+pytestmark = pytest.mark.engines("trino")
+
+
+@pytest.fixture(scope="module")
+def on_trino(new_workspace):
+    return shop.opened(new_workspace())
+
+
+@pytest.fixture(scope="module")
+def on_duckdb(tmp_path_factory):
+    return shop.opened(Workspace(tmp_path_factory.mktemp("duckdb")))
+
+
+def rows(workspace, sql):
+    result = workspace.invoke("query", sql, "--format", "json", "--allow-untrusted")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout, parse_float=str)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select count(*), sum(total), sum(1), max(sold_at), null from gold.takings;",
+        "select 'é' as \"É\", till, till, sold_at::date from Takings order by total desc -- last",
+        'with t as (from "takings") select takings.till from t join takings using (till) '
+        "join silver.sales s on s.sale_id = t.sale_id order by 1 limit 1",
+        "from gold.takings where false",
+        "describe gold.takings",
+        "select distinct table_name from audit.ledger where table_name like 'gold%'",
+    ],
+)
+def test_only_the_result_comes_to_this_machine(on_trino, on_duckdb, monkeypatch, sql):
+    def copied(engine, select):
+        raise AssertionError(f"A table was copied: {select}")
+
+    monkeypatch.setattr("audit_assets.engines.trino.engine.TrinoEngine.to_local", copied)
+    assert rows(on_trino, sql) == rows(on_duckdb, sql)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select north from (pivot gold.takings on till using sum(total)) order by 1",
+        "select {'id': sale_id} as nested from takings order by sale_id",
+        "with takings as (from takings where till = 'north') select sale_id from takings",
+        "from bronze.shelves where _line in (select count(*) from audit.ledger)",
+    ],
+)
+def test_what_cannot_be_translated_is_answered_from_a_copy(on_trino, on_duckdb, sql):
+    assert rows(on_trino, sql) == rows(on_duckdb, sql)
+
+
+def test_a_released_table_is_read_at_the_releases_snapshot(on_trino):
+    count = "select count(*) as n from gold.takings"
+    on_trino.land("sales/second.csv", shop.HEADER, "c,2026-03-04 08:00:00,north,5.00")
+    on_trino.run("bronze.sales", "silver.sales", "gold.takings").good()
+    assert on_trino.value(count) == 3
+    assert rows(on_trino, count) == [{"n": 2}]
+    assert len(rows(on_trino, "from gold.takings")) == 2
