@@ -126,6 +126,26 @@ def test_lateness_is_by_day_unless_the_project_says_by_time(workspace):
     assert fact(workspace, "is_late") == [(True,), (True,)]
 
 
+def test_days_end_at_midnight_in_the_projects_time_zone(workspace):
+    workspace.copy_delivery_audit()
+    workspace.edit("audit_project.yml", "timezone: UTC", "timezone: America/Sao_Paulo")
+    workspace.land(
+        "orders/2026-03-09.csv",
+        "order_id,status,purchased_at,delivered_at,promised_at",
+        "1,delivered,2026-03-02T02:59:59Z,2026-03-06T02:59:59Z,2026-03-05T03:00:00Z",
+        "2,delivered,2026-03-02T03:00:00Z,2026-03-06T03:00:00Z,2026-03-06T02:59:59Z",
+        "3,shipped,2026-03-02T12:00:00Z,,2026-03-10T02:59:59Z",
+        "4,shipped,2026-03-02T12:00:00Z,,2026-03-10T03:00:00Z",
+    )
+    workspace.run(as_of=date(2026, 3, 10)).good()
+    assert fact(workspace, "day(order_date), is_late, is_overdue") == [
+        (1, False, False),
+        (2, True, False),
+        (2, None, True),
+        (2, None, False),
+    ]
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [
