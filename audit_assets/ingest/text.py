@@ -41,7 +41,9 @@ _RIVALS = ("cp850", "mac-roman")
 """The other encodings in which Portuguese is saved."""
 _WORD_START = re.compile(rb"[A-Za-z\x80-\xff]*\Z")
 _WORD_END = re.compile(rb"[A-Za-z\x80-\xff]*")
-_PORTUGUESE = re.compile(r"(?i)(?!.*[^aeiouáâãéêíóôõúclnpr]ç)[a-z][a-záâãçéêíóôõú]+")
+_PORTUGUESE = re.compile(
+    r"(?i)(?![clnr]ç|.*[^aeiouáâãéêíóôõúclnpr]ç)(?:[a-z]|(?-i:[ÁÂÉÍÓÚ])[a-z]{2})[a-záâãçéêíóôõú]+"
+)
 _APOSTROPHE = re.compile(rb"(?i)\x92(?:[stdm]|re|ll|ve)\Z|\A[dlo]\x92")
 _JUDGED_WORDS = 200
 _JUDGED_RUNS = 1_000

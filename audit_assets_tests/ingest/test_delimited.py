@@ -214,6 +214,7 @@ def test_a_header_alone_is_a_batch_of_no_rows(read):
         "À vista",
         "JoÃo ConceiÇÃo",
         "JOSé GONçALVES",
+        "Água 5 µg",
         "Bob’s don’t",
     ],
 )
@@ -229,6 +230,8 @@ def test_windows_1252_is_read_exactly(read, text):
         ("cp850", "Maceió"),
         ("cp850", "SÃO PAULO"),
         ("cp850", "Maringá"),
+        ("cp850", "NÃO"),
+        ("cp850", "Água Boa"),
         ("cp850", "BRASÍLIA"),
         ("mac-roman", "São Paulo"),
         ("mac-roman", "Vitória"),
