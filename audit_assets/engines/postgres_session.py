@@ -1,6 +1,9 @@
 """One connection to PostgreSQL. The writer's lock and every write share it, so neither outlives
 the other."""
 
+import os
+import socket
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -42,6 +45,8 @@ _SETTINGS = {
     "tcp_keepalives_count": "4",
     "idle_session_timeout": "0",
 }
+_GRACE_SECONDS = 5
+"""So that the server, if it is well, is the one to end a wait for the writer's lock."""
 _WORK_MEMORY = "256MB"
 _WRITER = "hashtext('audit_assets writer')"
 _MACHINERY = ("08", "40", "53", "55P03", "57", "58", "XX")
@@ -50,7 +55,7 @@ _MACHINERY = ("08", "40", "53", "55P03", "57", "58", "XX")
 
 class Session:
     def __init__(self, project: Project, read_only: bool) -> None:
-        self._project = project
+        self._project, self._has_hung = project, False
         self._url = "postgresql://" + project.target.url.partition("://")[2]
         options = _CONNECTING | _options_in(self._url) | {"client_encoding": "UTF8"}
         try:
@@ -96,12 +101,21 @@ class Session:
     @contextmanager
     def reported(self) -> Iterator[None]:
         """Turn the driver's exceptions into ours. Not chained, as they may hold the URL."""
+        deadline = self._project.run_deadline
+        timer = threading.Timer(deadline.total_seconds() + _GRACE_SECONDS, self._hang_up)
+        timer.daemon = True
+        timer.start()
         try:
             yield
         except psycopg.Error as error:
             cause = self._cause(error)
+            if self._has_hung:
+                raise LostError(
+                    f"PostgreSQL gave no answer within run_deadline ({deadline}). Published tables "
+                    "are whole. Check the server, or raise run_deadline if the work needs longer."
+                ) from None
             if self.connection.closed:
-                raise BrokeError(
+                raise LostError(
                     f"The connection to PostgreSQL was lost: {cause}. Published tables are whole. "
                     "Run again once the server is back."
                 ) from None
@@ -113,6 +127,17 @@ class Session:
                 ) from None
             kind = BrokeError if (error.sqlstate or "").startswith(_MACHINERY) else QueryError
             raise kind(f"PostgreSQL: {cause}") from None
+        finally:
+            timer.cancel()
+
+    def _hang_up(self) -> None:
+        """A frozen server keeps its connections open, and enforces no timeout."""
+        self._has_hung = True
+        with (
+            suppress(OSError, psycopg.Error),
+            socket.socket(fileno=os.dup(self.connection.fileno())) as line,
+        ):
+            line.shutdown(socket.SHUT_RDWR)
 
     def _cause(self, error: psycopg.Error) -> str:
         told = filter(None, (error.diag.message_primary, error.diag.message_detail))
@@ -164,6 +189,12 @@ class Session:
 
 class BusyError(BrokeError):
     """A lock was not had in time."""
+
+
+class LostError(BrokeError):
+    """The connection is gone, and the run's turn with it. Only a new run can take another."""
+
+    retryable = False
 
 
 def _options_in(url: str) -> dict[str, Any]:

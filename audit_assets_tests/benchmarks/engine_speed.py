@@ -11,7 +11,7 @@ import os
 import resource
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -57,13 +57,25 @@ def land_day(workspace, number, orders):
 
 
 def cpu_seconds(server):
-    """Of the commands that have ended, and of PostgreSQL's connections that have."""
+    """Of the commands that have ended, and of PostgreSQL's processes, ended or not."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     if server is None:
         return usage.ru_utime + usage.ru_stime, 0
     pid = (server.folder / "data/postmaster.pid").read_text().split()[0]
-    ticks = Path(f"/proc/{pid}/stat").read_text().split()[15:17]
-    return usage.ru_utime + usage.ru_stime, sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    return usage.ru_utime + usage.ru_stime, family_ticks(pid) / os.sysconf("SC_CLK_TCK")
+
+
+def family_ticks(pid):
+    def ticks(process, fields):
+        return sum(map(int, Path(f"/proc/{process}/stat").read_text().split()[fields]))
+
+    while True:  # again if a child ends meanwhile
+        ended = ticks(pid, slice(15, 17))
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        with suppress(FileNotFoundError, ProcessLookupError):
+            alive = sum(ticks(child, slice(13, 15)) for child in children)
+            if ended == ticks(pid, slice(15, 17)):
+                return ended + alive
 
 
 def timed(server, title, workspace, *options):

@@ -1,9 +1,12 @@
 """A server that is away, dies or is busy, and runs from more than one machine."""
 
 import json
+import os
+import signal
 import socket
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -73,6 +76,29 @@ def test_a_server_that_dies_in_mid_publish_is_exit_3_and_loses_nothing(shop, pos
     assert "The connection to PostgreSQL was lost" in output
     assert postgres_server.password not in output + everything_kept(shop)
     assert_intact_and_the_next_run_finishes(shop)
+
+
+@pytest.mark.parametrize(
+    ("fate", "told"), [(signal.SIGTERM, "was lost"), (signal.SIGSTOP, "no answer within")]
+)
+def test_a_connection_that_ends_or_freezes_is_given_up_and_not_retried(
+    shop, monkeypatch, fate, told
+):
+    with open_engine(shop.data, shop.project) as engine:
+        ((backend,),) = engine.rows("select cast(native.pg_backend_pid() as integer)")
+        if fate == signal.SIGSTOP:
+            grace = 0.5 - shop.project.run_deadline.total_seconds()
+            monkeypatch.setattr("audit_assets.engines.postgres_session._GRACE_SECONDS", grace)
+        os.kill(backend, fate)
+        try:
+            with pytest.raises(BrokeError, match=told) as raised:
+                engine.rows("select cast(native.pg_sleep(60) as varchar)")
+        finally:
+            with suppress(ProcessLookupError):
+                os.kill(backend, signal.SIGCONT)
+    assert not raised.value.retryable
+    monkeypatch.undo()
+    shop.run().good()
 
 
 def test_a_run_killed_in_mid_publish_leaves_no_row_no_table_and_no_lock(shop):
