@@ -8,11 +8,14 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from audit_assets.ingest.cells import BLANKS
 from audit_assets.ingest.expressions import ANYTHING, Shape, is_among, trimmed
 from audit_assets.ingest.headers import Layout, name_key
 from audit_assets.ingest.margins import MARGIN_START
 from audit_assets.ingest.rows import Batch
 from audit_assets.sql import literal, literals
+
+_EDGES = literal(BLANKS + "\f")
 
 
 @dataclass(frozen=True)
@@ -117,11 +120,17 @@ class Bulk:
             margin = (
                 f"regexp_matches(coalesce({', '.join(self.plan.cells)}), {literal(MARGIN_START)})"
             )
+            # A row of dashes may fill any number of text cells, but no typed one.
+            typed = [f"v{at} is not null" for at, s in bound if s.type.name != "text"]
             tests.append(
-                f"case when {_count(worded)} > 2 then true"
+                f"case when {_count(worded)} > 2 and ({' or '.join(typed[:3]) or 'true'}) then true"
                 f" when v0 is null and {_count(worded)} = 0 then false"
                 f" else {_count(values)} >= {min(2, len(values))} and not {margin} end"
             )
+            if titles := {pair for batch in self.batches for pair in batch.margins.title_starts}:
+                for at in sorted({at for at, _ in titles if at < len(values)}):
+                    starts = sorted(text for place, text in titles if place == at)
+                    tests.append(f"not ({is_among(f'trim(c{at}, {_EDGES})', starts)})")
             # Elsewhere a repeated header gives itself away by not being a number or a date.
             if all(shape.type.name == "text" for _, shape in bound):
                 first = (

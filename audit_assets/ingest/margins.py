@@ -89,6 +89,13 @@ class Margins:
     def _has_ids(self) -> bool:
         return self._lead in self._usual.ids
 
+    @property
+    def title_starts(self) -> set[tuple[int, str]]:
+        """The first cell of each title that the engine could take for a row, if it came again."""
+        titles = (filled(cells) for _, cells in self._reader.above_header)
+        starts = (next(iter(values.items())) for values in titles if len(values) > 1)
+        return {(at, text.strip("\f")) for at, text in starts}
+
     def count_titles(self, layout: Layout) -> None:
         for line, cells in self._reader.above_header:
             values = filled(cells)
@@ -176,7 +183,10 @@ class Margins:
                     return len(values) >= width > 2 and is_code(first)
         if width == 1:
             return bool(typed) or (is_code(first) and " " not in first)
-        return len(values) > 1 and (typed > 0 or len(values) >= width)
+        if len(values) >= width:
+            return True
+        has_words_for_an_id = self._lead in values and not is_code(values[self._lead])
+        return len(values) > 1 and typed > 0 and not (has_words_for_an_id and self._has_ids)
 
     def _is_ruler(self, record: Record, values: dict[int, str]) -> bool:
         """Only dashes. In a table of nothing but text, those might be values."""

@@ -102,6 +102,14 @@ def test_margins_are_found_around_padded_cells_lettered_ids_and_an_empty_first_c
     assert ids(read(files, columns)) == ["PED-SP-1", "PED-SP-2"] * 3
 
 
+@pytest.mark.parametrize("title", ["ACME Ltda;Vendas;Sul;", "Data de emissão;;;26/03/2026"])
+def test_wide_titles_and_rows_of_dashes_are_not_data_on_any_page(read, title):
+    page = f"{title}\nid;a;b;day\n--;--;--;--\nA1;x;y;2026-03-25\n"
+    result = read(page * 2, "id text, a text, b text, day date")
+    assert ids(result) == ["A1", "A1"]
+    assert result.report.skipped == {"title": 2, "blank": 2, "repeated_header": 1}
+
+
 def test_a_count_of_the_rows_is_a_totals_row(read):
     assert read(f"{HEADER}{ROWS}Qtde. de pedidos;;2\n", COLUMNS).report.skipped == {"totals": 1}
 
