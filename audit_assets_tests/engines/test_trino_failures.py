@@ -61,7 +61,7 @@ def assert_intact_and_the_next_run_finishes(shop, files):
     assert shop.value("select count(*) from bronze.sales") == 3
 
 
-def test_a_worker_or_coordinator_killed_in_mid_publish_is_exit_3_and_loses_nothing(
+def test_a_worker_killed_in_mid_publish_or_a_dead_coordinator_is_exit_3_and_loses_nothing(
     shop, monkeypatch
 ):
     from audit_assets.engines.trino.client import Client
@@ -100,7 +100,7 @@ def test_a_worker_or_coordinator_killed_in_mid_publish_is_exit_3_and_loses_nothi
 
 def test_a_run_killed_between_the_data_and_its_ledger_entry_loses_and_repeats_nothing(shop):
     address, files = address_of(shop), data_files(shop)
-    waiting = "select from pg_stat_activity where wait_event_type = 'Lock' and query ~ 'ledger'"
+    waiting = "select 1 from pg_stat_activity where wait_event_type = 'Lock' and query ~ 'ledger'"
     with connect(address.metastore) as holder:
         holder.execute("begin")
         holder.execute(
@@ -110,7 +110,9 @@ def test_a_run_killed_between_the_data_and_its_ledger_entry_loses_and_repeats_no
         )
         run = shop.start("run")
         try:
+            give_up = time.monotonic() + 300
             while not ask(address.metastore, waiting):
+                assert time.monotonic() < give_up
                 assert run.poll() is None, run.communicate()
                 time.sleep(0.1)
             with open_engine(shop.data, shop.project, read_only=True) as reader:
@@ -164,13 +166,14 @@ def test_a_coordinator_that_never_answers_is_given_up_on(idle, monkeypatch):
             pass
 
 
-def test_a_metastore_that_is_not_the_catalogs_is_named_as_the_cause(idle, postgres_server):
+def test_a_wrong_metastore_or_catalog_is_named_as_the_cause(idle, postgres_server):
     other = trino_cluster.running[0].new_target(metastore=postgres_server.new_database())
-    with (
-        open_engine(idle.data, load_project(idle.project_dir, other)) as engine,
-        pytest.raises(BrokeError, match="catalog-name"),
-    ):
-        engine.stage("select 1 as n")
+    for url in (other, idle.target.replace("/lake?", "/pond?")):
+        with (
+            open_engine(idle.data, load_project(idle.project_dir, url)) as engine,
+            pytest.raises(BrokeError, match="catalog-name"),
+        ):
+            engine.stage("select 1 as n")
 
 
 @pytest.mark.parametrize(

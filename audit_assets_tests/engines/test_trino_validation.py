@@ -23,6 +23,8 @@ def test_the_delivery_audit_has_nothing_to_refuse(shop):
         ("regexp_matches(store, sale_id)", "must be constants"),
         ("median(total) over ()", "group, then join"),
         ("(select first(n) from range(3) as r (n))", "order by"),
+        ("[store] = [sale_id]", "is distinct from"),
+        ("total / 2 > any (select 1)", "min() or max()"),
         ("hash(store)", "native.NAME"),
         ("store::json", "Cast it to VARCHAR"),
         ("(with recursive r (i) as (select 1 union select i from r) from r)", "depth of ten"),

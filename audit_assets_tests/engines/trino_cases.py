@@ -68,12 +68,19 @@ rank() over (order by n); row_number() over (order by n desc); sum(m) over (orde
 avg(m) over (partition by g); lag(m, 1, 0) over (order by id); ntile(2) over (order by id)
 last_value(b ignore nulls) over (order by id); max(x) over (partition by g)
 count(*) over (order by id rows between 1 preceding and current row)
+x in (2.5, 'nan'::double); x not in (2.5, null); sign(x); cast(-0e0 * id as varchar)
+try_cast('2020-02-30' as date); try_cast(id || '/02/20' as date); '{"a": 10.50}' ->> 'a'
+try_cast('2020-02-03 24:00:0' || (id % 2) as timestamp); cast('2020-02-03 24:00:00' as date)
+cast('2020-02-03 24:00:00' as timestamptz); cast('2020-02-03T24:00:00-05' as timestamptz)
+date_trunc('minute', z); date_diff('minute', z, z + interval 70 minute); '{"a": "1.50"}' ->> 'a'
+regexp_replace(s, '(?i)x', '', 'g'); regexp_replace(s, '[\D]', '', 'g'); arg_max(id, x) over ()
 avg(m) filter (where b) over (order by id); max(x) filter (where n > 2) over ()
 """
 
 AGGREGATES = r"""
 avg(m); avg(n); sum(n); sum(m); sum(m) / count(*); count(distinct b); count_if(b); max(x)
 min(x); max(z); median(n); median(m); quantile_cont(m, 0.9); quantile_disc(n, 0.5)
+arg_max(id, x); arg_min(id, x)
 arg_max(b, id); arg_min(s, t); string_agg(s, '|' order by id desc); list(n order by id)
 first(b order by id desc); any_value(g); bool_and(b); stddev(m); var_pop(n)
 avg(m) filter (where b); count(*) filter (where n > 0); sum(distinct n)

@@ -65,9 +65,13 @@ def _against_query(w: Writer, value: exp.Expr, operator: str, query: exp.Expr) -
 
 def _compare(w: Writer, left: exp.Expr, sign: str, right: exp.Expr) -> str:
     if isinstance(right, exp.Any | exp.All):
+        if _common([left, right.this]) in FLOATS:
+            raise refusal(right, "Trino would misplace NaN: compare with min() or max().")
         return _against_query(w, left, f"{sign} {right.key}", right.this)
     if isinstance(left, exp.Tuple) or isinstance(right, exp.Tuple):
         raise refusal(left, "Trino fails on a null in a row: compare the columns one by one.")
+    if type_of(left).endswith("[]") and not sign.startswith("is"):
+        raise refusal(left, "Trino fails on a null in a list: use `is distinct from`.")
     sides = _alike(w, left, right)
     if _common([left, right]) not in FLOATS or sign.startswith("is"):
         return f"{sides[0]} {sign} {sides[1]}"
@@ -88,6 +92,8 @@ def _in(w: Writer, node: exp.In) -> str:
         return _against_query(w, node.this, "in", query)
     if not node.expressions:
         raise refusal(node, "Give it a list in parentheses, or a select.")
+    if (kind := _common([node.this, *node.expressions])) in FLOATS or kind.endswith("[]"):
+        return " or ".join(_compare(w, node.this, "=", item) for item in node.expressions)
     value, *listed = _alike(w, node.this, *node.expressions)
     return f"{value} in ({', '.join(listed)})"
 
@@ -112,6 +118,12 @@ def _arithmetic(w: Writer, node: exp.Binary) -> str:
     is_exact = kind.startswith("DECIMAL")
     operands = (w.sql(s) if is_exact and is_number(type_of(s)) else w.to(s, kind) for s in sides)
     return f" {_SIGNS[type(node)]} ".join(operands)
+
+
+def _bitwise_and(w: Writer, node: exp.BitwiseAnd) -> str:
+    if type_of(node) not in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT"):
+        raise refusal(node, "Cast both sides to BIGINT.")
+    return f"bitwise_and({w.to(node.this, 'BIGINT')}, {w.to(node.expression, 'BIGINT')})"
 
 
 def _case(w: Writer, node: exp.Case | exp.If) -> str:
@@ -251,6 +263,7 @@ class Trino(Dialect):
         **dict.fromkeys((exp.Cast, exp.TryCast), _cast),
         **dict.fromkeys((exp.Greatest, exp.Least), _extreme),
         **dict.fromkeys((exp.Round, exp.Trunc, exp.Floor, exp.Ceil), _rounded),
+        exp.BitwiseAnd: _bitwise_and,
         exp.Between: _between,
         exp.In: _in,
         exp.Is: _is,
@@ -261,7 +274,7 @@ class Trino(Dialect):
         ),
         exp.Neg: "- {this}",
         exp.Abs: "abs({this})",
-        exp.Sign: "sign({this})",
+        exp.Sign: "if(is_nan({this}), 0, sign({this}))",
         exp.Pi: "pi()",
         exp.Rand: "random()",
         exp.Log: _logarithm,

@@ -94,7 +94,11 @@ def _at_extreme(w: Writer, node: exp.ArgMax | exp.ArgMin) -> str:
         raise refusal(node)
     value, by = w.sql(node.this), w.sql(node.expression)
     name = "max_by" if isinstance(node, exp.ArgMax) else "min_by"
-    return Call(w, node).of(name, f"{value}, if({value} is not null, {by})")
+    counts = f"{value} is not null"
+    if type_of(node.expression) in FLOATS:  # NaN is the greatest
+        counts += f" and {by} is not null"
+        by = f"row(is_nan({by}), if(is_nan({by}), 0, {by}))"
+    return Call(w, node).of(name, f"{value}, if({counts}, {by})")
 
 
 def _quantile(w: Writer, node: exp.Expr) -> str:

@@ -2,8 +2,10 @@
 
 import re
 
+import duckdb
 from sqlglot import exp
 
+from audit_assets.engines.local import reported
 from audit_assets.engines.translation.refusal import refusal
 from audit_assets.engines.translation.trino_types import using
 from audit_assets.engines.translation.typed import type_of
@@ -110,13 +112,18 @@ def _extracted(w: Writer, node: exp.RegexpExtract) -> str:
     )
 
 
+def _matches_nothing(pattern: str) -> bool:
+    with reported(), duckdb.connect() as connection:
+        return bool(connection.execute("select regexp_matches('', ?)", [pattern]).fetchall()[0][0])
+
+
 def _replaced(w: Writer, node: exp.RegexpReplace) -> str:
     """Trino replaces every match, so to replace the first the pattern takes in what precedes it."""
     options, new = node.args.get("modifiers"), node.args["replacement"]
     if not new.is_string:
         raise refusal(node, "Its replacement must be a constant.")
     pattern, is_global = _pattern(node, options), options is not None and "g" in options.name
-    if re.fullmatch(pattern.replace(r"\z", r"\Z"), "") and is_global:
+    if is_global and _matches_nothing(node.expression.name):
         raise refusal(node, "Its pattern can match nothing at all: use + in place of *.")
     first = 1 if is_global else 2
     parts = [
@@ -141,7 +148,8 @@ def _from_json(w: Writer, node: exp.JSONExtractScalar) -> str:
     path = "".join(f'["{s.this}"]' if isinstance(s.this, str) else f"[{s.this}]" for s in steps)
     found = f"{w.sql(node.this)}, {literal('$' + path)}"
     whole = f"nullif(json_format(json_extract({found})), 'null')"
-    return f"coalesce(json_extract_scalar({found}), {whole})"
+    fraction = rf"regexp_extract({whole}, '^(-?\d+\.\d+?)0*$', 1)"  # DuckDB gives 1.50 as 1.5
+    return f"coalesce({fraction}, json_extract_scalar({found}), {whole})"
 
 
 def _on_text(template: str) -> Correction:
@@ -194,6 +202,7 @@ CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
     exp.MD5: _on_text("lower(to_hex(md5(to_utf8({0}))))"),
     exp.SHA2: _on_text("lower(to_hex(sha256(to_utf8({0}))))"),
     "strlen": "length(to_utf8({0}))",
+    exp.Ascii: "if({this} = '', 0, codepoint(cast(substr({this}, 1, 1) as varchar(1))))",
     exp.Chr: "chr({0})",
     "strip_accents": r"normalize(regexp_replace(normalize({0}, NFD), '\p{{M}}'), NFC)",
 }

@@ -18,6 +18,8 @@ from audit_assets.sql import literal
 
 _CALENDAR = ("year", "quarter", "month", "week", "day")
 _CLOCK = ("hour", "minute", "second", "millisecond")
+_IN_ANY_ZONE = _CLOCK[1:]
+"""Units that an instant is cut to in UTC. By the wall clock, a repeated hour would move it."""
 _PARTS = {
     **{unit: f"{unit}({{}})" for unit in (*_CALENDAR, "hour", "minute", "second")},
     **dict.fromkeys(("dow", "dayofweek", "weekday"), "(day_of_week({}) % 7)"),
@@ -73,6 +75,8 @@ def _named_part(w: Writer, node: exp.Expr) -> str:
 
 def _truncated(w: Writer, node: exp.Expr) -> str:
     unit = _unit(node, node.args.get("unit"))
+    if unit in _IN_ANY_ZONE and type_of(node.this) == INSTANT:
+        return f"date_trunc('{unit}', {w.sql(node.this)})"
     return convert(f"date_trunc('{unit}', {_clock(w, node.this)})", "TIMESTAMP", type_of(node))
 
 
@@ -81,7 +85,9 @@ def _boundaries_crossed(w: Writer, node: exp.Expr) -> str:
     unit, ends = _unit(node, node.args.get("unit")), (node.expression, node.this)
     cut = "day" if unit == "week" else unit
     starts = [f"date_trunc('{cut}', {_clock(w, end)})" for end in ends]
-    if INSTANT in map(type_of, ends):
+    if INSTANT in map(type_of, ends) and unit in _IN_ANY_ZONE:
+        starts = [f"date_trunc('{unit}', {w.to(end, INSTANT)})" for end in ends]
+    elif INSTANT in map(type_of, ends):
         starts = [instant_of(start) for start in starts]
         starts = starts if unit in _CLOCK else [wall_clock(start) for start in starts]
     return f"date_diff('{unit}', {', '.join(starts)})"

@@ -30,7 +30,8 @@ _SPELLINGS = {
     INSTANT: "timestamp(6) with time zone",
 }
 _LONGEST_REPEATED = 120
-_PLAIN_MOMENT = re.compile(r"'\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{1,6})?([+-]\d\d:\d\d)?)?'")
+_PLAIN_MOMENT = re.compile(r"'\d{4}-\d\d-\d\d( (?!24)\d\d:\d\d:\d\d(\.\d{1,6})?([+-]\d\d:\d\d)?)?'")
+_DAYS_END = r"' 24(?=:00(:00(\.0*)?)?(?![\d:.]))'"
 _ZONE_SUFFIX = r"(?<=\d\d:\d\d|\d:\d\d)((?::\d\d)?(?:\.\d*)?) *([+-]\d.*|[A-Za-z].*)$"
 
 
@@ -140,8 +141,8 @@ def _float_as_text(x: str) -> str:
     digits = rf"regexp_replace(cast(cast({x} as decimal(38, 20)) as varchar), '(?<=\d)0+$')"
     signed = rf"regexp_replace(lower(format('%s', {x})), 'e(?=\d)', 'e+')"
     scientific = rf"regexp_replace(regexp_replace({signed}, '\.0(?=e)|inity'), '-(?=\d$)', '-0')"
-    is_plain = f"{x} = 0 or (abs({x}) >= 1e-4 and abs({x}) < 1e16)"
-    return f"if({is_plain}, {digits}, if({x} is not null, {scientific}))"
+    is_plain = f"abs({x}) >= 1e-4 and abs({x}) < 1e16"
+    return f"if({is_plain}, {digits}, if({x} = 0, {signed}, if({x} is not null, {scientific})))"
 
 
 def _from_text(text: str, wanted: str) -> str:
@@ -175,19 +176,26 @@ def _moment_from_text(text: str, wanted: str) -> str:
     zoned = f"at_timezone(cast({{}} as {spelling(INSTANT)}), 'UTC')".format
     if (constant := _PLAIN_MOMENT.fullmatch(text)) and not constant[3]:
         if wanted == "DATE":
-            return f"date {text[:11]}'"
+            return f"cast({text[:11]}' as date)"
         return convert(f"cast({text} as timestamp(6))", "TIMESTAMP", wanted)
     if constant and wanted == INSTANT:
         return zoned(text)
-    day = r"'^(\d+)[-/ ](\d\d?)[-/ ](\d\d?)(?:T| +|$)', '$1-$2-$3 '"
-    tidy = rf"trim(regexp_replace(regexp_replace(trim({text}), {day}), '(?<=\.\d{{6}})\d+'))"
+    day = r"'^(\d+)[-/ ](\d\d?)[-/ ](\d\d?)(?:T| +|$)', '000$1-$2-$3 '"
+    surplus = r"'^0+(?=\d{4}-)|(?<=\.\d{6})\d+'"
+    tidy = f"trim(regexp_replace(regexp_replace(trim({text}), {day}), {surplus}))"
+
+    def read(x: str, parse: Callable[[str], str]) -> str:
+        """Trino has no 24:00."""
+        moment = parse(f"regexp_replace({x}, {_DAYS_END}, ' 00')")
+        days = f"if(regexp_like({x}, {_DAYS_END}), 1, 0)"
+        return moment if wanted == "DATE" else f"date_add('day', {days}, {moment})"
 
     def clock(x: str) -> str:
         return f"cast(regexp_replace({x}, '{_ZONE_SUFFIX}', '$1') as timestamp(6))"
 
-    if wanted != INSTANT:
-        return convert(clock(tidy), "TIMESTAMP", wanted)
-    return using(
-        tidy,
-        lambda x: f"if(regexp_like({x}, '{_ZONE_SUFFIX}'), {zoned(x)}, {instant_of(clock(x))})",
-    )
+    def converted(x: str) -> str:
+        local = convert(read(x, clock), "TIMESTAMP", wanted)
+        has_zone = f"regexp_like({x}, '{_ZONE_SUFFIX}')"
+        return f"if({has_zone}, {read(x, zoned)}, {local})" if wanted == INSTANT else local
+
+    return using(tidy, converted)

@@ -1,5 +1,6 @@
 """Running statements on Trino, and giving up on a dead node sooner than Trino would."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,6 +22,7 @@ STALL_SECONDS = 10
 """How long a query may stand still before the workers' health is asked for."""
 
 _UNREACHABLE = (RequestException, HttpError, Error, ValueError)
+_NO_SUCH_PLACE = re.compile(r"\b(schema|catalog)\b.*(not found|does not exist)", re.IGNORECASE)
 _PROGRESS = ("state", "completedSplits", "processedRows", "cpuTimeMillis")
 
 
@@ -96,7 +98,7 @@ class Client:
             yield status
         except TrinoUserError as error:
             following = None
-            if error.error_name == "SCHEMA_NOT_FOUND" or "Catalog '" in error.message:
+            if error.error_name.endswith("NOT_FOUND") and _NO_SUCH_PLACE.search(error.message):
                 raise BrokeError(f"Trino: {error.message}. {self._address.same_catalog}") from error
             raise QueryError(f"Trino: {error.message}") from error
         except TrinoQueryError as error:
