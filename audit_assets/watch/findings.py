@@ -282,6 +282,7 @@ def _release_problem(project: Project, journal: Journal, snapshot: Snapshot) -> 
     try:
         listed = json.loads((folder / "manifest.json").read_bytes())["tables"]
         versions = {key: int(entry["version"]) for key, entry in listed.items()}
+        in_place = {key for key, entry in listed.items() if entry.get("snapshot")}
     except FileNotFoundError:
         return f"There is no release in {folder}: it was withdrawn or removed."
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
@@ -289,7 +290,8 @@ def _release_problem(project: Project, journal: Journal, snapshot: Snapshot) -> 
     for model in project.released:
         state = snapshot.tables.get(model.key)
         if state and state.released and state.good:
-            if model.key not in versions or not any((folder / model.name).rglob("*.parquet")):
+            has_rows = model.key in in_place or any((folder / model.name).rglob("*.parquet"))
+            if model.key not in versions or not has_rows:
                 return f"The release in {folder} lacks {model.key}."
             if versions[model.key] < min(state.released.version, state.good.version):
                 return f"The release in {folder} is not the last one published."

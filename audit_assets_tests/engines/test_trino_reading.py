@@ -26,6 +26,12 @@ def rows(workspace, sql):
     return json.loads(result.stdout, parse_float=str)
 
 
+def test_a_release_with_no_files_is_trusted(on_trino):
+    for arguments in (["status"], ["query", "from gold.takings"]):
+        result = on_trino.invoke(*arguments)
+        assert result.exit_code == 0, result.output
+
+
 @pytest.mark.parametrize(
     "sql",
     [
