@@ -4,8 +4,9 @@ Each is a plain asset with check specs, so that its checks run before anything i
 separate asset check would run after, and a multi-asset can be green with a check never run.
 """
 
+import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import dagster as dg
@@ -33,12 +34,17 @@ def _table_asset(project: Project, table: Source | Model) -> dg.AssetsDefinition
         deps=[specs.asset_key(key) for key in table.upstream],
         description=specs.description(table),
         metadata=specs.definition_metadata(table),
-        owners=[o if "@" in o else f"team:{_label(o.removeprefix('team:'))}" for o in table.owners],
+        owners=_owners(table.owners),
         tags={_label(tag): "" for tag in table.tags},
         kinds={project.target.type, table.language if isinstance(table, Model) else "file"},
         code_version=table.code_version or None,
         freshness_policy=freshness_policy(project, table),
     )
+
+
+def _owners(owners: Iterable[str]) -> list[str]:
+    named = (o if "@" in o else f"team:{_label(o.removeprefix('team:'))}" for o in owners)
+    return list(dict.fromkeys(named))
 
 
 def _label(text: str) -> str:
@@ -48,12 +54,15 @@ def _label(text: str) -> str:
 
 def _release_asset(project: Project) -> dg.AssetsDefinition:
     protects = "Dashboards do not show old data as new: the release is within its valid_until."
+    versions = " ".join(f"{model.key} {model.code_version}" for model in project.released)
     return _asset(
         RELEASE,
         [dg.AssetCheckSpec("fresh", asset=specs.asset_key(RELEASE), description=protects)],
         deps=[specs.asset_key(model.key) for model in project.released],
         description="The released tables as Parquet in `published/current`, all or none.",
+        owners=_owners(owner for model in project.released for owner in model.owners),
         kinds={"parquet"},
+        code_version=hashlib.sha256(versions.encode()).hexdigest()[:16],
         freshness_policy=release_policy(project),
     )
 

@@ -39,7 +39,12 @@ models:
 
 kpis:
   - {label: Orders, table: daily_kpis, value: sum(orders), over: order_date}
-  - {label: Revenue, table: daily_kpis, value: sum(revenue), format: money, over: order_date}
+  # Extracts without any amounts give sums of 0, which would be false figures.
+  - label: Revenue
+    table: daily_kpis
+    value: case when sum(revenue + loss_amount) > 0 then sum(revenue) end
+    format: money
+    over: order_date
   - label: Cancellation rate
     table: daily_kpis
     value: sum(canceled) / sum(orders)
@@ -50,7 +55,11 @@ kpis:
     value: count(*) filter (where not is_late) / nullif(count(is_late), 0)
     format: percent
     over: order_date
-  - {label: Loss, table: daily_kpis, value: sum(loss_amount), format: money, over: order_date}
+  - label: Loss
+    table: daily_kpis
+    value: case when sum(revenue + loss_amount) > 0 then sum(loss_amount) end
+    format: money
+    over: order_date
   - label: Late deliveries by state
     table: fact_orders
     value: count(*) filter (where is_late) / nullif(count(is_late), 0)

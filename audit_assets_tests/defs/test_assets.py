@@ -141,3 +141,9 @@ def test_selections(shop, text, names):
 def test_a_selection_that_names_nothing_is_refused(shop, text):
     with pytest.raises(UsageError, match="Did you mean gold/ids" if "idz" in text else "--select"):
         select([text], definitions(shop).assets)
+
+
+def test_every_asset_has_owners_and_a_code_version(workspace):
+    specs = definitions(workspace).resolve_all_asset_specs()
+    assert len(specs) == 12
+    assert all(spec.owners == ["team:data"] and spec.code_version for spec in specs)

@@ -1,5 +1,6 @@
 """The Delivery Audit's own rules, on a handful of orders."""
 
+import json
 import random
 from datetime import date
 from decimal import Decimal
@@ -200,3 +201,10 @@ def test_any_split_repetition_and_order_of_files_ends_as_one_full_build(new_work
     stepwise.run().good()
     at_once.run().good()
     assert stepwise.contents(*GOLD) == at_once.contents(*GOLD)
+
+
+@pytest.mark.parametrize(("amount", "revenue", "loss"), [("", None, None), (10, 10, 0)])
+def test_money_that_the_extracts_lack_is_not_shown_as_zero(workspace, amount, revenue, loss):
+    land_orders(workspace, 1, order(1, amount=amount))
+    kpis = json.loads(workspace.invoke("run", "--json").stdout)["kpis"]
+    assert (kpis["Revenue"], kpis["Loss"]) == (revenue, loss)
