@@ -5,13 +5,14 @@ only those still unread at the end. Losing a log costs its consumers a full buil
 """
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import replace
 
 from audit_assets.build.ledger import Mark, TableState, state_record
 from audit_assets.build.run import Run
 from audit_assets.engines.changes import Change, Drop, Replace
 from audit_assets.project.tables import Model, Source
-from audit_assets.sql import quote_all, relation, same_key
+from audit_assets.sql import quote, quote_all, relation, same_key
 
 _VERSIONS_KEPT = 30
 """A consumer that is further behind than this rebuilds in full."""
@@ -25,9 +26,13 @@ def followers(run: Run, key: str) -> list[Model]:
     return [m for m in run.project.models if m.materialized == "incremental" and key in m.inputs]
 
 
-def stage_difference(run: Run, key: str, old: str, new: str, columns: tuple[str, ...]) -> str:
+def stage_difference(run: Run, key: str, old: str, new: str, columns: Mapping[str, str]) -> str:
     """Stage the rows that only `new` has and, marked `_removed`, those that only `old` has."""
-    names = quote_all(columns)
+    names = groups = quote_all(columns)
+    texts = [f"encode({quote(name)})" for name, kind in columns.items() if kind == "VARCHAR"]
+    if texts and run.project.target.type == "duckdb":
+        # Under a collation, "Sao Paulo" corrected to "São Paulo" would be no change.
+        groups += f", hash({', '.join(texts)})"
     both = (
         f"select {names}, 1 as _sign from {new} as after "
         f"union all select {names}, -1 as _sign from {old} as before"
@@ -35,7 +40,7 @@ def stage_difference(run: Run, key: str, old: str, new: str, columns: tuple[str,
     log = log_table(key, run.state(key).mark.version + 1)
     return run.engine.stage(
         f"select {names}, sum(_sign) < 0 as _removed from ({both}) as images "
-        f"group by {names} having sum(_sign) <> 0",
+        f"group by {groups} having sum(_sign) <> 0",
         becomes=None if run.engine.can_hold else log,
     )
 

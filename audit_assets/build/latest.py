@@ -1,5 +1,6 @@
 """`latest_by`: of a key's rows the last event wins, and among equal events the later batch."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -7,6 +8,23 @@ from audit_assets.build.evaluation import ARRIVAL, Evaluation
 from audit_assets.build.schema import conformed
 from audit_assets.engines.changes import Patch
 from audit_assets.sql import quote_all, same_key
+
+_DEPENDS_ON_THREADS = re.compile(
+    r"\b(group\s+by|over|distinct|limit|fetch|pivot|\w*sample|nextval"
+    r"|any_value|arbitrary|first|last|arg_?m(in|ax)|m(in|ax)_by|sum|avg)\b",
+    re.IGNORECASE,
+)
+
+
+def _reads_the_same_twice(evaluation: Evaluation, rows: str, columns: Mapping[str, str]) -> bool:
+    """Doubles added in another order differ in their last bits, and `first` picks any row."""
+    run, model = evaluation.run, evaluation.model
+    types = {name.lower(): kind for name, kind in columns.items()}
+    return not (
+        types.get(model.latest_by[0].lower()) in ("DOUBLE", "FLOAT")
+        or _DEPENDS_ON_THREADS.search(rows)
+        or any(run.state(key).materialized == "view" for key in model.inputs)
+    )
 
 
 def stage_latest(
@@ -18,7 +36,9 @@ def stage_latest(
     if not model.latest_by:
         return engine.stage(f"select * from {rows} as built", becomes=becomes)
     key = model.grain or model.unique_key
-    staged = engine.stage(engine.contenders(rows, names, key, model.latest_by), becomes=becomes)
+    # `contenders` may read the rows twice, and would lose a key whose value was not the same.
+    pick = engine.contenders if _reads_the_same_twice(evaluation, rows, columns) else engine.latest
+    staged = engine.stage(pick(rows, names, key, model.latest_by), becomes=becomes)
 
     def repeated_in(relation: str) -> str:
         return engine.stage(

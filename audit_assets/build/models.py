@@ -1,7 +1,6 @@
 """The candidate for a model: nothing new, a patch, or the whole table again."""
 
 import hashlib
-import re
 from dataclasses import replace
 
 from audit_assets.build import changelog
@@ -9,16 +8,15 @@ from audit_assets.build.candidate import Candidate, new_epoch
 from audit_assets.build.evaluation import Evaluation
 from audit_assets.build.latest import stage_latest
 from audit_assets.build.ledger import TableState
+from audit_assets.build.parquet import ANY_DAY
 from audit_assets.build.run import Run
 from audit_assets.build.schema import conformed, refuse_odd_columns, refuse_repeats, settle_columns
 from audit_assets.build.strategies import Delta, Incremental
+from audit_assets.checks.probes import reads_an_undeclared_table
 from audit_assets.engines.changes import Change, Patch, Replace, View
 from audit_assets.project.materializations import render_materialization
 from audit_assets.project.tables import Model
 from audit_assets.sql import VOLATILE, quote, relation, subquery
-
-# The project's own tables are always quoted. One that is not can change without the ledger knowing.
-_READS_ANOTHER_TABLE = re.compile(r"\b(from|join)\s+\w+\.\w+\b(?!\s*\))", re.IGNORECASE)
 
 
 def model_candidate(run: Run, declared: Model) -> Candidate:
@@ -43,13 +41,16 @@ def model_candidate(run: Run, declared: Model) -> Candidate:
         state = replace(state, data_at=run.clock())
     if reason := _reason_to_start_again(run, model, before):
         return _whole(evaluation, state, f"built in full: {reason}", restart=True)
+    if state.code_version != before.code_version:
+        # With another partition_by or time zone, the rows that stay may belong to other days.
+        state = replace(state, partitions={**state.partitions, ANY_DAY: state.mark.version + 1})
 
     is_volatile = model.language == "python" or bool(VOLATILE.search(evaluation.full.sql))
     has_news = (state.consumed, state.as_of) != (before.consumed, before.as_of)
     if model.materialized == "incremental":
         return _incremental(evaluation, before, state, has_news, is_volatile)
     is_rewritten = (state.sql_hash, state.code_version) != (before.sql_hash, before.code_version)
-    reads_outside = not inputs or _READS_ANOTHER_TABLE.search(evaluation.full.sql)
+    reads_outside = not inputs or reads_an_undeclared_table(evaluation.full.sql)
     if has_news or is_rewritten or is_volatile or reads_outside:
         return _whole(evaluation, state, "rebuilt")
     return _unchanged(model, state)
@@ -212,9 +213,7 @@ def _differing(
     notice: str,
 ) -> Candidate:
     """The next version within the same epoch, if `change` changes anything at all."""
-    difference = changelog.stage_difference(
-        run, model.key, old_rows, change.staged, tuple(state.columns)
-    )
+    difference = changelog.stage_difference(run, model.key, old_rows, change.staged, state.columns)
     day = (
         f"cast(cast({quote(model.partition_by)} as date) as varchar)"
         if model.partition_by
@@ -233,7 +232,7 @@ def _differing(
         state,
         mark=replace(state.mark, version=version),
         last_removal=version if removed else state.last_removal,
-        partitions={**state.partitions, **{day or "": version for day, _, _ in groups}},
+        partitions={**state.partitions, **{day or ANY_DAY: version for day, _, _ in groups}},
     )
     # A log has each row once, and is matched to its table by the grain.
     state, logs = changelog.keep(run, model, state, difference if model.grain else None)

@@ -1,5 +1,6 @@
 """A released table's Parquet files. Those that did not change are linked, not written again."""
 
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +15,9 @@ from audit_assets.sql import literals, quote, relation
 _SPLIT_ABOVE_ROWS = 200_000
 _DAY_FILE_ROWS = 5_000
 _NAME_LENGTH = {"day": len("2026-03-01"), "month": len("2026-03")}
+_ORDINARY_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+ANY_DAY = ""
+"""Among a table's changed days, it says that no file can be kept."""
 
 
 def _split(run: Run, model: Model, state: TableState) -> str | None:
@@ -42,18 +46,15 @@ def export_table(
     if earlier is not None and earlier["version"] == state.mark.version:
         _link(run.data, earlier, folder, unless=set())
         return earlier["split"]  # type: ignore[no-any-return]
-    can_patch = earlier is not None and earlier["split"] and earlier["version"] < state.mark.version
-    split: str | None = earlier["split"] if earlier and can_patch else _split(run, model, state)
+    days = _days_to_write_again(state, earlier) if earlier else []
+    split: str | None = earlier["split"] if earlier and days else _split(run, model, state)
     if split is None or not state.rows:
         run.engine.export(f"select * from {table}", folder)
         return None
     length = _NAME_LENGTH[split]
     part = f"substring(cast({_day(model)} as varchar), 1, {length})"
     select = f"select *, {_day(model) if split == 'day' else part} as _part from {table}"
-    if earlier is not None and can_patch:
-        days = sorted(
-            day for day, version in state.partitions.items() if version > earlier["version"]
-        )
+    if earlier and days:
         parts = {day[:length] for day in days}
         _link(run.data, earlier, folder, unless=parts)
         first = days[0] if split == "day" else f"{days[0][:length]}-01"
@@ -62,6 +63,14 @@ def export_table(
         )
     run.engine.export(select, folder, split_by="_part")
     return split
+
+
+def _days_to_write_again(state: TableState, earlier: Mapping[str, Any]) -> list[str]:
+    """No day if the whole table is. Infinity or the year 20260 does not sort or cut as text."""
+    if not earlier["split"] or earlier["version"] > state.mark.version:
+        return []
+    days = sorted(day for day, version in state.partitions.items() if version > earlier["version"])
+    return days if all(map(_ORDINARY_DAY.fullmatch, days)) else []
 
 
 def _link(data: DataDir, earlier: Mapping[str, Any], folder: Path, unless: set[str]) -> None:

@@ -14,6 +14,7 @@ from audit_assets.build.gate import upstream_obstacle
 from audit_assets.build.parquet import export_table
 from audit_assets.build.run import Run
 from audit_assets.engines.base import Pin
+from audit_assets.engines.changes import Record
 from audit_assets.errors import UsageError
 from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
 from audit_assets.project.tables import Model
@@ -37,7 +38,9 @@ def publish_release(run: Run, outcomes: Mapping[str, Outcome]) -> Outcome:
     if _gist(intact) == _gist(tables) and len(intact) == len(earlier):
         status, manifest = Status.UNCHANGED, previous
     else:
-        status, manifest = Status.PUBLISHED, _write(run, tables, intact)
+        has_files = any(entry["files"] for entry in intact.values())
+        reusable = intact if has_files and _written(previous) in run.engine.records() else {}
+        status, manifest = Status.PUBLISHED, _write(run, tables, reusable)
     _prune(run.data, run.project.retention.releases)
     states = [run.state(key) for key in keys]
     outcome = Outcome(
@@ -54,6 +57,12 @@ def publish_release(run: Run, outcomes: Mapping[str, Outcome]) -> Outcome:
 
 def withdraw_release(data: DataDir) -> None:
     data.current_release.unlink(missing_ok=True)
+
+
+def _written(manifest: Mapping[str, Any]) -> Record:
+    """The warehouse's note of its last release. Restored from a backup, it would give the same
+    version numbers to other rows, so it keeps no file of a release that it does not know."""
+    return Record("release", "", "", {"name": manifest["release"]})
 
 
 def _lagging(run: Run, involved: list[str]) -> str | None:
@@ -163,6 +172,8 @@ def _write(
         for path in (*draft.rglob("*"), draft):
             if path.is_dir() or path.stat().st_nlink == 1:
                 _flush(path)
+        if any(table["files"] for table in tables.values()):
+            run.ledger.commit([], [_written(manifest)])
         draft.rename(releases / name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

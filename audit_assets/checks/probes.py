@@ -12,6 +12,23 @@ from audit_assets.project.tables import Model, Source, Table
 from audit_assets.sql import VOLATILE, literal, literals, quote, quote_all, same_key, subquery
 
 _LOOKS_BEYOND_ITS_ROW = re.compile(r"\b(select|from|over)\b", re.IGNORECASE)
+# The project's own tables are always quoted.
+_UNDECLARED_TABLE = re.compile(r"\b(from|join)\s+\w+\.[\w\"]", re.IGNORECASE)
+_READS_NOTHING = re.compile(
+    r"""("[^"]*")|'[^']*'|--[^\n]*|/\*.*?\*/|\bextract\s*\(\s*\w+\s+from\b"""
+    r"|\bis\s+(not\s+)?distinct\s+from\b",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def _code_of(sql: str) -> str:
+    """Without texts, comments, and each `from` that names no table."""
+    return _READS_NOTHING.sub(lambda found: '""' if found[1] else " ", sql)
+
+
+def reads_an_undeclared_table(sql: str) -> bool:
+    """Such a table can change without the ledger knowing."""
+    return bool(_UNDECLARED_TABLE.search(_code_of(sql)))
 
 
 @dataclass(frozen=True)
@@ -155,15 +172,16 @@ def rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool) -> Probe:
     text = "\n".join(render(template, "this") for template in templates)
     versions = [subject.version_of(key) for key in rule.reads if key != subject.table.key]
     limits = (rule.severity, rule.error_if, rule.warn_if, rule.store_failures, is_waived)
+    can_change_alone = VOLATILE.search(text) or reads_an_undeclared_table(text)
     return Probe(
         check_of(rule),
         rule,
-        "" if VOLATILE.search(text) else _hash(rule.test, text, versions, limits),
+        "" if can_change_alone else _hash(rule.test, text, versions, limits),
         where,
         condition,
         query,
         query_on_new,
-        bool(_LOOKS_BEYOND_ITS_ROW.search(text)),
+        bool(_LOOKS_BEYOND_ITS_ROW.search(_code_of(text))),
         shows,
         exempt,
     )

@@ -98,3 +98,62 @@ def test_a_damaged_release_is_written_again(shop, damage):
         land_sales(shop, 2, sale("a", 2))
     assert shop.run()[RELEASE].status is Status.PUBLISHED
     assert shop.released("select count(*) from gold.dated") == [(3,)]
+
+
+@pytest.fixture
+def split_shop(shop, monkeypatch):
+    monkeypatch.setattr(parquet, "_SPLIT_ABOVE_ROWS", 0)
+    monkeypatch.setattr(parquet, "_DAY_FILE_ROWS", 1)
+    return shop
+
+
+def assert_the_release_is_the_table(shop):
+    select = "select cast(dated as varchar) from gold.dated order by all"
+    assert shop.released(select) == shop.rows(select)
+
+
+@pytest.mark.parametrize("runs_since", [1, 2])
+def test_a_restored_warehouse_keeps_no_file_of_a_release_made_after_its_backup(
+    split_shop, runs_since
+):
+    shop, backup = split_shop, split_shop.root / "backup"
+    shop.run().good()
+    shutil.copy(shop.data.warehouse, backup)
+    wrong = land_sales(shop, 2, sale("a", 1, "999.00"))
+    shop.run().good()
+    wrong.unlink()
+    shutil.copy(backup, shop.data.warehouse)
+    for day in range(runs_since):
+        land_sales(shop, 3 + day, sale(day, 3))
+        shop.run("bronze.sales", "silver.latest_sales", "gold.dated").good()
+    shop.run().good()
+    assert_the_release_is_the_table(shop)
+
+
+def test_rows_that_outlive_a_change_of_time_zone_are_released_once(split_shop):
+    shop = split_shop
+    config = {"unique_key": "sale_id", "partition_by": "sold_at", "full_refresh": False}
+    declare_model(shop, "gold.dated", DATED, materialized="incremental", release=True, **config)
+    land_sales(shop, 2, sale("night", 3, hour=1))
+    shop.run().good()
+    shop.edit("audit_project.yml", "name: shop", "name: shop\ntimezone: America/Sao_Paulo")
+    shop.run().good()
+    land_sales(shop, 3, sale("d", 2))
+    shop.run().good()
+    assert_the_release_is_the_table(shop)
+
+
+@pytest.mark.parametrize(
+    ("day", "rows_a_day"),
+    [("date '12026-03-01'", 1), ("date '-infinity'", 1000), ("date '0001-01-01' - 5", 1)],
+)
+def test_a_row_moves_to_an_impossible_day_and_back(split_shop, monkeypatch, day, rows_a_day):
+    shop = split_shop
+    monkeypatch.setattr(parquet, "_DAY_FILE_ROWS", rows_a_day)
+    usual = "cast(sold_at as date)"
+    shop.edit("models/gold/dated.sql", usual, f"if(store = 'odd', {day}, {usual})")
+    shop.run().good()
+    for number, store in ((2, "odd"), (3, "north")):
+        land_sales(shop, number, sale("a", number, store=store))
+        shop.run().good()
+        assert_the_release_is_the_table(shop)

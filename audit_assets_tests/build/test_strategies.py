@@ -286,3 +286,31 @@ def test_a_key_whose_last_event_is_on_another_day_moves_to_that_partition(worksp
         land_sales(workspace, day, sale("a", day))
         workspace.run(**window).good()
         assert workspace.rows("select sold_on from silver.moving") == [(date(2026, 3, day),)]
+
+
+@pytest.mark.parametrize("through_a_view", [False, True])
+def test_no_key_is_lost_when_latest_by_differs_from_one_reading_to_the_next(
+    workspace, through_a_view
+):
+    numbers = "select range as n from range(500000)"
+    declare_model(workspace, "silver.numbers", numbers, unique_key="n")
+    code = """
+        select n % 50 as store, n % 100 as product, sum(1 / cast(n + 3 as double)) as revenue
+        from {{ ref('numbers') }} group by all
+    """
+    if through_a_view:
+        declare_model(workspace, "silver.sums", code, materialized="view", unique_key="product")
+        code = "select store, product, cast(revenue as text) as revenue from {{ ref('sums') }}"
+    config = {"materialized": "incremental", "unique_key": "store", "latest_by": "revenue"}
+    declare_model(workspace, "gold.best", code, **config)
+    assert workspace.run().good()["gold.best"].rows == 50
+
+
+def test_a_correction_that_a_collation_hides_is_still_a_change(workspace):
+    declare(workspace, [])
+    code = f"select sale_id, store collate noaccent as store from {LATEST}"
+    declare_model(workspace, "gold.cities", code, materialized="incremental", unique_key="sale_id")
+    for day, city in ((1, "Sao Paulo"), (2, "São Paulo")):
+        land_sales(workspace, day, sale("a", day, store=city))
+        workspace.run().good()
+        assert workspace.rows("from gold.cities") == [("a", city)]

@@ -181,8 +181,17 @@ def test_a_new_check_audits_the_rows_already_there(workspace):
     assert outcomes.result("bronze.sales", "positive").sample[0]["_file"] == "sales_2026-03-01.csv"
 
 
-def test_a_long_clean_history_does_not_dilute_a_bad_file(workspace):
-    rule = {"name": "positive", "expression": "total > 0", "error_if": ">10%"}
+@pytest.mark.parametrize(
+    "holds",
+    [
+        "total > 0",
+        "total is distinct from -1",
+        "total > 0 and extract(year from sold_at) > 2000",
+        "total > 0 and store <> 'over the counter' -- asked for by mail from finance",
+    ],
+)
+def test_a_long_clean_history_does_not_dilute_a_bad_file(workspace, holds):
+    rule = {"name": "positive", "expression": holds, "error_if": ">10%"}
     declare_sales(workspace, tests=[{"expression": rule}])
     land_sales(workspace, 1, *(sale(number) for number in range(100)))
     workspace.run().good()
@@ -230,3 +239,17 @@ def test_auditing_only_new_rows_gives_the_verdicts_of_a_full_audit(workspace, se
         assert found == {rule: count for rule, count in in_full.items() if count}
         seen |= set(found)
     assert seen
+
+
+def test_a_table_outside_the_project_is_read_again_by_rules_and_models(workspace):
+    allowed = "store not in (select store from legacy.closed)"
+    declare_sales(workspace)
+    code = f"select sale_id from {{{{ source('sales') }}}} where {allowed}"
+    declare_model(workspace, "silver.open", code, unique_key="sale_id")
+    declare_latest_sales(workspace, tests=[{"expression": {"name": "open", "expression": allowed}}])
+    land_sales(workspace, 1, sale("a"), sale("b", store="south"))
+    workspace.rows("create schema legacy; create table legacy.closed (store text)")
+    workspace.run().good()
+    workspace.rows("insert into legacy.closed values ('north')")
+    assert workspace.run().failed == {"silver.latest_sales": "blocked"}
+    assert workspace.rows("from silver.open") == [("b",)]
