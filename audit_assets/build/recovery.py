@@ -148,9 +148,11 @@ def retract(run: Run, wanted: Sequence[str], reason: str, *, reload: bool = Fals
 
     # With a needed source empty no build can pass, so what was made of it is taken away here.
     changes: list[Change] = []
+    gone = set(emptied)
     orphaned = [run.project.tables[key] for key in run.project.descendants(*emptied)]
     for model in reversed(orphaned):
         if isinstance(model, Model) and _can_be_rebuilt(model):
+            gone.add(model.key)
             changes += [Drop(table) for table in _tables_of(run, model.key)]
             records += [state_record(model.key, None), rejection_record(model.key, None)]
     withdraws = any(isinstance(model, Model) and model.release for model in orphaned)
@@ -159,7 +161,7 @@ def retract(run: Run, wanted: Sequence[str], reason: str, *, reload: bool = Fals
     released = [RELEASE for model in run.project.released if model.key in downstream]
     # First, so that nobody trusts the retracted rows if the run that follows never ends.
     with Journal.open(run.data) as journal:
-        journal.note_retraction({*sources, *downstream, *released}, run.clock())
+        journal.note_retraction({*sources, *downstream, *released}, run.clock(), gone)
     if withdraws:
         withdraw_release(run.data)
     run.ledger.commit(changes, records)

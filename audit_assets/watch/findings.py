@@ -111,8 +111,10 @@ def _of_table(
     if state:
         yield from _failure(state)
     if state is None or state.good is None:
-        since = snapshot.watched_since.get(table.key)
-        yield Finding(Fault.NEVER_BUILT, "It has never been built.", since, RUN_AGAIN)
+        since, message = snapshot.watched_since.get(table.key), "It has never been built."
+        if state and state.retracted_at:
+            since, message = state.retracted_at, "All that it was made of has been retracted."
+        yield Finding(Fault.NEVER_BUILT, message, since, RUN_AGAIN)
     elif state.good.status is Status.NOT_CONNECTED:
         return
     else:

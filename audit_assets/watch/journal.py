@@ -1,6 +1,6 @@
 """Runs, outcomes and heartbeats, kept outside the warehouse so that nobody waits for its lock."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Self
@@ -186,11 +186,18 @@ class Journal:
                     if is_lost != state.is_lost:
                         self._store(replace(state, is_lost=is_lost))
 
-    def note_retraction(self, keys: Iterable[str], at: datetime) -> None:
-        """Note that these tables may hold retracted rows, each until it is next built."""
+    def note_retraction(
+        self, keys: Iterable[str], at: datetime, gone: Collection[str] = ()
+    ) -> None:
+        """Note that these tables may hold retracted rows, each until it is next built.
+
+        Those that are `gone` have nothing left to read.
+        """
         with self.database.transaction():
             states = self._states()
             for state in filter(None, map(states.get, keys)):
+                if state.latest.table in gone:
+                    state = replace(state, good=None, released=None, unreleased_since=None)
                 self._store(replace(state, retracted_at=state.retracted_at or at))
 
     def _store(self, state: TableState) -> None:

@@ -1,6 +1,7 @@
 """Accepting an odd day, and retracting a wrong one."""
 
 import getpass
+import json
 
 import pytest
 
@@ -282,3 +283,9 @@ def test_the_command_retracts_rebuilds_and_at_last_withdraws(workspace):
     done = shop.invoke("retract", "1", "--reason", "That too")
     assert (done.exit_code, "the release is withdrawn" in done.stdout) == (0, True), done.output
     assert shop.invoke("status").exit_code == 1
+    tables = json.loads(shop.invoke("status", "--json").stdout)["tables"]
+    assert {table["rows"] for table in tables.values()} == {None}
+    assert "no version to read" in shop.invoke("query", "from gold.per_day").stderr
+    land(shop, TODAY)
+    run_on(shop, TODAY).good()
+    assert json.loads(shop.invoke("status", "--json").stdout)["tables"][SALES]["rows"] == 60
