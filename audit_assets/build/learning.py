@@ -131,9 +131,7 @@ def source_past(run: Run, source: Source, new: Sequence[Batch] = ()) -> Past:
         seen.add((batch.sha256, batch.day))
         original = standing[batch.repeat_of or batch.id]
         profile = (
-            Profile.from_json(dict(original.profile))
-            if original.profile
-            else Profile(rows=original.rows)
+            Profile.from_json(original.profile) if original.profile else Profile(rows=original.rows)
         )
         is_new = batch.id >= first_new
         arrivals.append(
@@ -141,7 +139,7 @@ def source_past(run: Run, source: Source, new: Sequence[Batch] = ()) -> Past:
                 batch.id, batch.day, batch.is_dated, batch.file, profile, is_new, batch.repeat_of
             )
         )
-    others = [other for other in run.project.sources if other is not source]
+    others = [other for other in run.project.sources if other is not source and arrivals]
     days = {other.key: _days_of(run, other) for other in others}
     return Past(
         arrivals,

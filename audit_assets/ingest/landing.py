@@ -46,7 +46,7 @@ _SETTLE_NS = 100_000_000
 
 @dataclass(frozen=True)
 class LandingFile:
-    path: Path
+    folder: Path
     name: str
     """The path inside the source's folder."""
     sha256: str
@@ -54,6 +54,10 @@ class LandingFile:
     day: date | None
     stamp: Stamp | None = None
     """How the file stood when it was hashed."""
+
+    @property
+    def path(self) -> Path:
+        return self.folder / self.name
 
     def has_changed(self) -> bool:
         return self.stamp is not None and stamp_of(self.path) != self.stamp
@@ -136,7 +140,7 @@ def scan(data: DataDir, source: Source) -> Scan:
 
     return Scan(
         tuple(
-            LandingFile(folder / name, name, digest, stamps[name].size, days[name], stamps[name])
+            LandingFile(folder, name, digest, stamps[name].size, days[name], stamps[name])
             for name, digest in sorted(hashes.items())
         ),
         tuple(f"{place}/{_shown(name)} {notice}" for name, notice in sorted(notices.items())),

@@ -18,7 +18,7 @@ ABC = "a text, b text, c text"
 def read_in_place(con, tmp_path):
     def read(name, columns, **settings):
         path = shared(f"data/formats/{name}")
-        file = LandingFile(path, path.name, "", path.stat().st_size, None)
+        file = LandingFile(path.parent, path.name, "", path.stat().st_size, None)
         return load_pending(con, source_of(columns, **settings), pending_of([file]), tmp_path).rows
 
     return read

@@ -1,15 +1,18 @@
 """The small summary of a batch that is stored with it, and is all that judging ever reads."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple, TypeVar
 
 from audit_assets.errors import UsageError
 
 FORMAT = 1
 WITNESS = 8
 """Characters in the hash of one sampled row."""
+
+_Value = TypeVar("_Value")
 
 
 class Group(NamedTuple):
@@ -82,7 +85,7 @@ class Profile:
             rows=stored["rows"],
             columns=columns,
             groups={
-                name: Group(rows, {c: n for c, n in zip(columns, nulls, strict=True) if n})
+                name: Group(rows, dict(compress(zip(columns, nulls, strict=True), nulls)))
                 for name, (rows, *nulls) in stored["groups"].items()
             },
             numbers={column: Magnitudes(*sums) for column, sums in stored["numbers"].items()},
@@ -98,25 +101,22 @@ def combined(profiles: Sequence[Profile]) -> Profile:
     """The profile of several batches taken as one. Its `middle` is that of the largest."""
     if len(profiles) == 1:
         return profiles[0]
-    groups: dict[str, Group] = {}
-    numbers: dict[str, Magnitudes] = {}
-    mixes: dict[str, Counter[str]] = {}
-    newest: dict[str, int] = {}
-    for profile in profiles:
-        for name, group in profile.groups.items():
-            if so_far := groups.get(name):
-                group = Group(
-                    so_far.rows + group.rows, Counter(so_far.nulls) + Counter(group.nulls)
-                )
-            groups[name] = group
-        for column, sums in profile.numbers.items():
-            if earlier := numbers.get(column):
-                sums = Magnitudes._make(a + b for a, b in zip(earlier, sums, strict=True))
-            numbers[column] = sums
-        for column, counts in profile.mixes.items():
-            mixes.setdefault(column, Counter()).update(counts)
-        for column, seconds in profile.newest.items():
-            newest[column] = max(seconds, newest.get(column, seconds))
+    groups = {
+        name: Group(sum(group.rows for group in parts), _added(group.nulls for group in parts))
+        for name, parts in _gathered(profile.groups for profile in profiles).items()
+    }
+    numbers = {
+        column: Magnitudes._make(map(sum, zip(*parts, strict=True)))
+        for column, parts in _gathered(profile.numbers for profile in profiles).items()
+    }
+    mixes = {
+        column: _added(parts)
+        for column, parts in _gathered(profile.mixes for profile in profiles).items()
+    }
+    newest = {
+        column: max(parts)
+        for column, parts in _gathered(profile.newest for profile in profiles).items()
+    }
     largest = max(profiles, key=lambda profile: profile.rows, default=Profile())
     return Profile(
         rows=sum(profile.rows for profile in profiles),
@@ -128,3 +128,15 @@ def combined(profiles: Sequence[Profile]) -> Profile:
         middle=largest.middle,
         witnesses="".join(profile.witnesses for profile in profiles),
     )
+
+
+def _gathered(mappings: Iterable[Mapping[str, _Value]]) -> dict[str, list[_Value]]:
+    gathered = defaultdict(list)
+    for mapping in mappings:
+        for key, value in mapping.items():
+            gathered[key].append(value)
+    return gathered
+
+
+def _added(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    return {key: sum(parts) for key, parts in _gathered(counts).items()}
