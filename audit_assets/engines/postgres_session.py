@@ -57,7 +57,7 @@ class Session:
     def __init__(self, project: Project, read_only: bool) -> None:
         self._project, self._has_hung = project, False
         self._url = "postgresql://" + project.target.url.partition("://")[2]
-        options = _CONNECTING | _options_in(self._url) | {"client_encoding": "UTF8"}
+        options: dict[str, Any] = _CONNECTING | _options_in(self._url) | {"client_encoding": "UTF8"}
         try:
             self.connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
         except psycopg.Error as error:
