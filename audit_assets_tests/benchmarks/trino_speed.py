@@ -12,6 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from audit_assets_tests.benchmarks.peers.extracts import census
 from audit_assets_tests.engines import postgres_server, trino_cluster
 from audit_assets_tests.scenarios.test_olist import AS_OF, land_olist
 from audit_assets_tests.workspace import Workspace
@@ -60,13 +61,16 @@ def main():
         measure(cluster, "Olist, first run", olist, "--as-of", AS_OF)
 
         generator = [sys.executable, "-m", "audit_assets_tests.benchmarks.peers.extracts"]
-        subprocess.run([*generator, shop.data.landing, "--orders", str(orders)], check=True)
-        last = max(shop.data.landing.glob("orders/*.csv"))
+        extracts = shop.data.landing / "orders"
+        subprocess.run([*generator, extracts, "--orders", str(orders)], check=True)
+        last = max(extracts.glob("*.csv"))
         held = last.rename(Path(folder, last.name))
         measure(cluster, "Synthetic, first run", shop)
         held.rename(last)
         measure(cluster, "Synthetic, one more day", shop)
         measure(cluster, "Synthetic, nothing new", shop)
+        built = shop.value("select count(*) from gold.fact_orders")
+        assert built == census(sorted(extracts.glob("*.csv")))[0]
 
 
 if __name__ == "__main__":

@@ -98,7 +98,7 @@ class Client:
             yield status
         except TrinoUserError as error:
             following = None
-            if error.error_name.endswith("NOT_FOUND") and _NO_SUCH_PLACE.search(error.message):
+            if "NOT_FOUND" in str(error.error_name) and _NO_SUCH_PLACE.search(error.message):
                 raise BrokeError(f"Trino: {error.message}. {self._address.same_catalog}") from error
             raise QueryError(f"Trino: {error.message}") from error
         except TrinoQueryError as error:
