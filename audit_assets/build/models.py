@@ -12,7 +12,7 @@ from audit_assets.build.parquet import ANY_DAY
 from audit_assets.build.run import Run
 from audit_assets.build.schema import conformed, refuse_odd_columns, refuse_repeats, settle_columns
 from audit_assets.build.strategies import Delta, Incremental
-from audit_assets.checks.probes import reads_an_undeclared_table
+from audit_assets.checks.probes import reads_outside
 from audit_assets.engines.changes import Change, Patch, Replace, View
 from audit_assets.project.materializations import render_materialization
 from audit_assets.project.tables import Model
@@ -50,8 +50,7 @@ def model_candidate(run: Run, declared: Model) -> Candidate:
     if model.materialized == "incremental":
         return _incremental(evaluation, before, state, has_news, is_volatile)
     is_rewritten = (state.sql_hash, state.code_version) != (before.sql_hash, before.code_version)
-    reads_outside = not inputs or reads_an_undeclared_table(evaluation.full.sql)
-    if has_news or is_rewritten or is_volatile or reads_outside:
+    if has_news or is_rewritten or is_volatile or not inputs or reads_outside(evaluation.full.sql):
         return _whole(evaluation, state, "rebuilt")
     return _unchanged(model, state)
 
@@ -103,6 +102,10 @@ def _incremental(
         candidate = _patched(evaluation, unread, window)
         notice = "Changes to its inputs outside --from and --to wait for the next run."
         return replace(candidate, notices=(*candidate.notices, notice))
+    if model.tracked and model.language == "sql" and reads_outside(evaluation.full.sql):
+        return _whole(
+            evaluation, state, "recomputed: it reads a file or a table outside the project"
+        )
     may_differ = is_volatile or state.code_version != before.code_version
     notice = ""
     if state.code_version != before.code_version:

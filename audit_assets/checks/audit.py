@@ -60,7 +60,7 @@ def audit(
         if probe.exempt:
             results.append(RuleResult(probe.check, name, Verdict.EXEMPT, probe.exempt))
             continue
-        finding = findings[name]
+        findings[name] = finding = _undiluted(engine, subject, probe, findings[name], today)
         result = verdicts.judge(subject, probe, finding, today)
         is_recounted = finding is not previous.get(name)
         if finding.failures and is_recounted and probe.rule.store_failures is not False:
@@ -70,6 +70,20 @@ def audit(
             result = verdicts.judge(subject, probe, findings[name], today)
         results.append(result)
     return Audit(tuple(results), findings, tuple(evidence))
+
+
+def _undiluted(
+    engine: Engine, subject: Subject, probe: Probe, finding: Finding, today: date
+) -> Finding:
+    """A source that had to be audited whole must still pass on its new delivery alone."""
+    has_delivery = isinstance(subject.table, Source) and subject.new_rows is not None
+    is_diluted = has_delivery and finding.failures and not finding.only_new
+    if not is_diluted or subject.is_unchanged or not probe.can_judge_new_rows_alone:
+        return finding
+    if verdicts.judge(subject, probe, finding, today).blocks:
+        return finding
+    (alone,) = _count(engine, subject, [probe], only_new=True)
+    return alone if verdicts.judge(subject, probe, alone, today).blocks else finding
 
 
 def _find(

@@ -12,23 +12,25 @@ from audit_assets.project.tables import Model, Source, Table
 from audit_assets.sql import VOLATILE, literal, literals, quote, quote_all, same_key, subquery
 
 _LOOKS_BEYOND_ITS_ROW = re.compile(r"\b(select|from|over)\b", re.IGNORECASE)
-# The project's own tables are always quoted.
-_UNDECLARED_TABLE = re.compile(r"\b(from|join)\s+\w+\.[\w\"]", re.IGNORECASE)
-_READS_NOTHING = re.compile(
-    r"""("[^"]*")|'[^']*'|--[^\n]*|/\*.*?\*/|\bextract\s*\(\s*\w+\s+from\b"""
-    r"|\bis\s+(not\s+)?distinct\s+from\b",
-    re.IGNORECASE | re.DOTALL,
+_OUTSIDE = re.compile(  # the project's own tables are always quoted
+    r"""\b(from|join)\s+(\w+\.[\w"]|')|\b(read_\w+|\w+_scan|glob)\s*\(""", re.IGNORECASE
+)
+_WORDS = re.compile(r"""("[^"]*"|'[^']*')|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+_FROM_A_VALUE = re.compile(
+    r"\b(extract|trim|substring|overlay)\s*\([^()]*?\bfrom\b|\bis\s+(not\s+)?distinct\s+from\b",
+    re.IGNORECASE,
 )
 
 
 def _code_of(sql: str) -> str:
-    """Without texts, comments, and each `from` that names no table."""
-    return _READS_NOTHING.sub(lambda found: '""' if found[1] else " ", sql)
+    """Without comments, what is inside quotes, and each `from` that names no table."""
+    bare = _WORDS.sub(lambda found: found[0][0] * 2 if found[1] else " ", sql)
+    return _FROM_A_VALUE.sub(" ", bare)
 
 
-def reads_an_undeclared_table(sql: str) -> bool:
-    """Such a table can change without the ledger knowing."""
-    return bool(_UNDECLARED_TABLE.search(_code_of(sql)))
+def reads_outside(sql: str) -> bool:
+    """Whether it reads a file or a table that can change without the ledger knowing."""
+    return bool(_OUTSIDE.search(_code_of(sql)))
 
 
 @dataclass(frozen=True)
@@ -172,7 +174,7 @@ def rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool) -> Probe:
     text = "\n".join(render(template, "this") for template in templates)
     versions = [subject.version_of(key) for key in rule.reads if key != subject.table.key]
     limits = (rule.severity, rule.error_if, rule.warn_if, rule.store_failures, is_waived)
-    can_change_alone = VOLATILE.search(text) or reads_an_undeclared_table(text)
+    can_change_alone = VOLATILE.search(_code_of(text)) or reads_outside(text)
     return Probe(
         check_of(rule),
         rule,

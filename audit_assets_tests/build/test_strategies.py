@@ -314,3 +314,31 @@ def test_a_correction_that_a_collation_hides_is_still_a_change(workspace):
         land_sales(workspace, day, sale("a", day, store=city))
         workspace.run().good()
         assert workspace.rows("from gold.cities") == [("a", city)]
+
+
+def test_a_patched_model_follows_a_file_that_it_joins(workspace):
+    declare(workspace, [])
+    regions = workspace.root / "regions.csv"
+    code = f"select sale_id, region from {LATEST} join read_csv('{regions}') using (store)"
+    declare_model(workspace, "gold.placed", code, materialized="incremental", unique_key="sale_id")
+    for day, region in ((1, "old"), (2, "new")):
+        regions.write_text(f"store,region,size\nnorth,{region},1\n")
+        land_sales(workspace, day, sale(day, day))
+        workspace.run().good()
+    assert workspace.rows("select region from gold.placed") == [("new",), ("new",)]
+    assert workspace.run()["gold.placed"].status is Status.UNCHANGED
+
+
+def test_a_from_that_names_no_table_does_not_stop_patching(workspace):
+    declare(workspace, [])
+    code = f"""
+        -- copied from legacy.sales
+        select sale_id, extract(year from sales.sold_at) as sold_in,
+            trim(both '0' from sales.store) is distinct from 'read_csv(' as is_plain
+        from {LATEST}
+    """
+    declare_model(workspace, "gold.plain", code, materialized="incremental", unique_key="sale_id")
+    for day in (1, 2):
+        land_sales(workspace, day, sale(day, day))
+        outcomes = workspace.run().good()
+    assert outcomes["gold.plain"].message.startswith("merged")

@@ -185,7 +185,8 @@ def test_a_new_check_audits_the_rows_already_there(workspace):
     "holds",
     [
         "total > 0",
-        "total is distinct from -1",
+        "total > 0 and store is distinct from 'closed'",
+        "total > 0 and sold_at < now() + interval 100 year",
         "total > 0 and extract(year from sold_at) > 2000",
         "total > 0 and store <> 'over the counter' -- asked for by mail from finance",
     ],
@@ -196,7 +197,9 @@ def test_a_long_clean_history_does_not_dilute_a_bad_file(workspace, holds):
     land_sales(workspace, 1, *(sale(number) for number in range(100)))
     workspace.run().good()
     land_sales(workspace, 2, sale("x", total="-1.00"), sale("y"))
-    assert workspace.run().failed == {"bronze.sales": "blocked"}
+    outcomes = workspace.run()
+    assert outcomes.failed == {"bronze.sales": "blocked"}
+    assert outcomes.result("bronze.sales", "positive").message.startswith("1 of 2 ")
 
 
 def test_a_source_column_stays_unique_against_old_rows(workspace):
