@@ -124,6 +124,7 @@ def _subject(run: Run, candidate: Candidate) -> Subject:
         render,
         lambda key: run.relation(key) if run.state(key).is_connected else None,
         lambda key: repr(run.state(key).mark),
+        run.project.timezone,
     )
 
 

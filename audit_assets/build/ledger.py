@@ -171,6 +171,10 @@ def rejection_record(table: str, rejection: Rejection | None) -> Record:
     return Record("rejection", table, "", _plain(rejection) if rejection else None)
 
 
+def release_record(name: str) -> Record:
+    return Record("release", "", "", {"name": name})
+
+
 def acceptance_record(table: str, accepted: Accepted) -> Record:
     key = f"{accepted.held.rule} {accepted.held.subject} {accepted.decision.at}"
     return Record("acceptance", table, key, _plain(accepted))
@@ -186,6 +190,8 @@ class Ledger:
         self.rejections: dict[str, Rejection] = {}
         self._batches: dict[str, dict[int, Batch]] = {}
         self._acceptances: dict[str, list[Accepted]] = {}
+        self.last_release: str | None = None
+        """The name of the last release whose files were written from this warehouse."""
         for record in sorted(engine.records(), key=lambda record: record.kind != "format"):
             self._absorb(record)
 
@@ -222,6 +228,8 @@ class Ledger:
                 )
         elif record.kind == "state":
             self.states[table] = _state(body)
+        elif record.kind == "release":
+            self.last_release = body["name"]
         elif record.kind == "batch":
             self._batches.setdefault(table, {})[body["id"]] = _batch(body)
         elif record.kind == "rejection":

@@ -11,10 +11,10 @@ from typing import Any
 from uuid import uuid4
 
 from audit_assets.build.gate import upstream_obstacle
+from audit_assets.build.ledger import release_record
 from audit_assets.build.parquet import export_table
 from audit_assets.build.run import Run
 from audit_assets.engines.base import Pin
-from audit_assets.engines.changes import Record
 from audit_assets.errors import UsageError
 from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
 from audit_assets.project.tables import Model
@@ -35,12 +35,13 @@ def publish_release(run: Run, outcomes: Mapping[str, Outcome]) -> Outcome:
     tables = {model.key: _entry(run, model, outcomes) for model in run.project.released}
     earlier = previous.get("tables", {})
     intact = {key: entry for key, entry in earlier.items() if _is_intact(run.data, entry)}
+    if previous.get("release") != run.ledger.last_release:
+        # Restored from a backup, a warehouse gives the same version numbers to other rows.
+        intact = {key: entry for key, entry in intact.items() if not entry["files"]}
     if _gist(intact) == _gist(tables) and len(intact) == len(earlier):
         status, manifest = Status.UNCHANGED, previous
     else:
-        has_files = any(entry["files"] for entry in intact.values())
-        reusable = intact if has_files and _written(previous) in run.engine.records() else {}
-        status, manifest = Status.PUBLISHED, _write(run, tables, reusable)
+        status, manifest = Status.PUBLISHED, _write(run, tables, intact)
     _prune(run.data, run.project.retention.releases)
     states = [run.state(key) for key in keys]
     outcome = Outcome(
@@ -57,12 +58,6 @@ def publish_release(run: Run, outcomes: Mapping[str, Outcome]) -> Outcome:
 
 def withdraw_release(data: DataDir) -> None:
     data.current_release.unlink(missing_ok=True)
-
-
-def _written(manifest: Mapping[str, Any]) -> Record:
-    """The warehouse's note of its last release. Restored from a backup, it would give the same
-    version numbers to other rows, so it keeps no file of a release that it does not know."""
-    return Record("release", "", "", {"name": manifest["release"]})
 
 
 def _lagging(run: Run, involved: list[str]) -> str | None:
@@ -173,7 +168,7 @@ def _write(
             if path.is_dir() or path.stat().st_nlink == 1:
                 _flush(path)
         if any(table["files"] for table in tables.values()):
-            run.ledger.commit([], [_written(manifest)])
+            run.ledger.commit([], [release_record(manifest["release"])])
         draft.rename(releases / name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -52,6 +52,8 @@ class Subject:
     relation_of: Callable[[str], str | None]
     """Another table; None if it is not connected."""
     version_of: Callable[[str], str]
+    timezone: str
+    """It decides what day or hour an instant has."""
 
 
 @dataclass(frozen=True)
@@ -178,7 +180,7 @@ def rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool) -> Probe:
     return Probe(
         check_of(rule),
         rule,
-        "" if can_change_alone else _hash(rule.test, text, versions, limits),
+        "" if can_change_alone else _hash(rule.test, text, versions, limits, subject.timezone),
         where,
         condition,
         query,

@@ -112,9 +112,9 @@ def assert_the_release_is_the_table(shop):
     assert shop.released(select) == shop.rows(select)
 
 
-@pytest.mark.parametrize("runs_since", [1, 2])
+@pytest.mark.parametrize("sold_since", ["a", "x", "xy"])
 def test_a_restored_warehouse_keeps_no_file_of_a_release_made_after_its_backup(
-    split_shop, runs_since
+    split_shop, sold_since
 ):
     shop, backup = split_shop, split_shop.root / "backup"
     shop.run().good()
@@ -123,8 +123,8 @@ def test_a_restored_warehouse_keeps_no_file_of_a_release_made_after_its_backup(
     shop.run().good()
     wrong.unlink()
     shutil.copy(backup, shop.data.warehouse)
-    for day in range(runs_since):
-        land_sales(shop, 3 + day, sale(day, 3))
+    for day, sale_id in enumerate(sold_since):
+        land_sales(shop, 3 + day, sale(sale_id, 3))
         shop.run("bronze.sales", "silver.latest_sales", "gold.dated").good()
     shop.run().good()
     assert_the_release_is_the_table(shop)

@@ -256,3 +256,11 @@ def test_a_table_outside_the_project_is_read_again_by_rules_and_models(workspace
     workspace.rows("insert into legacy.closed values ('north')")
     assert workspace.run().failed == {"silver.latest_sales": "blocked"}
     assert workspace.rows("from silver.open") == [("b",)]
+
+
+def test_another_time_zone_audits_the_rows_already_there(workspace):
+    declare_sales(workspace, tests=[{"expression": {"expression": "hour(sold_at) >= 8"}}])
+    land_sales(workspace, 1, sale("a", hour=10))
+    workspace.run().good()
+    workspace.edit("audit_project.yml", "name: shop", "name: shop\ntimezone: America/Sao_Paulo")
+    assert workspace.run().failed == {"bronze.sales": "blocked"}
