@@ -87,6 +87,10 @@ avg(m) filter (where b); count(*) filter (where n > 0); sum(distinct n)
 """
 
 QUERIES = [
+    "select count(*) filter (where b), count(b), bool_and(b), count(distinct b) from cases.t",
+    "select g, sum(m) filter (where n > 0), count(n > 0), min(n > 0) from cases.t group by g",
+    "select b, count(*) filter (where b), count(*) from cases.t group by b",
+    "select median(n), bool_and(n is not null), count(n is not null) from cases.t",
     "select * from cases.t qualify row_number() over (partition by g order by t desc) = 1",
     "select distinct on (g) g, id from cases.t order by g, t desc",
     "select cast(z as date) as day, cast(x as varchar), greatest(n, m), count(*) "

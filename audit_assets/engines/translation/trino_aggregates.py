@@ -34,7 +34,9 @@ class Call:
             node = node.parent
             around[type(node)] = node
         self.result, self.is_window, self.only = type_of(node), exp.Window in around, ""
-        if self.is_window and (kept := around.get(exp.Filter)):
+        kept = around.get(exp.Filter)
+        self.filter = w.sql(kept.expression.this) if kept and not self.is_window else ""
+        if self.is_window and kept:
             # Trino has no `filter` over a window, so the rows left out become nulls.
             self.only = w.sql(kept.expression.this)
             kept.replace(kept.this)
@@ -46,6 +48,10 @@ class Call:
             raise refusal(self.node, "Trino cannot do this over a window: group, then join.")
         if self.only:
             arguments = f"if({self.only}, {1 if arguments == '*' else arguments})"
+        if condition := where or self.filter:
+            # Trino 434 turns false into null in a value that is both a filter and an argument, as
+            # in `count(*) filter (where late), count(late)`. So no filter stays as written.
+            where = f"coalesce(cast({condition} as tinyint), 0) > 0"
         return self.w.called(self.node, f"{function}({self.distinct}{arguments}{order})", where)
 
     def plain(self, function: str) -> str:
