@@ -1,6 +1,7 @@
 """A reader's statement runs in Trino, and gives what it gives on DuckDB."""
 
 import json
+import shutil
 
 import pytest
 
@@ -72,3 +73,13 @@ def test_a_released_table_is_read_at_the_releases_snapshot(on_trino):
     assert on_trino.value(count) == 3
     assert rows(on_trino, count) == [{"n": 2}]
     assert len(rows(on_trino, "from gold.takings")) == 2
+
+
+def test_the_demos_gold_is_duckdbs_in_every_cell(workspace, tmp_path):
+    local = Workspace(tmp_path)
+    assert local.command("demo").returncode == 0
+    shutil.copytree(local.data.landing, workspace.data.landing)
+    workspace.run(as_of=local.clock().date()).good()
+    for model in local.project.released:
+        everything = f"from {model.key} order by all"
+        assert workspace.released(everything) == local.released(everything) != []
