@@ -168,7 +168,7 @@ def _write(
             if path.is_dir() or path.stat().st_nlink == 1:
                 _flush(path)
         if any(table["files"] for table in tables.values()):
-            run.ledger.commit([], [release_record(manifest["release"])])
+            run.ledger.commit([], [release_record(name)])
         draft.rename(releases / name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -24,6 +24,10 @@ def validate(settings: Settings) -> None:
 
         if problems := untranslatable(project):
             raise DeclarationError(problems)
+    if project.target.type == "trino" and project.target.url:
+        from audit_assets.engines.trino.address import parse
+
+        parse(project.target.url)
     today = datetime.now(ZoneInfo(project.timezone)).date()
     click.echo("\n".join(_summary(project, today)))
 

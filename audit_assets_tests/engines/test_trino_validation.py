@@ -25,6 +25,8 @@ def test_the_delivery_audit_has_nothing_to_refuse(shop):
         ("(select first(n) from range(3) as r (n))", "order by"),
         ("[store] = [sale_id]", "is distinct from"),
         ("total / 2 > any (select 1)", "min() or max()"),
+        ("round(total / 3, length(store))", "cast to a DECIMAL"),
+        ("(select arg_max_null(n, n) from range(3) as r (n))", "native.NAME"),
         ("hash(store)", "native.NAME"),
         ("store::json", "Cast it to VARCHAR"),
         ("(with recursive r (i) as (select 1 union select i from r) from r)", "depth of ten"),
@@ -37,3 +39,8 @@ def test_a_refusal_names_the_file_and_the_way_out(shop, value, way_out):
     problems = list(map(str, untranslatable(shop.project)))
     assert all(problem.startswith("models/gold/it.sql") for problem in problems)
     assert any(way_out in problem for problem in problems)
+
+
+def test_validate_refuses_a_url_that_no_run_could_use(shop):
+    done = shop.invoke("validate")
+    assert (done.exit_code, "metastore" in done.stderr) == (2, True)

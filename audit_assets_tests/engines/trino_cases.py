@@ -87,6 +87,7 @@ avg(m) filter (where b); count(*) filter (where n > 0); sum(distinct n)
 """
 
 QUERIES = [
+    "select round(i / 1000, 2), round(-i / 100, 1), round(i / 2, -1) from range(2000) r (i)",
     "select count(*) filter (where b), count(b), bool_and(b), count(distinct b) from cases.t",
     "select g, sum(m) filter (where n > 0), count(n > 0), min(n > 0) from cases.t group by g",
     "select b, count(*) filter (where b), count(*) from cases.t group by b",

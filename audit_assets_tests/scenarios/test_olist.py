@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections import Counter
 from datetime import date
 from decimal import Decimal
 
@@ -44,6 +45,12 @@ def assert_the_figures(query):
     assert findings == [(2_475, 2_466)]
     days = query("select count(*), sum(revenue) from gold.daily_kpis")
     assert days == [(634, Decimal("15735527.03"))]
+    rates = query("select order_date, on_time_rate from gold.daily_kpis")
+    timed = query("select order_date, is_late from gold.fact_orders where is_late is not null")
+    counts = Counter(timed)
+    for day, rate in rates:
+        on_time, late = counts[day, False], counts[day, True]
+        assert rate == (on_time / (on_time + late) if on_time + late else None)
 
 
 @pytest.mark.contract

@@ -25,6 +25,8 @@ _SIGNS: dict[type[exp.Expr], str] = {
     exp.NullSafeEQ: "is not distinct from", exp.NullSafeNEQ: "is distinct from",
     exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.IntDiv: "/", exp.Mod: "%",
 }  # fmt: skip
+_MOST_PLACES = 11
+"""Up to this power of ten, its product with half of a double is exact."""
 _NAN_MAKES_TRUE = {
     "=": "is_nan({0}) and is_nan({1})",
     ">": "is_nan({0}) and not is_nan({1})",
@@ -170,8 +172,29 @@ def _rounded(w: Writer, node: exp.Round | exp.Trunc | exp.Floor | exp.Ceil) -> s
         raise refusal(node, "Cast it to a DECIMAL first.")
     if isinstance(node, exp.Trunc) and kind in INTEGERS:
         return value
+    if places and isinstance(node, exp.Round) and kind in FLOATS:
+        if not places.is_int or abs(digits := int(places.to_py())) > _MOST_PLACES:
+            advice = f"Round to a constant of at most {_MOST_PLACES} places, or cast to a DECIMAL."
+            raise refusal(node, advice)
+        exact = f"transform(array[{w.to(node.this, 'DOUBLE')}], _x -> {_to_places(digits)})[1]"
+        return convert(exact, "DOUBLE", kind)
     name = "truncate" if isinstance(node, exp.Trunc) else node.key
     return f"{name}({value}, {w.to(places, 'INTEGER')})" if places else f"{name}({value})"
+
+
+def _to_places(digits: int) -> str:
+    """DuckDB rounds a double's exact value, and 51.665 is a little less than it reads.
+
+    Scaling can round it up to a half. Dekker's split of `_x` gives what the product lost.
+    """
+    scale = f"1e{abs(digits)}"
+    if digits <= 0:
+        return f"round(_x / {scale}) * {scale}"
+    scaled, spread = f"(_x * {scale})", "(_x * 134217729e0)"
+    high = f"({spread} - ({spread} - _x))"
+    lost = f"(({high} * {scale} - {scaled}) + (_x - {high}) * {scale})"
+    is_below_half = f"abs({scaled} - truncate({scaled})) = 5e-1 and {lost} * sign(_x) < 0"
+    return f"if({is_below_half}, truncate({scaled}) / {scale}, round(_x, {digits}))"
 
 
 def _on_doubles(name: str) -> Correction:

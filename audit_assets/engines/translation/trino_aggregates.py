@@ -96,7 +96,7 @@ def _greatest(w: Writer, node: exp.Max | exp.Min) -> str:
 
 
 def _at_extreme(w: Writer, node: exp.ArgMax | exp.ArgMin) -> str:
-    if node.args.get("count"):
+    if node.args.get("count") or node.args.get("include_nulls"):
         raise refusal(node)
     value, by = w.sql(node.this), w.sql(node.expression)
     name = "max_by" if isinstance(node, exp.ArgMax) else "min_by"
