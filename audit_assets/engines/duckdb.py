@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from audit_assets.engines.base import Engine, Kind, Row
 from audit_assets.engines.changes import Change, Comment, Drop, Patch, Record, Replace, View
+from audit_assets.engines.duckdb_upkeep import postpone_vacuum, trim_cache, vacuum_if_due
 from audit_assets.engines.local import connect, reported, write_parquet
 from audit_assets.errors import BrokeError
 from audit_assets.project.tables import Project
@@ -21,7 +22,6 @@ from audit_assets.sql import VOLATILE, literal, literals, quote, quote_all, rela
 
 _STAGE = "_unaudited_"
 _MOST_BITS = 10**9
-_CACHE_BYTES = 2**28
 _LEDGER = "audit.ledger"
 
 
@@ -76,6 +76,7 @@ class DuckDBEngine(Engine):
     ) -> None:
         self._numbers = count(1)
         self._staged: list[str] = []
+        self._has_patched = False
         self._memory_limit = project.target.memory_limit
         if read_only:
             self._resources = ExitStack()
@@ -88,8 +89,7 @@ class DuckDBEngine(Engine):
             self.local = stack.enter_context(open_warehouse(data, project))
             # Threads share a table by row groups, and a day's rows would fill only one.
             self.local.execute("attach ':memory:' as _scratch (row_group_size 16384)")
-            # Unbounded, closing the file after a large load would write all of it a second time.
-            self.local.execute("set max_vacuum_tasks = 2")
+            postpone_vacuum(self.local)
             self._staged = self._left_by_a_killed_run()
             self.clear_stage()
             self._resources = stack.pop_all()
@@ -188,17 +188,8 @@ class DuckDBEngine(Engine):
     def clear_stage(self) -> None:
         while self._staged:
             self.rows(f"drop table if exists {self._staged.pop()}")
-        self._trim_cache()
-
-    def _trim_cache(self) -> None:
-        """DuckDB keeps every block that it has touched, and the next table needs few of them."""
-        cached = "select sum(memory_usage_bytes) from duckdb_memory() where tag = 'BASE_TABLE'"
-        if self.value(cached) < 2 * _CACHE_BYTES:
-            return
-        limit = self._memory_limit
-        with suppress(BrokeError):  # what cannot be let go stays
-            self.rows(f"set memory_limit = '{_CACHE_BYTES}B'")
-        self.rows(f"set memory_limit = {literal(limit)}" if limit else "reset memory_limit")
+        with reported():
+            trim_cache(self.local, self._memory_limit)
 
     def publish(self, changes: Sequence[Change], records: Sequence[Record]) -> None:
         self.rows("begin")
@@ -232,6 +223,7 @@ class DuckDBEngine(Engine):
                 self.rows(f"create view {name} as {select}")
             case Patch():
                 self.amend(change, name)
+                self._has_patched = True
             case Comment(table, description, columns):
                 self.rows(f"comment on {self.kind(table)} {name} is {literal(description or None)}")
                 for column, text in columns.items():
@@ -270,5 +262,6 @@ class DuckDBEngine(Engine):
         write_parquet(self.local, select, folder, split_by)
 
     def close(self) -> None:
-        with reported():
-            self._resources.close()
+        with reported(), self._resources, suppress(duckdb.Error):
+            if self._has_patched:
+                vacuum_if_due(self.local)

@@ -96,18 +96,20 @@ def _read(
     [(database, threads)] = con.execute(
         "select current_database(), current_setting('threads')"
     ).fetchall()
-    shares = _shares(pending, min(int(threads), _MOST_WORKERS))
+    worth = sum(item.file.size for item in pending) // _BYTES_WORTH_A_WORKER
+    count = max(1, min(int(threads), _MOST_WORKERS, worth, len(pending)))
+    shares = iter(_shares(pending, count))  # each worker takes the next when it is free
     scratch.mkdir(parents=True, exist_ok=True)
     progress(f"{source.key}: reading {len(pending):,} {'files' if pending[1:] else 'file'}")
     with ExitStack() as stack:
         workers = []
-        for _ in shares:
+        for _ in range(count):
             cursor = stack.enter_context(con.cursor())
             cursor.execute(f"use {quote(database)}; set enable_progress_bar = false")
             folder = stack.enter_context(tempfile.TemporaryDirectory(dir=scratch))
             workers.append(Worker(cursor, source, to, Path(folder)))
         pool = stack.enter_context(ThreadPoolExecutor(len(workers)))
-        running = {pool.submit(w.run, share) for w, share in zip(workers, shares, strict=True)}
+        running = {pool.submit(worker.run, shares) for worker in workers}
         try:
             while running:
                 done, running = wait(running, _PROGRESS_SECONDS, FIRST_EXCEPTION)
@@ -131,13 +133,21 @@ def _read(
     return tuple(batches[item.batch_id].report() for item in pending)
 
 
-def _shares(pending: Sequence[Pending], threads: int) -> list[list[Pending]]:
-    """Runs of files of about equal size. Numbering lines keeps a statement to one core."""
-    total = sum(item.file.size for item in pending) + 1
-    count = max(1, min(threads, total // _BYTES_WORTH_A_WORKER))
-    shares: list[list[Pending]] = [[] for _ in range(count)]
-    before = 0
+def _shares(pending: Sequence[Pending], workers: int) -> list[list[Pending]]:
+    """Runs of files that get ever smaller, so that the workers end together.
+
+    Numbering lines keeps a statement to one core.
+    """
+    if workers == 1:
+        return [list(pending)]
+    left = sum(item.file.size for item in pending)
+    shares: list[list[Pending]] = []
+    room = 0
     for item in pending:
-        shares[(before + item.file.size // 2) * count // total].append(item)
-        before += item.file.size
-    return [share for share in shares if share]
+        if room <= 0:
+            shares.append([])
+            room = max(left // (2 * workers), _BYTES_WORTH_A_WORKER)
+        shares[-1].append(item)
+        room -= item.file.size
+        left -= item.file.size
+    return shares

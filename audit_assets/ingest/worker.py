@@ -84,25 +84,29 @@ class Worker:
             Sink(con, scratch / "set_aside.csv", to.set_aside, [f"c{n}" for n in range(7)]),
         )
 
-    def run(self, pending: Sequence[Pending]) -> None:
+    def run(self, shares: Iterator[Sequence[Pending]]) -> None:
         with closing(self._context.rows) as rows, closing(self._context.set_aside) as set_aside:
-            for item in pending:
-                if self.stop.is_set():
-                    return
-                try:
-                    batch = Batch(item, self._open(item), self._context)
-                except UnreadableError as error:
-                    self.unopened.append((item, error))
-                    continue
-                self.batches.append(batch)
-                with _refusing(batch):
-                    self._route(batch)
-            for key in list(self._groups):
-                self._load_group(key)
+            for share in shares:
+                for item in share:
+                    if self.stop.is_set():
+                        return
+                    self._begin(item)
+                for key in list(self._groups):
+                    self._load_group(key)
             rows.flush()
             self._judge_held()
             rows.flush()
             set_aside.flush()
+
+    def _begin(self, item: Pending) -> None:
+        try:
+            batch = Batch(item, self._open(item), self._context)
+        except UnreadableError as error:
+            self.unopened.append((item, error))
+            return
+        self.batches.append(batch)
+        with _refusing(batch):
+            self._route(batch)
 
     def _open(self, item: Pending) -> Reader:
         path, binder, kind = item.file.path, self._context.binder, kind_of(item.file.name)

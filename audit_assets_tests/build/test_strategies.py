@@ -342,3 +342,12 @@ def test_a_from_that_names_no_table_does_not_stop_patching(workspace):
         land_sales(workspace, day, sale(day, day))
         outcomes = workspace.run().good()
     assert outcomes["gold.plain"].message.startswith("merged")
+
+
+def test_replaced_rows_do_not_pile_up_in_the_file(workspace):
+    declare(workspace, [])
+    for day in range(1, 9):
+        land_sales(workspace, day, sale("a", day), sale(day, day))
+        workspace.run().good()
+    stored = "select estimated_size from duckdb_tables() where table_name = 'latest_sales'"
+    assert workspace.value(stored) == workspace.value("select count(*) from silver.latest_sales")
