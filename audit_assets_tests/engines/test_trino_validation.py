@@ -25,7 +25,7 @@ def test_the_delivery_audit_has_nothing_to_refuse(shop):
         ("(select first(n) from range(3) as r (n))", "order by"),
         ("[store] = [sale_id]", "is distinct from"),
         ("total / 2 > any (select 1)", "min() or max()"),
-        ("round(total / 3, length(store))", "cast to a DECIMAL"),
+        ("round(total / 3, length(store)::integer)", "cast to a DECIMAL"),
         ("(select arg_max_null(n, n) from range(3) as r (n))", "native.NAME"),
         ("hash(store)", "native.NAME"),
         ("store::json", "Cast it to VARCHAR"),

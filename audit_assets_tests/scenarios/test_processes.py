@@ -85,7 +85,7 @@ def kill_at(shop, function, nth):
     [
         ("source_candidate", 1),  # loaded, not audited
         ("_apply", 1),  # rows written, ledger not
-        ("_apply", 6),
+        ("_apply", 4),  # a table dropped, its successor not yet renamed
         ("_write", 2),  # ledger written, not committed
         ("model_candidate", 3),  # a whole table staged beside the published one
         ("export_table", 1),  # half a release
