@@ -7,7 +7,7 @@ from dataclasses import replace
 from audit_assets.build.evaluation import ARRIVAL, Evaluation
 from audit_assets.build.schema import conformed
 from audit_assets.engines.changes import Patch
-from audit_assets.sql import quote_all, same_key
+from audit_assets.sql import VOLATILE, quote_all, same_key
 
 _DEPENDS_ON_THREADS = re.compile(
     r"\b(group\s+by|over|distinct|limit|fetch|pivot|\w*sample|nextval"
@@ -22,6 +22,7 @@ def _reads_the_same_twice(evaluation: Evaluation, rows: str, columns: Mapping[st
     types = {name.lower(): kind for name, kind in columns.items()}
     return not (
         types.get(model.latest_by[0].lower()) in ("DOUBLE", "FLOAT")
+        or VOLATILE.search(rows)
         or _DEPENDS_ON_THREADS.search(rows)
         or any(run.state(key).materialized == "view" for key in model.inputs)
     )

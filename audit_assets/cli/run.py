@@ -15,7 +15,8 @@ from audit_assets.cli.options import command, is_debug
 from audit_assets.cli.progress import Progress
 from audit_assets.cli.summary import RunSummary, print_summary
 from audit_assets.demo.files import marker, refuse_mixture
-from audit_assets.errors import DeclarationError, UsageError
+from audit_assets.engines.translation import require_translatable
+from audit_assets.errors import UsageError
 from audit_assets.ingest.landing import unread_files
 from audit_assets.outcomes import Outcome
 from audit_assets.project.loading import load_project
@@ -87,11 +88,7 @@ def execute(
 ) -> RunSummary:
     started = time.monotonic()
     refuse_mixture(settings.data, project)
-    if project.target.type != "duckdb":
-        from audit_assets.engines.translation.validation import untranslatable
-
-        if problems := untranslatable(project):
-            raise DeclarationError(problems)
+    require_translatable(project)
     outcomes: dict[str, Outcome] = {}
     errors: dict[str, Exception] = {}
 

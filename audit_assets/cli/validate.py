@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import click
 
 from audit_assets.cli.options import command
-from audit_assets.errors import DeclarationError
+from audit_assets.engines.translation import require_translatable
 from audit_assets.project.exemptions import reasons_of, waivers_of
 from audit_assets.project.loading import load_project
 from audit_assets.project.tables import Project
@@ -19,11 +19,7 @@ from audit_assets.watch.receivers import receiver_problems
 def validate(settings: Settings) -> None:
     """Check the project's declarations, and list what they exempt. Writes nothing."""
     project = load_project(settings.project_dir, settings.target)
-    if project.target.type != "duckdb":
-        from audit_assets.engines.translation.validation import untranslatable
-
-        if problems := untranslatable(project):
-            raise DeclarationError(problems)
+    require_translatable(project)
     if project.target.type == "trino" and project.target.url:
         from audit_assets.engines.trino.address import parse
 

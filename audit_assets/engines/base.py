@@ -122,7 +122,7 @@ class Engine(ABC):
     def contenders(
         self, relation: str, columns: Sequence[str], key: Sequence[str], order: Sequence[str]
     ) -> str:
-        """Like `latest`, but free to keep some rows that lose."""
+        """Like `latest`, but free to keep some rows that lose, and to read `relation` twice."""
         return self.latest(relation, columns, key, order)
 
     def latest(

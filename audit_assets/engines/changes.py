@@ -1,10 +1,11 @@
 """What an engine can be asked to publish. Tables are named `schema.name`; the rest is SQL."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from audit_assets.sql import quote_all, same_key
+from audit_assets.sql import literals, quote_all, same_key
 
 
 @dataclass(frozen=True)
@@ -67,3 +68,14 @@ class Record:
     table: str
     key: str
     body: Mapping[str, Any] | None
+
+
+def ledger_values(records: Sequence[Record]) -> tuple[str, str]:
+    """As lists for `values`: the entries to delete, and those to insert, which may be none."""
+    names = (f"({literals((r.kind, r.table, r.key))})" for r in records)
+    rows = (
+        f"({literals((r.kind, r.table, r.key, json.dumps(r.body)))})"
+        for r in records
+        if r.body is not None
+    )
+    return ", ".join(names), ", ".join(rows)

@@ -12,13 +12,22 @@ import duckdb
 from filelock import FileLock, Timeout
 
 from audit_assets.engines.base import Engine, Kind, Row
-from audit_assets.engines.changes import Change, Comment, Drop, Patch, Record, Replace, View
+from audit_assets.engines.changes import (
+    Change,
+    Comment,
+    Drop,
+    Patch,
+    Record,
+    Replace,
+    View,
+    ledger_values,
+)
 from audit_assets.engines.duckdb_upkeep import postpone_vacuum, trim_cache, vacuum_if_due
 from audit_assets.engines.local import connect, reported, write_parquet
 from audit_assets.errors import BrokeError
 from audit_assets.project.tables import Project
 from audit_assets.settings import DataDir
-from audit_assets.sql import VOLATILE, literal, literals, quote, quote_all, relation, same_key
+from audit_assets.sql import literal, quote, quote_all, relation, same_key
 
 _STAGE = "_unaudited_"
 _MOST_BITS = 10**9
@@ -168,8 +177,6 @@ class DuckDBEngine(Engine):
     def contenders(
         self, relation: str, columns: Sequence[str], key: Sequence[str], order: Sequence[str]
     ) -> str:
-        if VOLATILE.search(relation):  # it is read twice below, and must say the same both times
-            return self.latest(relation, columns, key, order)
         # A window would hold every column of every row. This holds each key and one value.
         # A row whose hash only happens to match is one more contender, and loses later.
         keys, first = quote_all(key), quote(order[0])
@@ -239,15 +246,10 @@ class DuckDBEngine(Engine):
             f"create table if not exists {_LEDGER} "
             "(kind varchar, table_name varchar, entry varchar, body varchar)"
         )
-        names = ", ".join(f"({literals((r.kind, r.table, r.key))})" for r in records)
+        names, values = ledger_values(records)
         self.rows(
             f"delete from {_LEDGER} as old using (values {names}) as new (kind, table_name, entry) "
             f"where {same_key(('kind', 'table_name', 'entry'), 'old', 'new')}"
-        )
-        values = ", ".join(
-            f"({literals((r.kind, r.table, r.key, json.dumps(r.body)))})"
-            for r in records
-            if r.body is not None
         )
         if values:
             self.rows(f"insert into {_LEDGER} values {values}")

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 
 from audit_assets.engines.base import Kind, Row
-from audit_assets.engines.changes import Change, Patch, Record
+from audit_assets.engines.changes import Change, Patch, Record, ledger_values
 from audit_assets.engines.postgres_catalog import Catalog, definitions, name_of
 from audit_assets.engines.postgres_publishing import Publisher
 from audit_assets.engines.postgres_session import Session
@@ -17,7 +17,7 @@ from audit_assets.engines.translation.translator import Translated
 from audit_assets.engines.translation.typed import INSTANT
 from audit_assets.project.tables import Project
 from audit_assets.settings import DataDir
-from audit_assets.sql import literal, literals, quote
+from audit_assets.sql import literal, quote
 
 _LEDGER = "audit.ledger"
 _STAGE = "pg_temp"
@@ -162,14 +162,9 @@ class PostgresEngine(ServerEngine):
             columns = dict.fromkeys(("kind", "table_name", "entry", "body"), "VARCHAR")
             self._session.run(f"create table {_LEDGER} ({definitions(columns)})")
             self._known.clear()
-        names = ", ".join(f"({literals((r.kind, r.table, r.key))})" for r in records)
+        names, values = ledger_values(records)
         self._session.run(
             f"delete from {_LEDGER} where (kind, table_name, entry) in (values {names})"
-        )
-        values = ", ".join(
-            f"({literals((r.kind, r.table, r.key, json.dumps(r.body)))})"
-            for r in records
-            if r.body is not None
         )
         if values:
             self._session.run(f"insert into {_LEDGER} values {values}")
