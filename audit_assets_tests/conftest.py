@@ -16,6 +16,11 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Bytes stay out of a test's name: gzip and zip stamp the time, and workers must agree."""
+    return argname if isinstance(val, bytes) else None
+
+
 def _runs_on(item, engine):
     """`engines("trino")` names its servers; bare, it is for Trino if the file's name says so."""
     if own := item.get_closest_marker("engines"):
