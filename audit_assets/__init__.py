@@ -4,6 +4,7 @@ Every command imports this module, so each function imports what it needs when i
 """
 
 import gc
+import sys
 from typing import TYPE_CHECKING
 
 from audit_assets.errors import (
@@ -51,15 +52,19 @@ def read(
     `allow_untrusted` it gives the last good version, and an `UntrustedWarning`.
     """
     # Most of a first read is importing pandas, which makes many objects and no garbage.
-    was_collecting = gc.isenabled()
-    gc.disable()
+    pauses = gc.isenabled() and "pandas" not in sys.modules
+    if pauses:
+        gc.disable()
     try:
         from audit_assets.reading.tables import read_table
         from audit_assets.settings import Settings
 
         return read_table(Settings.resolve(project_dir, data_dir, target), table, allow_untrusted)
     finally:
-        if was_collecting:
+        if pauses:
+            if not gc.get_freeze_count():  # They join the oldest generation without being walked.
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()
 
 

@@ -11,14 +11,10 @@ from audit_assets.engines.base import Engine, Row
 from audit_assets.engines.local import connect, reported
 from audit_assets.errors import QueryError
 from audit_assets.project.tables import Kpi, Project
-from audit_assets.reading.release import (
-    Release,
-    current_release,
-    parquet_relation,
-    reading_engine,
-)
+from audit_assets.reading.release import parquet_relation, reading_engine
 from audit_assets.settings import DataDir
 from audit_assets.sql import literal, quote
+from audit_assets.watch.manifest import Release, current_release
 
 Number = int | float | Decimal
 Period = Literal["day", "week", "month", "year"]

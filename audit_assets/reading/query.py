@@ -26,7 +26,6 @@ from audit_assets.reading.refusals import doubt, refusal
 from audit_assets.reading.release import (
     as_pattern,
     copy_from,
-    current_release,
     define_released,
     define_view,
     reading_engine,
@@ -34,6 +33,7 @@ from audit_assets.reading.release import (
 from audit_assets.reading.statements import NO_FILES, check_statement
 from audit_assets.settings import DataDir
 from audit_assets.sql import literal, literals, quote, relation
+from audit_assets.watch.manifest import current_release
 from audit_assets.watch.trust import trust
 
 if TYPE_CHECKING:

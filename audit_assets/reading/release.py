@@ -1,69 +1,19 @@
 """The current release as DuckDB views. It takes no lock, and sees one release from start to end."""
 
-import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 import duckdb
 
-from audit_assets.engines.base import Engine, Pin
+from audit_assets.engines.base import Engine
 from audit_assets.engines.local import connect, reported
-from audit_assets.errors import BrokeError, UsageError
+from audit_assets.errors import BrokeError
 from audit_assets.project.tables import Project
 from audit_assets.settings import DataDir
 from audit_assets.sql import literals, quote, relation
-
-FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class ReleasedTable:
-    files: tuple[Path, ...]
-    pin: Pin | None
-    """Where the engine keeps it, if it is read in place and not from files."""
-
-
-@dataclass(frozen=True)
-class Release:
-    name: str
-    published_at: datetime
-    valid_until: datetime | None
-    tables: Mapping[str, ReleasedTable]
-
-
-def current_release(data: DataDir) -> Release | None:
-    folder = data.current_release.resolve()
-    path = folder / "manifest.json"
-    try:
-        manifest = json.loads(path.read_bytes())
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise UsageError(
-                f"The current release has format {manifest['format_version']}, and this version "
-                f"of audit-assets knows formats up to {FORMAT_VERSION}. Upgrade audit-assets."
-            )
-        until = manifest["valid_until"]
-        return Release(
-            manifest["release"],
-            datetime.fromisoformat(manifest["published_at"]),
-            datetime.fromisoformat(until) if until else None,
-            {
-                key: ReleasedTable(
-                    tuple(folder / table["name"] / name for name in table["files"]),
-                    table.get("snapshot"),
-                )
-                for key, table in manifest["tables"].items()
-            },
-        )
-    except FileNotFoundError:
-        return None
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise BrokeError(
-            f"{path} is damaged ({error!r}). `audit-assets run` writes the release again."
-        ) from error
+from audit_assets.watch.manifest import ReleasedTable, current_release
 
 
 def as_pattern(file: Path) -> str:
@@ -72,8 +22,8 @@ def as_pattern(file: Path) -> str:
 
 
 def parquet_relation(table: ReleasedTable) -> str:
-    if not table.files or not all(file.is_file() for file in table.files):
-        raise BrokeError("Files of the release are missing. `audit-assets run` writes them again.")
+    if damage := table.damage():
+        raise BrokeError(f"{damage} `audit-assets run` writes the release again.")
     return f"read_parquet([{literals(map(as_pattern, table.files))}], hive_partitioning = false)"
 
 

@@ -16,7 +16,6 @@ from audit_assets.errors import BrokeError
 from audit_assets.project.calendars import local_time, span
 from audit_assets.project.tables import Project
 from audit_assets.reading.kpis import formatted
-from audit_assets.reading.release import current_release
 from audit_assets.report import lineage
 from audit_assets.report.audits import ATTEMPTS, audits
 from audit_assets.report.loads import loads, volumes
@@ -24,6 +23,7 @@ from audit_assets.report.results import results
 from audit_assets.settings import DataDir
 from audit_assets.watch.alerts import printable
 from audit_assets.watch.journal import Journal
+from audit_assets.watch.manifest import current_release
 from audit_assets.watch.redaction import redact
 from audit_assets.watch.trust import Trust, trust
 

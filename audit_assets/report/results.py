@@ -13,9 +13,9 @@ from audit_assets.reading.kpis import (
     open_figures,
     table_of,
 )
-from audit_assets.reading.release import Release
 from audit_assets.report.charts import Chart, over_time
 from audit_assets.settings import DataDir
+from audit_assets.watch.manifest import Release
 
 
 @dataclass(frozen=True)

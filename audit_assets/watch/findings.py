@@ -1,18 +1,19 @@
 """What is wrong with each table itself. Trust, alerts and sensors all start from this."""
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 from enum import Enum, auto
 from zoneinfo import ZoneInfo
 
+from audit_assets.errors import AuditAssetsError
 from audit_assets.outcomes import RELEASE, Outcome, Status, Verdict
 from audit_assets.project.calendars import DAY, local_time, span
 from audit_assets.project.tables import Model, Project, Table
 from audit_assets.watch import freshness
 from audit_assets.watch.deadlines import Due, next_due
 from audit_assets.watch.journal import Journal
+from audit_assets.watch.manifest import current_release
 from audit_assets.watch.records import Snapshot, TableState
 from audit_assets.watch.redaction import redact
 
@@ -91,7 +92,9 @@ def look(project: Project, journal: Journal, now: datetime) -> Look:
 
 def _sees_the_disk(journal: Journal) -> bool:
     data = journal.data
-    return journal.database.name == str(data.journal) or data.published.exists()
+    if journal.database.name == str(data.journal) or data.published.exists():
+        return True
+    return any(data.landing.glob("*/*"))  # Where the files land, the release belongs too.
 
 
 def _is_released(table: Table | None) -> bool:
@@ -274,7 +277,10 @@ def _gone(project: Project, journal: Journal, snapshot: Snapshot) -> Iterator[tu
     if release.good.status is Status.NOT_CONNECTED:
         problem = "The release was withdrawn."
     elif sees_the_disk:
+        folder = data.current_release.resolve()
         problem = _release_problem(project, journal, snapshot)
+        if problem and data.current_release.resolve() != folder:  # It was replaced meanwhile.
+            problem = _release_problem(project, journal, snapshot)
     if problem:
         yield RELEASE, Finding(Fault.GONE, problem, None, RUN_AGAIN)
 
@@ -282,19 +288,18 @@ def _gone(project: Project, journal: Journal, snapshot: Snapshot) -> Iterator[tu
 def _release_problem(project: Project, journal: Journal, snapshot: Snapshot) -> str | None:
     folder = journal.data.current_release
     try:
-        listed = json.loads((folder / "manifest.json").read_bytes())["tables"]
-        versions = {key: int(entry["version"]) for key, entry in listed.items()}
-        in_place = {key for key, entry in listed.items() if entry.get("snapshot")}
-    except FileNotFoundError:
+        release = current_release(journal.data)
+    except AuditAssetsError as error:
+        return str(error)
+    if release is None:
         return f"There is no release in {folder}: it was withdrawn or removed."
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return f"The manifest in {folder} cannot be read."
     for model in project.released:
         state = snapshot.tables.get(model.key)
         if state and state.released and state.good:
-            has_rows = model.key in in_place or any((folder / model.name).rglob("*.parquet"))
-            if model.key not in versions or not has_rows:
+            if (table := release.tables.get(model.key)) is None:
                 return f"The release in {folder} lacks {model.key}."
-            if versions[model.key] < min(state.released.version, state.good.version):
+            if table.version < min(state.released.version, state.good.version):
                 return f"The release in {folder} is not the last one published."
+            if damage := table.damage():
+                return damage
     return None

@@ -206,7 +206,7 @@ def _lost(look: Look) -> Iterator[Incident]:
         yield Incident(
             GONE,
             Kind.BROKE,
-            "published data is missing",
+            "published data is missing or damaged",
             "published data is back",
             "\n".join(dict.fromkeys(finding.message for finding in gone.values())),
             None,

@@ -5,9 +5,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
+import pandas as pd
 import pytest
 
 import audit_assets
+from audit_assets.reading.plain import plain_frame
+from audit_assets.watch.manifest import current_release
 from audit_assets_tests.reading import shop
 
 
@@ -20,6 +23,42 @@ def test_read_gives_exact_values(good, name):
     frame = audit_assets.read(name, **at(good)).sort_values("sale_id")
     assert list(frame["total"]) == [Decimal("10.10"), Decimal(shop.LARGE)]
     assert frame["sold_at"].iloc[0].isoformat() == "2026-03-01T23:30:00-03:00"
+
+
+PLAIN = [
+    *(f"7::{kind}" for kind in ("tinyint", "smallint", "integer", "float", "double", "varchar")),
+    *(f"0.25::decimal({digits}, 2)" for digits in (2, 9, 18, 38)),
+    *("9007199254740993", "true", "date '1500-01-01'", "sold_at", "sold_at::timestamp"),
+]
+OTHER = {"an_id": "md5(sale_id)::uuid", "a_span": "interval 1 month", "a_list": "[total]"}
+
+
+def test_a_released_table_is_the_same_frame_with_duckdb_and_without(workspace):
+    shop.declare(workspace)
+    plain = ", ".join(f"if(sale_id = 'a', {value}, null) as c{n}" for n, value in enumerate(PLAIN))
+    models = {"plain": plain} | {name: f"{value} as c" for name, value in OTHER.items()}
+    for name, columns in models.items():
+        code = f"select sale_id, {columns} from {{{{ ref('sales') }}}}"
+        workspace.write(f"models/gold/{name}.sql", "{{ config(unique_key='sale_id') }}" + code)
+    release = current_release(shop.opened(workspace).data)
+    for name in models:
+        is_direct = plain_frame(release.tables[f"gold.{name}"], "UTC") is not None
+        assert is_direct == (name == "plain")
+        queried = audit_assets.read(name.upper(), **at(workspace))  # Only a query folds case.
+        pd.testing.assert_frame_equal(
+            audit_assets.read(name, **at(workspace)), queried, check_exact=True
+        )
+
+
+def test_a_release_whose_file_was_replaced_is_not_read_until_a_run_restores_it(workspace):
+    file = shop.opened(workspace).data.current_release / "takings/all.parquet"
+    pd.read_parquet(file).head(1).to_parquet(file)
+    with pytest.raises(audit_assets.UntrustedError, match="has changed since it was published"):
+        audit_assets.read("takings", **at(workspace))
+    with pytest.raises(audit_assets.BrokeError, match="writes the release again"):
+        audit_assets.read("takings", allow_untrusted=True, **at(workspace))
+    workspace.run().good()
+    assert len(audit_assets.read("takings", **at(workspace))) == 2
 
 
 def test_read_refuses_with_the_cause_and_the_way_to_read_anyway(blocked):
@@ -66,14 +105,18 @@ def test_status_tells_good_from_blocked(good, blocked):
 
 def test_each_step_imports_no_more_than_it_needs(good):
     code = """if True:
-        import sys, audit_assets
+        import gc, sys, audit_assets
+        frozen = gc.get_freeze_count()
         def loaded(): print(*sorted({"dagster", "duckdb", "pandas", "yaml"} & set(sys.modules)))
         loaded(); audit_assets.status(); loaded(); audit_assets.read("takings"); loaded()
+        audit_assets.read("silver.sales"); loaded()
+        print(gc.isenabled(), gc.get_freeze_count() == frozen)
     """
     result = subprocess.run(
         [sys.executable, "-c", code], env=good.environment(), capture_output=True, text=True
     )
-    assert result.stdout.splitlines() == ["", "yaml", "duckdb pandas yaml"], result.stderr
+    steps = ["", "yaml", "pandas yaml", "duckdb pandas yaml", "True True"]
+    assert result.stdout.splitlines() == steps, result.stderr
 
 
 def test_every_public_name_exists():

@@ -81,11 +81,19 @@ class Shop:
         return outcome.status.is_good
 
     def release(self, run: str, at: datetime) -> None:
-        listed = {m.key: {"version": self.have[m.key].version} for m in self.project.released}
+        tables = {}
         for table in self.project.released:
             (self.data.current_release / table.name).mkdir(parents=True, exist_ok=True)
-            (self.data.current_release / table.name / "rows.parquet").touch()
-        (self.data.current_release / "manifest.json").write_text(json.dumps({"tables": listed}))
+            (self.data.current_release / table.name / "rows.parquet").write_text("rows")
+            version = self.have[table.key].version
+            tables[table.key] = {
+                "name": table.name,
+                "version": version,
+                "files": {"rows.parquet": 4},
+            }
+        head = {"format_version": 1, "release": run, "published_at": at.isoformat()}
+        manifest = json.dumps(head | {"valid_until": None, "tables": tables})
+        (self.data.current_release / "manifest.json").write_text(manifest)
         self.journal.record(run, Outcome(RELEASE, Status.PUBLISHED, at, version=1))
 
     def run(self, at: datetime, results=None, *, new=True) -> Notified:

@@ -9,6 +9,7 @@ from audit_assets.errors import Origin
 from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
 from audit_assets.project.rules import NotNull, Rule, Waiver
 from audit_assets.project.tables import Calendar, Freshness
+from audit_assets.watch.redaction import JOURNAL_URL
 from audit_assets.watch.trust import trust
 from audit_assets_tests.watch.shop import (
     DAY,
@@ -111,23 +112,44 @@ def test_a_release_that_broke_is_not_trusted(shop):
     assert shop.states(MONDAY) == ["trusted", "trusted", "blocked", "blocked"]
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
-        shutil.rmtree,
-        lambda folder: (folder / "facts" / "rows.parquet").unlink(),
-        lambda folder: (folder / "manifest.json").write_text("[]"),
-        lambda folder: (folder / "manifest.json").write_text(
-            json.dumps({"tables": {FACTS: {"version": 1}, KPIS: {"version": 1}}})
-        ),
-    ],
-    ids=["withdrawn", "file lost", "bad manifest", "older one restored"],
-)
-def test_a_release_that_is_not_on_disk_as_published_is_not_trusted(shop, damage):
+def edit_manifest(folder, old, new):
+    path = folder / "manifest.json"
+    path.write_text(path.read_text().replace(old, new))
+
+
+DAMAGE = {
+    "withdrawn or removed": shutil.rmtree,
+    "is missing": lambda folder: (folder / "facts/rows.parquet").unlink(),
+    "has changed": lambda folder: (folder / "facts/rows.parquet").write_text("ro"),
+    "is not audited": lambda folder: (folder / "facts/rows copy.parquet").write_text("rows"),
+    "is damaged": lambda folder: (folder / "manifest.json").write_text("[]"),
+    "lacks gold.kpis": lambda folder: edit_manifest(folder, KPIS, "gold.other"),
+    "not the last one": lambda folder: edit_manifest(folder, '"version": 2', '"version": 1'),
+    "Upgrade": lambda folder: edit_manifest(folder, '"format_version": 1', '"format_version": 2'),
+}
+
+
+@pytest.mark.parametrize("words", DAMAGE)
+def test_a_release_that_is_not_on_disk_as_published_is_not_trusted(shop, words):
     shop.run(MONDAY)
     shop.run(MONDAY + HOUR)
-    damage(shop.data.current_release)
+    DAMAGE[words](shop.data.current_release)
     assert shop.states(MONDAY + HOUR) == ["trusted", "trusted", "blocked", "blocked"]
+    (alert,) = shop.trust(MONDAY + HOUR).alerts
+    assert alert.kind == "broke" and words in alert.what
+
+
+def test_with_the_journal_elsewhere_the_release_is_missed_where_the_files_land(
+    data, open_shop, tmp_path, monkeypatch
+):
+    monkeypatch.setenv(JOURNAL_URL, f"sqlite:///{tmp_path}/shared.sqlite")
+    shop = open_shop(chain())
+    shop.run(MONDAY)
+    shutil.rmtree(data.published)
+    (data.landing / "orders").mkdir(parents=True)
+    assert shop.states(MONDAY) == TRUSTED  # as on the watchdog's own host
+    (data.landing / "orders/monday.csv").touch()
+    assert shop.states(MONDAY) == ["trusted", "trusted", "blocked", "blocked"]
 
 
 def test_a_deleted_warehouse_is_not_trusted_on_the_journals_word(shop):
