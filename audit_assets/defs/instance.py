@@ -104,7 +104,7 @@ def prepare_home(data: DataDir, project: Project) -> Path:
 
 
 def prune_runs(instance: "DagsterInstance", project: Project, now: datetime) -> int:
-    """Delete our oldest runs that ended before `retention.history`, with their events and logs.
+    """Delete our oldest runs that ended before `retention.history`, with all they stored.
 
     A run stays while it holds an asset's last materialization. Gives the number deleted.
     """
@@ -122,9 +122,32 @@ def prune_runs(instance: "DagsterInstance", project: Project, now: datetime) -> 
     kept = {event.run_id for event in latest if event}
     oldest = instance.get_run_records(expired, limit=MOST_PRUNED + len(kept), ascending=True)
     run_ids = [r.dagster_run.run_id for r in oldest if r.dagster_run.run_id not in kept]
-    for run_id in run_ids[:MOST_PRUNED]:
-        # Logs first: once the run is gone, nothing would lead to them.
+    run_ids = run_ids[:MOST_PRUNED]
+    # Check results and logs first: once a run is gone, nothing would lead to them.
+    if run_ids:
+        _prune_check_results(instance, run_ids)
+    for run_id in run_ids:
         with suppress(FileNotFoundError):  # Another process is deleting them too.
             instance.compute_log_manager.delete_logs(prefix=[run_id])
         instance.delete_run(run_id)
-    return len(run_ids[:MOST_PRUNED])
+    return len(run_ids)
+
+
+def _prune_check_results(instance: "DagsterInstance", run_ids: list[str]) -> None:
+    """Deleting a run leaves its rows in Dagster's index of checks, and no call removes them.
+
+    Each check's last row stays, and so does its last evaluation if that row is only a plan.
+    """
+    import sqlalchemy as sql
+    from dagster._core.storage.event_log import SqlEventLogStorage
+
+    storage = instance.event_log_storage
+    if not isinstance(storage, SqlEventLogStorage) or not storage.supports_asset_checks:
+        return
+    names = ("id", "asset_key", "check_name", "run_id", "execution_status")
+    index = sql.table("asset_check_executions", *map(sql.column, names))
+    last = sql.select(sql.func.max(index.c.id)).group_by(index.c.asset_key, index.c.check_name)
+    evaluated = last.where(index.c.execution_status != "PLANNED")
+    with storage.index_connection() as connection:
+        kept = {*connection.scalars(last), *connection.scalars(evaluated)}
+        connection.execute(index.delete().where(index.c.run_id.in_(run_ids), ~index.c.id.in_(kept)))

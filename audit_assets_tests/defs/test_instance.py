@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from audit_assets.defs import instance as module
+from audit_assets.defs.event_log import open_instance
 from audit_assets.defs.instance import MANAGED, PROJECT_TAG, prepare_home, prune_runs, run_tags
 from audit_assets.settings import DataDir
 from audit_assets_tests.watch.shop import chain
@@ -82,3 +83,44 @@ def test_old_runs_go_with_their_logs_but_not_a_last_materialization_nor_anothers
         assert [prune_runs(instance, project, later) for _ in range(2)] == [1, 0]
         assert {run.run_id for run in instance.get_runs()} == {rare, theirs, last, unfinished}
         assert instance.fetch_materializations(rarely.key, limit=1).records
+
+
+@dg.asset(check_specs=[dg.AssetCheckSpec("holds", asset="checked")])
+def checked(context):
+    if context.run.tags["how"] == "breaks":
+        raise dg.Failure
+    if context.run.tags["how"] == "blocked":
+        yield dg.AssetCheckResult(passed=False)
+        raise dg.Failure
+    yield dg.MaterializeResult(check_results=[dg.AssetCheckResult(passed=True)])
+
+
+def assert_check_results_are_pruned(instance):
+    def run(how, tags):
+        tags = tags | {"how": how}
+        return dg.materialize([checked], instance=instance, tags=tags, raise_on_error=False).run_id
+
+    theirs = run("passes", {})
+    hows = ("passes", "blocked", "passes", "blocked", "breaks", "breaks")
+    *_, published, evaluated, _, planned = (run(how, run_tags(chain())) for how in hows)
+    assert prune_runs(instance, chain(), datetime.now(UTC) + timedelta(days=91)) == 5
+    left = instance.event_log_storage.get_asset_check_execution_history(*checked.check_keys, 10)
+    assert [record.run_id for record in left] == [planned, evaluated, published, theirs]
+    assert left[1].evaluation.passed is False
+
+
+@pytest.mark.parametrize(
+    "opening", [dg.DagsterInstance.from_config, open_instance], ids=["stock", "pooled"]
+)
+def test_old_runs_go_with_their_check_results_but_for_each_checks_last(data, opening):
+    home = prepare_home(data, chain())
+    with opening(home if opening is open_instance else str(home)) as instance:
+        assert_check_results_are_pruned(instance)
+
+
+@pytest.mark.engines("postgres")
+def test_check_results_are_pruned_on_postgresql_too(workspace, tmp_path):
+    url = workspace.target.replace("postgresql", "postgresql+psycopg2", 1)
+    storage = {"storage": {"postgres": {"postgres_url": url}}}
+    with dg.instance_for_test(storage, temp_dir=str(tmp_path)) as instance:
+        assert_check_results_are_pruned(instance)
