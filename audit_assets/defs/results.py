@@ -71,13 +71,13 @@ def _check_result(outcome: Outcome, check: str, results: list[RuleResult]) -> dg
         metadata["offending_rows"] = _table(worst.sample)
     if worst.stored_in:
         metadata["all_offending_rows"] = f'audit-assets query "select * from {worst.stored_in}"'
+    # Dagster has no third state, and green would say "Passed" of what was not judged.
+    warns = worst.verdict.is_warning or worst.verdict is Verdict.LEARNING
     return dg.AssetCheckResult(
         asset_key=asset_key(outcome.table),
         check_name=check,
-        passed=not (worst.verdict.is_failure or worst.verdict.is_warning),
-        severity=dg.AssetCheckSeverity.WARN
-        if worst.verdict.is_warning
-        else dg.AssetCheckSeverity.ERROR,
+        passed=not (worst.verdict.is_failure or warns),
+        severity=dg.AssetCheckSeverity.WARN if warns else dg.AssetCheckSeverity.ERROR,
         description=description,
         metadata=metadata | _plotted(results),  # type: ignore[arg-type]
     )

@@ -17,8 +17,8 @@ _WORST_FIRST = (
     Verdict.FAILED,
     Verdict.WAIVED,
     Verdict.WARNED,
-    Verdict.PASSED,
     Verdict.LEARNING,
+    Verdict.PASSED,
     Verdict.EXEMPT,
 )
 
@@ -94,4 +94,6 @@ def _worst(results: Sequence[RuleResult]) -> str:
 
 
 def _in_a_word(attempt: Outcome) -> str:
-    return _worst(_judged(attempt)) if attempt.status.is_good else attempt.status
+    """Of the rules that could judge; one still learning shows in its own check's strip."""
+    results = [r for r in _judged(attempt) if r.verdict is not Verdict.LEARNING]
+    return _worst(results) if attempt.status.is_good else attempt.status

@@ -91,6 +91,11 @@ def test_a_source_with_no_file_yet_is_not_shown_as_having_passed(workspace):
     assert "passed" not in payments
 
 
+def test_a_check_that_is_still_learning_is_not_shown_as_having_passed(workspace):
+    html = report(shop.opened(workspace)).html
+    assert re.findall(r'<h4>history\s*<span[^>]* aria-label="(\w+)"', html) == ["learning"] * 2
+
+
 def test_a_pipe_is_written_to_and_not_replaced(workspace):
     os.mkfifo(pipe := workspace.root / "pipe")
     with shop.declare(workspace).start("report", "-o", pipe) as process:
