@@ -57,7 +57,10 @@ services:
 
   webserver:
     <<: *process
-    command: [dagster-webserver, --host, 0.0.0.0, --workspace, workspace.yaml]
+    command:
+      - sh
+      - -c
+      - python deploy/check_storage_url.py && exec dagster-webserver --host 0.0.0.0 --workspace workspace.yaml
     # The UI has no login, so it is published on the host's loopback only.
     ports: ["127.0.0.1:3000:3000"]
     depends_on:

@@ -4,6 +4,7 @@ The daemon's runs are its child processes, and its supervisor ends them with it.
 count one as running until run_deadline, and start no other meanwhile.
 """
 
+import check_storage_url
 import dagster as dg
 
 _UNDER_WAY = [
@@ -13,6 +14,7 @@ _UNDER_WAY = [
 ]
 
 if __name__ == "__main__":
+    check_storage_url.check()
     with dg.DagsterInstance.get() as instance:
         for run in instance.get_runs(dg.RunsFilter(statuses=_UNDER_WAY)):
             if run.remote_job_origin is not None:  # `audit-assets run` has none, and may be alive

@@ -1,5 +1,6 @@
 """What can be known of the deployment's files without a container engine or a running systemd."""
 
+import os
 import re
 import shlex
 import shutil
@@ -8,7 +9,14 @@ import subprocess
 import pytest
 import yaml
 
-from audit_assets_tests.engines.supervised import DEPLOY, PROCESSES, ROOT, here, unit
+from audit_assets_tests.engines.supervised import (
+    DEPLOY,
+    PROCESSES,
+    ROOT,
+    example_environment,
+    here,
+    unit,
+)
 
 SERVICES = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
 
@@ -29,6 +37,38 @@ def test_a_container_runs_what_its_unit_runs_and_both_are_supervised(name):
     assert container["healthcheck"]["test"] == ["CMD", "python", "deploy/health.py", name]
     assert (service["User"], service["Restart"]) == ("audit-assets", "always")
     assert container["restart"] == "unless-stopped"
+
+
+def before_start(name, url, home):
+    """Dagster's home names no storage, so nothing here can connect."""
+    return subprocess.run(
+        shlex.split(here(unit(name)["ExecStartPre"])),
+        cwd=ROOT,
+        env=os.environ | {"DAGSTER_POSTGRES_URL": url, "DAGSTER_HOME": str(home)},
+        capture_output=True,
+        text=True,
+    )
+
+
+@pytest.mark.parametrize("name", ["daemon", "webserver"])
+@pytest.mark.parametrize(
+    ("url", "way_out"),
+    [
+        ("postgresql+psycopg2://me:open@sesame@127.0.0.1/operations", "write it %40"),
+        ("postgresql://me:sesame@127.0.0.1/operations", "start with postgresql+psycopg2://"),
+    ],
+    ids=["bare at sign", "other driver"],
+)
+def test_a_storage_url_that_dagster_would_misread_is_refused_unshown(name, url, way_out, tmp_path):
+    done = before_start(name, url, tmp_path)
+    assert done.returncode == 1 and way_out in done.stderr
+    assert "sesame" not in done.stdout + done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_examples_storage_url_passes_with_an_encoded_password(tmp_path):
+    url = example_environment()["DAGSTER_POSTGRES_URL"].replace("CHANGE_ME", "open%40sesame")
+    assert before_start("webserver", url, tmp_path).returncode == 0
 
 
 def test_nothing_is_published_beyond_loopback():
