@@ -11,6 +11,17 @@ from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 _COMBINES_ROWS = ("group", "having", "qualify", "limit", "offset", "sample", "pivots")
+_AGGREGATES = frozenset(
+    {
+        *("arbitrary", "arg_max_nulls_last", "arg_min_nulls_last", "bitstring_agg", "combine_aggr"),
+        *("count_star", "decimal_average", "entropy", "favg", "fsum", "geomean", "geometric_mean"),
+        *("histogram", "histogram_exact", "json_group_array", "json_group_object", "kahan_sum"),
+        *("json_group_structure", "kurtosis_pop", "lttb", "mad", "mean", "product", "sem"),
+        *("reservoir_quantile", "sum_no_overflow", "sumkahan", "variant_group_array", "wavg"),
+        *("variant_group_object", "weighted_avg"),
+    }
+)
+"""Those of DuckDB that sqlglot takes for plain functions."""
 
 
 def is_rowwise(select: str, prefix: str) -> bool:
@@ -39,6 +50,8 @@ def _path(
         tree = sqlglot.parse_one(select, read="duckdb")
         scopes = traverse_scope(tree)
     except SqlglotError:
+        return None
+    if any(_hides_a_step(node) for node in tree.find_all(exp.Subquery, exp.Table)):
         return None
     carriers: set[int] = set()
     steps = []
@@ -69,6 +82,12 @@ def _path(
     return (tree, steps) if scopes and id(scopes[-1].expression) in carriers else None
 
 
+def _hides_a_step(node: exp.Expr) -> bool:
+    """A join or a limit that hangs on parentheses belongs to no select, so no scope shows it."""
+    has_step = any(node.args.get(clause) for clause in ("joins", *_COMBINES_ROWS))
+    return has_step and any(not table.db for table in node.find_all(exp.Table))
+
+
 def _carries(source: object, prefix: str, carriers: set[int]) -> bool:
     if isinstance(source, Scope):
         return id(source.expression) in carriers
@@ -79,7 +98,8 @@ def _keeps_rows_apart(select: exp.Select, alias: str, allow_distinct: bool) -> b
     distinct = select.args.get("distinct")
     if distinct and (not allow_distinct or distinct.args.get("on")):
         return False
-    combining = select.find_all(exp.AggFunc, exp.Window, exp.Pivot, exp.TableSample)
+    combining = [*select.find_all(exp.AggFunc, exp.Window, exp.Pivot, exp.TableSample)]
+    combining += [call for call in select.find_all(exp.Func) if _name_of(call) in _AGGREGATES]
     if any(node.parent_select is select for node in combining):
         return False
     for join in select.args.get("joins") or ():
@@ -90,3 +110,7 @@ def _keeps_rows_apart(select: exp.Select, alias: str, allow_distinct: bool) -> b
         ):
             return False
     return True
+
+
+def _name_of(call: exp.Func) -> str:
+    return (call.name if isinstance(call, exp.Anonymous) else call.sql_name()).lower()

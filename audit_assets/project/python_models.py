@@ -30,8 +30,13 @@ _COMBINES_ROWS = frozenset(
         *("diff", "pct_change", "ffill", "bfill", "interpolate", "drop_duplicates", "duplicated"),
         *("value_counts", "unique", "nunique", "sum", "mean", "median", "min", "max", "count"),
         *("std", "quantile", "qcut", "head", "tail", "nlargest", "nsmallest", "sample"),
+        *("shape", "size", "index", "iloc", "iat", "idxmax", "idxmin", "argmax", "argmin", "mode"),
+        *("prod", "sem", "skew", "kurt", "corr", "cov", "describe", "factorize", "get_dummies"),
+        *("cut", "percentile", "average", "arange", "argsort", "first_valid_index", "transform"),
     }
 )
+_TAKES_A_COLUMN = frozenset({"len", "sum", "min", "max", "sorted", "set", "enumerate", "Counter"})
+_JOINS = frozenset({"merge", "merge_asof", "merge_ordered", "join", "isin", "combine_first"})
 
 
 @dataclass(frozen=True)
@@ -109,8 +114,14 @@ def survey(world: World, model: Model, script: Script, problems: Problems) -> Su
                 read_whole.add(key)
     # Run on the new rows alone, it would not give a full build's rows. So it is given all.
     is_users_own = "is_incremental" in found.names or model.incremental_strategy == "append"
-    joins_changes = len(found.tracked) > 1 and found.names & {"merge", "join", "isin"}
-    combines = found.names & _COMBINES_ROWS or read_whole & found.tracked.keys() or joins_changes
+    called = {ast.unparse(n.func) for n in ast.walk(script.tree) if isinstance(n, ast.Call)}
+    combines = (
+        found.names & _COMBINES_ROWS
+        or called & _TAKES_A_COLUMN
+        or read_whole & found.tracked.keys()
+        # Which side of a join the changes are on cannot be told without running it.
+        or (len(found.inputs) > 1 and found.names & _JOINS)
+    )
     if combines and not is_users_own:
         found.tracked.clear()
 

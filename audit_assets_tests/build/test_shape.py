@@ -41,8 +41,31 @@ def test_these_treat_each_row_by_itself(select):
         "select a from new union all select a from other",
         "select a from other except select a from new",
         "select a from other",
+        "select * from ((select a from new) order by a limit 3)",
+        "select a from (other left join new using (a))",
+        "select a from (other left join (select * from new) as n using (a))",
         "this is not SQL",
     ],
 )
 def test_these_do_not(select):
     assert not is_rowwise(select, "new")
+
+
+def test_no_aggregate_of_duckdb_passes_for_a_function_of_one_row():
+    connection = duckdb.connect()
+    functions = connection.execute(
+        "select distinct function_name, len(parameters), function_type from duckdb_functions() "
+        "where function_type in ('aggregate', 'macro')"
+    ).fetchall()
+
+    def aggregates(call):
+        try:
+            connection.execute(f"select 1 from (select 1 as a) where {call} is null")
+        except duckdb.Error as error:
+            return "cannot contain aggregates" in str(error)
+        return False
+
+    calls = {f"{name}({', '.join('a' * count)})": kind for name, count, kind in functions}
+    found = [call for call, kind in calls.items() if kind == "aggregate" or aggregates(call)]
+    assert {"mean(a)", "geomean(a)"} <= set(found)
+    assert [call for call in found if is_rowwise(f"select {call} from new", "new")] == []

@@ -107,6 +107,11 @@ def test_a_frame_that_no_table_holds_exactly_is_refused(tmp_path, expression, de
     [
         ("", [(1, 5)]),
         (".groupby('a').sum()", [(1, 15)]),
+        (".assign(b=lambda rows: len(rows))", [(1, 2)]),
+        (".assign(b=lambda rows: rows.shape[0])", [(1, 2)]),
+        (".assign(b=lambda rows: max(rows['b']))", [(1, 10)]),
+        (".iloc[:2]", [(1, 5), (1, 10)]),
+        (".merge(dbt.source('sales'))", [(1, 5), (1, 10)]),
         (".assign(b=len(dbt.ref('latest')))", [(1, 2)]),
         (".merge(dbt.changes(dbt.source('sales')))", [(1, 5), (1, 10)]),
     ],
