@@ -7,9 +7,11 @@ from zoneinfo import ZoneInfo
 
 from audit_assets.build.candidate import Candidate
 from audit_assets.build.ledger import Accepted, Batch, Held
+from audit_assets.build.leftovers import RETRACTED_ROWS, judge_leftovers
 from audit_assets.build.run import Run
+from audit_assets.build.schema import refuse_unwatched_columns
 from audit_assets.checks.catalog import learns_parents
-from audit_assets.checks.history.judging import judge
+from audit_assets.checks.history.judging import judge, unwatched_times
 from audit_assets.checks.history.parents import judge_parents
 from audit_assets.checks.history.past import WINDOW, Acceptance, Arrival, Past
 from audit_assets.checks.history.profiles import profile_batches, profile_days
@@ -32,16 +34,23 @@ def judged(run: Run, candidate: Candidate) -> tuple[Candidate, list[Held]]:
         candidate = _with_batch_profiles(run, candidate)
         past = source_past(run, table, candidate.batches)
         results += judge(run.project, table, past, today=run.today, now=run.clock())
-    elif table.history.enabled:
+    elif isinstance(table, Model) and table.history.enabled:
+        refuse_unwatched_columns(table, candidate.state.columns)
         candidate, past = _with_day_profiles(run, candidate)
         results += judge(run.project, table, past, today=run.today, now=run.clock())
+    if results:
+        results += unwatched_times(run.project, table, candidate.state.columns)
     if isinstance(table, Model) and table.never_shrinks:
         results.append(_never_shrinks(run, table, candidate))
     candidate, parents = _with_parents(run, candidate)
     results += parents
     # A waiver is shown on every run: on what it lets through, or else on the first result.
-    marked = [result for result in results if result.verdict.is_failure] or results[:1]
+    # It never covers a time in the future, whose harm would outlast it.
+    covered = [r for r in results if not (r.blocks and r.rule.startswith("future"))]
+    marked = [result for result in covered if result.verdict.is_failure] or covered[:1]
     results = [waive(r, table.history.waiver, run.today) if r in marked else r for r in results]
+    if isinstance(table, Model) and (left := judge_leftovers(run, table)):
+        results.append(left)
     held = [
         Held(result.rule, result.subject, result.message, _judged_on(run, candidate, result))
         for result in results
@@ -52,7 +61,7 @@ def judged(run: Run, candidate: Candidate) -> tuple[Candidate, list[Held]]:
 
 def _is_about_a_publish(rule: str) -> bool:
     """Such a rule judges the step from one version of a table to the next, and not a day."""
-    return rule == NEVER_SHRINKS or rule.startswith("parents")
+    return rule in (NEVER_SHRINKS, RETRACTED_ROWS) or rule.startswith("parents")
 
 
 def _version(run: Run, key: str) -> str:

@@ -19,6 +19,7 @@ from audit_assets.build.ledger import (
     rejection_record,
     state_record,
 )
+from audit_assets.build.leftovers import leftovers
 from audit_assets.build.release import withdraw_release
 from audit_assets.build.run import Run
 from audit_assets.build.sources import standing
@@ -38,7 +39,7 @@ class Retraction:
     """The needed sources that have no row left. Nothing can be built until they have a file."""
     withdrew_release: bool
     unrebuilt: tuple[str, ...]
-    """The models downstream that keep their own past, and so may keep the retracted rows."""
+    """The models downstream that keep their own past, and so are blocked until a person decides."""
 
 
 def require_warehouse(project: Project, data: DataDir) -> None:
@@ -151,7 +152,7 @@ def retract(run: Run, wanted: Sequence[str], reason: str, *, reload: bool = Fals
     gone = set(emptied)
     orphaned = [run.project.tables[key] for key in run.project.descendants(*emptied)]
     for model in reversed(orphaned):
-        if isinstance(model, Model) and _can_be_rebuilt(model):
+        if isinstance(model, Model) and not model.keeps_its_past:
             gone.add(model.key)
             changes += [Drop(table) for table in _tables_of(run, model.key)]
             records += [state_record(model.key, None), rejection_record(model.key, None)]
@@ -165,7 +166,7 @@ def retract(run: Run, wanted: Sequence[str], reason: str, *, reload: bool = Fals
     if withdraws:
         withdraw_release(run.data)
     run.ledger.commit(changes, records)
-    unrebuilt = [m.key for m in run.project.models if m.key in downstream and _keeps_its_past(m)]
+    unrebuilt = [m.key for m in run.project.models if leftovers(run, m)]
     return Retraction(tuple(batches), tuple(emptied), withdraws, tuple(unrebuilt))
 
 
@@ -194,17 +195,6 @@ def _tables_of(run: Run, key: str) -> list[str]:
     stored = [found.stored_in for found in state.findings.values() if found.stored_in]
     logs = [changelog.log_table(key, version) for version in state.logged]
     return [key, *logs, *stored, *(rejection.stored if rejection else ())]
-
-
-def _keeps_its_past(model: Model) -> bool:
-    if model.materialized != "incremental":
-        return model.materialized not in ("table", "view")
-    return not model.tracked and model.full_refresh is False
-
-
-def _can_be_rebuilt(model: Model) -> bool:
-    is_built_in = model.materialized in ("table", "view", "incremental")
-    return is_built_in and model.full_refresh is not False
 
 
 def _one_batch(run: Run, wanted: str, reload: bool) -> Batch:

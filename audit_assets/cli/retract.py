@@ -37,7 +37,8 @@ def retract(settings: Settings, batches: Sequence[str], reason: str, reload: boo
         click.echo(printable(line))
     for key in retraction.unrebuilt:
         click.echo(
-            f"{key} keeps its own past, so it may still have rows made of what was retracted."
+            f"{key} keeps its own past, so it may still hold rows made of what was retracted. "
+            "It is blocked, with all that follows it, until you accept it or build it anew."
         )
     # Under the last run's logical day, the retraction is all that changes.
     summary = execute(settings, project, {"as_of": as_of.isoformat()} if as_of else None)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from audit_assets.build.evaluation import Evaluation
 from audit_assets.build.run import Run
 from audit_assets.drill.results import Fault
 from audit_assets.project.tables import Model
@@ -27,10 +28,15 @@ def edited(run: Run, model: Model, fault: Fault) -> Model:
 
 def _edited_sql(run: Run, model: Model, fault: Fault) -> str:
     # Whole keys are picked, so that no earlier event of a key stands in for a lost one.
-    key = model.grain or tuple(run.state(model.key).columns)
+    built, columns = relation(model.key), run.state(model.key).columns
+    if model.materialized in run.project.materializations:  # It may add columns of its own.
+        built = Evaluation(run, model).all_rows()
+        columns = run.engine.describe(built)
+    selected = {name.lower() for name in columns}
+    key = [name for name in model.grain if name.lower() in selected] or list(columns)
     lot = f"hash({quote_all(key, 'sound')}) % {_ONE_IN}"
     # The lot of a row that exists, so that even a small table is hit.
-    drawn = run.engine.value(f"select min({lot}) from {relation(model.key)} as sound")
+    drawn = run.engine.value(f"select min({lot}) from {built} as sound")
     is_picked = f"{{% raw %}}{lot} = {drawn}{{% endraw %}}"
     rows = f"select sound.* from {subquery(model.code)} as sound"
     if fault is Fault.DROPPED_ROWS:

@@ -126,6 +126,12 @@ def _recency(delivery: Delivery) -> dict[str, Any] | None:
 def for_model(run: Run, model: Model, fault: Fault) -> Remedy:
     """`run` has the tables as the control built them."""
     advice = f"Add to the properties of model {model.name}:"
+    if fault is Fault.DROPPED_ROWS and model.keeps_its_past:
+        # It does not shrink, and its totals need not be those of its input.
+        return Remedy(
+            f"{model.key} keeps its own past. Add a SQL check in checks/ that selects the keys of "
+            "its input which it lacks, or has as no longer current."
+        )
     for key in model.inputs:
         if measure := _shared_total(run, model, key):
             table = run.project.tables[key]

@@ -92,6 +92,8 @@ class Assembler:
             if properties.is_sound and len(rules) == len(properties.tests):
                 self._check_grain(model, config)
                 consistency.check_history(model, self.problems)
+                if "event_time" not in config.inherited:
+                    consistency.check_event_time(model, self.problems)
         return self._surveyed(model, found, config) if found else model
 
     def _layers(self, vocabulary: Vocabulary, properties: Properties) -> list[Layer]:
@@ -213,6 +215,7 @@ class Assembler:
             tracked=tuple(found.tracked),
             uses_as_of="as_of" in found.names or bool(custom and custom.uses_as_of),
             keys_follow_as_of=found.keys_follow_as_of,
+            builds_on_this=bool(custom and "this" in custom.words),
             code_version=_digest(parts),
         )
 

@@ -155,6 +155,8 @@ def _history(node: Node) -> History:
     found = replace(History(enabled=True), **fields.read(readers))
     if fields.is_sound and not found.enabled and not found.reason:
         raise node.mistake(off_needs_reason)
+    if fields.is_sound and found.enabled and found.reason:
+        raise node.mistake("history has a reason, but is on. Add enabled: false, or remove reason.")
     return found
 
 

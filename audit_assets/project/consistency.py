@@ -105,6 +105,15 @@ def check_history(table: Table, problems: Problems) -> None:
             )
 
 
+def check_event_time(model: Model, problems: Problems) -> None:
+    if model.event_time and not (model.history.enabled or model.history.reason):
+        problems.add(
+            origin_of(model, "event_time"),
+            f"event_time would do nothing, since {model.key} has no checks on history. Add "
+            f"history: {{day_column: {model.event_time[0]}}}, or remove it.",
+        )
+
+
 def origin_of(table: Table, key: str) -> Origin:
     setting = table.settings.get(key)
     return setting.origin if setting and setting.origin else table.origin

@@ -203,6 +203,15 @@ class Model(Table):
     """Its result may change with the run's logical date."""
     keys_follow_as_of: bool = False
     """Its `affected_keys` block reads `as_of`, and so names the keys that a new date changes."""
+    builds_on_this: bool = False
+    """Its custom materialization reads the published table."""
+
+    @property
+    def keeps_its_past(self) -> bool:
+        """Whether its rows may be a past which its inputs no longer have."""
+        if self.materialized == "incremental":
+            return not self.tracked and self.full_refresh is False
+        return self.builds_on_this and self.full_refresh is not True
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 import json
 import textwrap
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -24,9 +25,11 @@ from audit_assets_tests.drill.shop import (
     run_on,
     sales,
 )
+from audit_assets_tests.sales import declare_model
 
 pytest_plugins = ["audit_assets_tests.drill.fixtures"]
 SALES = "bronze.sales"
+HISTORY = Path(__file__).parents[2] / "docs/examples/history.py"
 
 
 def drill(shop, table=None, *faults, **options):
@@ -181,6 +184,16 @@ def test_python_models_are_drilled_and_a_column_that_always_differs_is_no_miss(s
     assert (fan_out.rules, dropped.result) == (("key_is_unique",), Result.MISSED)
     assert "has 1,188 rows instead of 1,320" in dropped.detail
     assert only(shop, SALES, Fault.RESENT).result is Result.HARMLESS
+
+
+def test_a_materialization_that_adds_columns_to_the_grain_is_drilled(shop):
+    shop.write("materializations/history.py", HISTORY.read_text())
+    config = {"materialized": "history", "history_key": "store", "grain": ["store", "valid_from"]}
+    code = "select store, count(*) as sales from {{ ref('sales') }} group by store"
+    declare_model(shop, "gold.stores", code, release=True, **config)
+    fan_out, dropped = drill(shop, "gold.stores").trials
+    assert (fan_out.result, dropped.result) == (Result.CAUGHT, Result.MISSED)
+    assert "Add a SQL check" in dropped.remedy.advice
 
 
 def test_accepted_and_retracted_days_are_neither_replayed_nor_undone(shop):

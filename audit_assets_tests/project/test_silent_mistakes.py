@@ -88,3 +88,16 @@ def test_gold_may_be_configured_before_it_has_a_model_but_not_misspelled(tmp_pat
     assert 'Did you mean "release"' in key
     (folder,) = problems(tmp_path / "c", {DAILY: None, "models/glod/daily.sql": daily("select 1")})
     assert 'Did you mean "glod"' in folder
+
+
+@pytest.mark.parametrize(
+    ("config", "said"),
+    [
+        ("event_time='day'", "event_time would do nothing"),
+        ("history={'day_column': 'day', 'reason': 'Too small'}", "has a reason, but is on"),
+    ],
+)
+def test_half_a_setting_for_history_is_refused(tmp_path, config, said):
+    (problem,) = problems(tmp_path, {DAILY: daily("select 1", f"unique_key='day', {config}")})
+    assert problem.startswith(DAILY)
+    assert said in problem

@@ -222,6 +222,33 @@ def test_a_row_dated_years_ahead_does_not_stop_a_model_from_judging_real_days(sh
     assert blocking(run_on(shop, ago(-1)), "gold.per_day") == {"missing_day"}
 
 
+@pytest.mark.parametrize(
+    ("config", "said"),
+    [
+        ("history: {day_column: sold_on}", 'Did you mean "sold_at"'),
+        ("history: {day_column: store}", "Name a date or a timestamp"),
+        ("history: {day_column: sold_at, group_by: stor}", 'Did you mean "store"'),
+        ("history: {day_column: sold_at}, event_time: [Sold_At]", "event_time names Sold_At"),
+    ],
+)
+def test_history_on_a_column_that_a_model_lacks_is_not_passed_over(shop, config, said):
+    shop.edit("models/silver/sales.yml", "never_shrinks: true", config)
+    outcomes = run_on(shop, ago(1))
+    assert outcomes.failed == {"silver.sales": "blocked"}
+    assert said in outcomes["silver.sales"].message
+
+
+def test_a_source_whose_event_time_cannot_be_guessed_says_that_it_is_not_judged(workspace):
+    source = "sources: [{name: log, %s columns: [{name: moment, data_type: timestamp}]}]"
+    workspace.write("models/log.yml", source % "")
+    workspace.land("log/first.csv", "moment", "2999-01-01 10:00")
+    result = workspace.run().good().result("bronze.log", "future")
+    assert (result.verdict, "Set event_time" in result.message) == ("exempt", True)
+    workspace.write("models/log.yml", source % "config: {event_time: moment},")
+    workspace.land("log/second.csv", "moment", "2999-01-02 10:00")
+    assert blocking(workspace.run(), "bronze.log") == {"future:moment"}
+
+
 def test_a_corrected_file_takes_the_place_of_a_retracted_one(shop):
     retract(shop, f"sales_{ago(3)}.csv")
     land(shop, ago(3), rows=55)
@@ -251,11 +278,6 @@ def test_tolerated_rows_of_earlier_days_are_not_added_up_by_a_retraction(shop):
         run_on(shop, day).good()
     retract(shop, "1")
     run_on(shop, ago(-1)).good()
-
-
-def test_a_model_that_keeps_its_own_past_is_named(shop):
-    shop.edit(GOLD_YML, "release: true", "materialized: incremental, full_refresh: false")
-    assert retract(shop, "1").unrebuilt == ("gold.per_day",)
 
 
 @pytest.mark.contract

@@ -5,7 +5,18 @@ import pytest
 from audit_assets.errors import DeclarationError
 from audit_assets.outcomes import Verdict
 from audit_assets.watch.trust import trust
-from audit_assets_tests.drill.shop import GOLD, GOLD_YML, SOURCE, TODAY, ago, blocking, land, run_on
+from audit_assets_tests.drill.shop import (
+    GOLD,
+    GOLD_YML,
+    HEADER,
+    SOURCE,
+    TODAY,
+    ago,
+    blocking,
+    land,
+    run_on,
+    sales,
+)
 
 pytest_plugins = ["audit_assets_tests.drill.fixtures"]
 WAIVER = f"{{reason: The till is being replaced, owner: Ana, until: {TODAY}}}"
@@ -43,6 +54,15 @@ def test_the_checks_on_history_can_be_waived_for_a_while(shop):
     assert run_on(shop, TODAY).good().result("bronze.sales", "volume").verdict is Verdict.WAIVED
     land(shop, ago(-1), rows=4)
     assert "volume" in blocking(run_on(shop, ago(-1)), "bronze.sales")
+
+
+def test_a_waiver_of_history_does_not_let_in_a_time_in_the_future(shop):
+    shop.edit(SOURCE, "config:\n", f"config:\n      history: {{waiver: {WAIVER}}}\n")
+    shop.land(f"sales/{TODAY}.csv", HEADER, *sales(TODAY, 3), "x;26/03/2031 10:00;20,00;loja a")
+    outcomes = run_on(shop, TODAY)
+    assert blocking(outcomes, "bronze.sales") == {"future:sold_at"}
+    assert "Waived" not in outcomes["bronze.sales"].message
+    assert outcomes.result("bronze.sales", "volume").verdict is Verdict.WAIVED
 
 
 def test_a_warning_that_lasts_14_days_is_alerted_as_ignored(shop):

@@ -7,14 +7,13 @@ from audit_assets.checks.history.past import WINDOW, Day, Past
 from audit_assets.checks.history.presence import Habit, days_between
 from audit_assets.checks.history.recency import named_ahead
 from audit_assets.checks.history.verdicts import finished
+from audit_assets.checks.history.volume import daily_range
 from audit_assets.outcomes import RuleResult, Verdict
 from audit_assets.project.calendars import local_time
 from audit_assets.project.tables import Source, Table
 
 MOST_LISTED = 14
 """The rest of a longer absence is one result, and is accepted as one."""
-
-
 LONGEST_GAP = 400
 
 
@@ -31,12 +30,18 @@ class Absences:
         self._table, self._past = table, past
         self._days = [day for day in days if day.day not in extras]
         self._holiday, self._timezone = holiday, timezone
-        self._present = {day.day for day in days}
+        self._present = {day.day for day in days if day.day not in extras or self._stands_in(day)}
         self._accepted = {
             given.day for given in past.acceptances if given.rule in ("missing_day", "companions")
         }
         self._excused = {*self._accepted, *past.explained_days}
         self._what = "file" if isinstance(table, Source) else "rows"
+
+    def _stands_in(self, extra: Day) -> bool:
+        """Whether undated files may be the day's own, and not a correction that came that day."""
+        earlier = [day for day in self._days if day.day < extra.day][-WINDOW:]
+        bounds = daily_range(extra, earlier)
+        return bounds is None or extra.rows >= bounds.low
 
     def _habit(self, baseline: Sequence[Day]) -> Habit:
         expected = self._table.expected if isinstance(self._table, Source) else None

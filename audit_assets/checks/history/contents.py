@@ -12,6 +12,7 @@ from audit_assets.checks.history.statistics import ceiling, median, spread, surp
 from audit_assets.outcomes import RuleResult, Verdict
 
 FEWEST_ROWS = 30
+FEWEST_OF_A_GROUP = 4
 NULL_JUMP = 0.35
 MIX_JUMP = 0.5
 RARE = 0.12
@@ -73,13 +74,13 @@ def _nulls(
     evidence = 0.0
     closest = None
     # When the grouping column is itself null, its rows are in a group that was never seen.
-    for name in [None] if column == group_by else day.profile.groups:
+    for name in [None] if column == group_by else _groups(day, earlier):
         rows, nulls = _null_counts(day, column, name)
         if not nulls:
             continue
         counts = [(other, *_null_counts(other, column, name)) for other in earlier]
         counts = [count for count in counts if count[1]]
-        if len(counts) < 4:
+        if len(counts) < FEWEST_OF_A_GROUP:
             continue
         usual = (sum(lack for *_, lack in counts) + 0.5) / (sum(n for _, n, _ in counts) + 1)
         if usual > 0.9:
@@ -106,6 +107,16 @@ def _nulls(
     )
     verdict = Verdict.FAILED if is_off else Verdict.PASSED
     return _result(rule, verdict, message, nulls / rows, usual, 0, high)
+
+
+def _groups(day: Day, earlier: Sequence[Day]) -> list[str | None]:
+    """With None for the whole day, if most rows are in groups that have no past of their own."""
+    unknown = sum(
+        group.rows
+        for name, group in day.profile.groups.items()
+        if sum(name in other.profile.groups for other in earlier) < FEWEST_OF_A_GROUP
+    )
+    return [*day.profile.groups, *([None] if unknown * 2 > day.rows else [])]
 
 
 def _null_counts(day: Day, column: str, group: str | None) -> tuple[int, int]:

@@ -1,7 +1,7 @@
 """Judge each new day of a table against the days before it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import partial
@@ -11,13 +11,23 @@ from audit_assets.checks.history.absences import Absences
 from audit_assets.checks.history.measures import Measures, is_snapshot
 from audit_assets.checks.history.parents import judge_parents
 from audit_assets.checks.history.past import WINDOW, Acceptance, Arrival, Day, Past
+from audit_assets.checks.history.roles import is_temporal, roles_of
 from audit_assets.checks.history.statistics import median
 from audit_assets.checks.history.verdicts import finished, is_skipped
 from audit_assets.outcomes import RuleResult, Verdict
 from audit_assets.project.calendars import holiday_name
 from audit_assets.project.tables import Project, Source, Table
 
-__all__ = ["Acceptance", "Arrival", "Past", "Point", "judge", "judge_parents", "volume_series"]
+__all__ = [
+    "Acceptance",
+    "Arrival",
+    "Past",
+    "Point",
+    "judge",
+    "judge_parents",
+    "unwatched_times",
+    "volume_series",
+]
 
 DAYS_IN_FULL = 7
 """Of a long catch-up, the earlier days report only what is wrong or was accepted."""
@@ -51,6 +61,21 @@ def judge(
         for name, reason in table.history.skip.items()
     ]
     return tuple(results)
+
+
+def unwatched_times(
+    project: Project, table: Table, columns: Mapping[str, str]
+) -> tuple[RuleResult, ...]:
+    """Says so if `future` has nothing to judge only because no name gave an event time away."""
+    roles = roles_of(project, table, columns)
+    times = [name for name in roles.watched if is_temporal(columns[name])]
+    if table.event_time is not None or roles.events or not times or is_skipped(table, "future"):
+        return ()
+    message = (
+        f"Not judged: it is not known which of {', '.join(times)} says when something happened. "
+        f"Set event_time on {table.key}, to [] if none does."
+    )
+    return (RuleResult("history", "future", Verdict.EXEMPT, message),)
 
 
 def volume_series(project: Project, table: Table, past: Past, last: int = 90) -> tuple[Point, ...]:

@@ -38,6 +38,7 @@ class Measures:
         self._table, self._extras, self._today = table, extras, today
         self._latest = max(day.day for day in days if day.day not in extras)
         self._project = project
+        self._empty_days = [day.day for day in days if not day.rows and not day.is_new]
         self._sightings = recency.Sightings(days)
         self._categories = declared_categories(table)
 
@@ -71,6 +72,11 @@ class Measures:
     def _is_filling(self, day: Day) -> bool:
         return not isinstance(self._table, Source) and day.day >= self._today
 
+    def _was_empty(self, day: Day, baseline: Sequence[Day]) -> bool:
+        """Whether a day without rows was let in during the last year."""
+        known = (*self._empty_days, *(other.day for other in baseline if not other.rows))
+        return any(0 < (day.day - empty).days < 366 for empty in known)
+
     def _volume(self, day: Day, baseline: Sequence[Day]) -> RuleResult:
         if is_snapshot(self._table):
             bounds = volume.snapshot_range(baseline)
@@ -81,6 +87,8 @@ class Measures:
         if is_open:
             usually += f" from the first {files} of {usual_files} files"
         bounds = volume.daily_range(day, baseline, files if is_open else None)
+        if bounds and not is_open and not self._was_empty(day, baseline):
+            bounds = volume.never_empty(day, bounds)
         result = volume.judge_volume(day, day.rows, bounds, usually)
         if result.verdict == Verdict.WARNED and (again := recency.rows_resent(day)):
             usually += f", not counting about {again:,} that were sent again"

@@ -16,12 +16,14 @@ _HAPPENED = re.compile(
     r"\b(created|updated|modified|changed|sold|sale|paid|purchased?|ordered|order (date|time\w*)"
     r"|placed|approved|shipped|delivered|sent|received|occurred|happened|event|recorded|logged"
     r"|cancell?ed|refunded|returned|issued|invoiced|completed|registered|transaction"
+    r"|started|ended|finished|opened|closed|booked|posted|signed|submitted|confirmed|deleted"
     r"|criad[oa]|criacao|atualizad[oa]|atualizacao|venda|vendid[oa]|compra|pag[oa]|aprovad[oa]"
     r"|enviad[oa]|entregue|emissao|cadastro|data (do )?pedido)\b|^(timestamp|ts)$"
 )
 _PROMISED = re.compile(
     r"\b(promis|expect|estimat|schedul|plan|forecast|due\b|expir|valid|limit|deadline|eta\b|next"
-    r"|target|until|by\b|start|end|request|prev[ie]s|promet|prazo|venc|agend|ate\b|proxim)"
+    r"|target|until|by\b|(start|end)(?!ed\b)|request|prev[ie]s|promet|prazo|venc|agend|ate\b"
+    r"|proxim)"
 )
 
 

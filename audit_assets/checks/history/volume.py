@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from audit_assets.checks.history.past import FEWEST_DAYS, Day
@@ -17,6 +17,11 @@ HOLIDAY_DROP = 0.14
 SURGE = 2.5
 RISK = 5e-4
 """How often chance alone may take a small count below its range."""
+RISK_OF_A_CUT = 5e-3
+"""The same for a count that is also what a cut would leave: about a tenth of the usual, or less."""
+CUT = 0.15
+SELDOM_EMPTY = 2.5
+"""With this many rows expected, a feed's first day without any is worth a question."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,9 @@ def daily_range(day: Day, baseline: Sequence[Day], files: int | None = None) -> 
     # Counts of independent events scatter by 1 on this scale, and a feed of fixed size by 0.
     scatter = noise * math.sqrt(expected)
     if scatter > (0.45 if len(steps) >= 10 else 0.2) or expected < 1:
-        low = min(low, fewest_by_chance((expected + modest) / 2, RISK))
+        mean = (expected + modest) / 2
+        if_cut = min(fewest_by_chance(mean, RISK_OF_A_CUT), CUT * expected)
+        low = min(low, max(fewest_by_chance(mean, RISK), if_cut))
         high = max(high, expected + 5 * math.sqrt(expected + 1) + 2)
     if series[weekday][-WEEKS:].count(0) > 1:
         low = 0
@@ -83,6 +90,13 @@ def daily_range(day: Day, baseline: Sequence[Day], files: int | None = None) -> 
         low = min(low, HOLIDAY_DROP * expected, 0.3 * (quietest or seen), 0.5 * seen)
         low = min(low, fewest_by_chance(max(expected / 5, min(seen, expected) / 2), RISK))
     return Range(expected, low, high)
+
+
+def never_empty(day: Day, bounds: Range) -> Range:
+    """The range for a feed that is not known to send empty files, however few its rows."""
+    if day.holiday or bounds.expected < SELDOM_EMPTY:
+        return bounds
+    return replace(bounds, low=max(bounds.low, 1))
 
 
 def snapshot_total(day: Day) -> int:

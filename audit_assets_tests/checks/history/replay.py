@@ -8,6 +8,7 @@ from pathlib import Path
 import duckdb
 
 from audit_assets.checks.history.judging import Acceptance, Arrival, Past, judge
+from audit_assets.checks.history.presence import days_between
 from audit_assets.checks.history.profiles import Profile, profile_batches
 from audit_assets.errors import Origin
 from audit_assets.outcomes import Verdict
@@ -114,13 +115,16 @@ class Tally:
         return 1 - sum(len(self.missed[case]) for case in cases) / tried if tried else None
 
 
-def replay(connection, feeds, first, last, *, every=1, project=None):
+def replay(connection, feeds, first, last, *, every=1, project=None, sends_empty_files=False):
     """Days before `first` are the first load. Each `every`-th day is also corrupted."""
     project = project or project_of(*(feed.table for feed in feeds))
     true = {
         table.key: profiles_by_day(connection, project, table, f"from {table.name}")
         for table in project.sources
     }
+    if sends_empty_files:
+        for key, days in true.items():
+            true[key] = dict.fromkeys(days_between(min(days), max(days)), Profile()) | days
     tally = Tally()
     for feed in feeds:
         key = feed.table.key

@@ -22,10 +22,12 @@ class Shop:
     growth_a_week: float = 0.0
     serial_ids: bool = True
     days_a_file: int = 1
+    sends_empty_files: bool = False
 
 
 SHOPS = {
     "5 a day": Shop(5),
+    "5 a day, empty files on quiet days": Shop(5, sends_empty_files=True),
     "12 a day": Shop(12),
     "30 a day": Shop(30, serial_ids=False),
     "300 a day": Shop(300, on_holidays=0.2),

@@ -1,6 +1,8 @@
 from dataclasses import replace
 from datetime import date
 
+import pytest
+
 from audit_assets.checks.history.judging import Acceptance
 from audit_assets.outcomes import Verdict
 from audit_assets.project.tables import Calendar
@@ -127,3 +129,9 @@ def test_a_file_is_not_missing_before_its_declared_time():
     for hour, rules in ((10, []), (11, ["companions"])):
         results = judged(published(), table=table, companions=orders_until(0), now=at(NEXT, hour))
         assert failed(results) == rules
+
+
+@pytest.mark.parametrize(("rows", "rules"), [(0, ["missing_day"]), (5, ["missing_day"]), (100, [])])
+def test_a_small_undated_correction_does_not_stand_in_for_its_days_file(rows, rules):
+    extra = file(NEXT, rows, is_new=False, dated=False)
+    assert failed(judged([*published(), extra, file(day(1))])) == rules

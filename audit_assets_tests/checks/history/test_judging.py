@@ -107,6 +107,31 @@ def test_a_holiday_may_bring_a_fifth_but_not_a_tenth():
     assert failed(judged([*published(), file(NEXT, 20)])) == ["volume"]
 
 
+def uneven(mean):
+    """Seven weeks of a feed whose counts scatter as those of independent events do."""
+    swing = round(mean**0.5)
+    return [file(day(n), mean + swing * (n % 3 - 1), is_new=False) for n in range(-49, 0)]
+
+
+@pytest.mark.parametrize(("mean", "cut", "quiet"), [(4, 0, 1), (9, 1, 2)])
+def test_a_very_small_feed_cut_to_a_tenth_is_blocked_and_a_quiet_day_is_not(mean, cut, quiet):
+    assert failed(judged([*uneven(mean), file(NEXT, cut)])) == ["volume"]
+    assert failed(judged([*uneven(mean), file(NEXT, quiet)])) == []
+
+
+def test_a_very_small_feed_that_once_had_an_empty_day_may_have_another():
+    long_ago = file(day(-200), 0, is_new=False)
+    later = [file(day(n), 4, is_new=False) for n in range(10)]
+    assert failed(judged([long_ago, *uneven(4), *later, file(day(10), 0)])) == []
+
+
+def test_nulls_are_still_judged_on_the_day_after_group_by_was_set():
+    past = published(without_events=True)  # Its profiles have no groups.
+    assert failed(judged([*past, file(NEXT)])) == []
+    emptied = file(NEXT, change="null::decimal as total")
+    assert failed(judged([*past, emptied])) == ["null_rate:total"]
+
+
 def test_a_weekday_is_compared_with_its_own_kind():
     def sunday(on, is_new):
         change = "'open' as status, null::timestamptz as delivered_at"

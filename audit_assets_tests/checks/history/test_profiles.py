@@ -139,6 +139,7 @@ def events(table, *names, others=()):
 
 def test_event_times_are_guessed_only_from_names_that_say_something_happened():
     happened = ("sold_at", "createdAt", "order_date", "data_emissão", "delivered_at")
+    happened += ("started_at", "ended_at")
     planned = ("promised_at", "due_date", "estimated_delivered_at", "sale_ends_at", "check_in")
     assert events(source("sales"), *happened, *planned, "paid_until", "data_venc") == happened
 

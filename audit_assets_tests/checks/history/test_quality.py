@@ -13,14 +13,15 @@ def tally_of(name, every):
     connection = connect()
     shops.open_shop(connection, shops.SHOPS[name], days=105, seed=7)
     first, last = (shops.START + timedelta(days=days) for days in (35, 104))
-    return replay(connection, shops.FEEDS, first, last, every=every)
+    empty = shops.SHOPS[name].sends_empty_files
+    return replay(connection, shops.FEEDS, first, last, every=every, sends_empty_files=empty)
 
 
 @pytest.mark.parametrize("name", shops.SHOPS)
 def test_true_days_of_a_synthetic_shop_are_let_in(name):
     tally = tally_of(name, every=0)
     assert len(tally.days) == 70
-    assert len(tally.blocked) <= (1 if name == "5 a day" else 0), tally.blocked
+    assert len(tally.blocked) <= (1 if name.startswith("5 a day") else 0), tally.blocked
     assert len(tally.warned) <= 1, tally.warned
 
 
