@@ -1,30 +1,24 @@
 """Excel workbooks: the one sheet that holds the table, and cells as a person would see them."""
 
 import re
-import warnings
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
-from datetime import date, datetime, time, timedelta
+from datetime import datetime, time
 from decimal import Decimal
-from itertools import islice, repeat
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
-import openpyxl
-from openpyxl.utils import get_column_letter, range_boundaries
+from openpyxl.utils import get_column_letter
 from openpyxl.utils.datetime import from_excel
-from openpyxl.utils.escape import unescape
 
 from audit_assets.ingest.cells import Cell, Faulty, Number, UnreadableError, past_limit, shown
 from audit_assets.ingest.headers import HEADER_SEARCH_ROWS, Binder, name_key
 from audit_assets.ingest.records import Reader, Record
+from audit_assets.ingest.spreadsheet_xml import Book, Figure, Stored
 from audit_assets.project.tables import DataType, Source
 
-_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
-_ROW = re.compile(rb'[<:]row r="(\d+)"')
-_FORMULA = re.compile(rb"[<:]f[ >/]")
 _DIGIT_MASK = re.compile(r'(?:\[\$-\w+\])?(0[0\\\-./" ]*0)(?:;.*)?')
 _YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d\d", re.ASCII)
 _LIKELY_SERIALS = (10_000, 80_000)
@@ -40,9 +34,6 @@ _DAMAGE = (
 )
 _TEXT = DataType("text")
 _Rows = list[list[Cell]]
-
-# openpyxl warns of each feature that it would lose on saving, and nothing is saved.
-warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
 
 
 class _DateCell(str):
@@ -78,10 +69,6 @@ class Workbook(Reader):
         super().__init__()
         self._path, self._binder, self._limits = path, binder, source.format.limits
         self._types: dict[int, DataType] = {}
-        with _reading(), zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        if size > (limit := self._limits.max_unpacked_bytes):
-            raise past_limit("its unpacked size", "max_unpacked_bytes", limit)
         with self._open() as book:
             self._epoch = book.epoch
             self._sheet, rows = self._choose_sheet(book, source.format.sheet)
@@ -128,29 +115,26 @@ class Workbook(Reader):
                 )
 
     @contextmanager
-    def _open(self, *, formulas: bool = False) -> Iterator[Any]:
-        with _reading(), self._path.open("rb") as file:
-            book = openpyxl.load_workbook(
-                file, read_only=True, data_only=not formulas, keep_links=False
-            )
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # Writers misstate them.
-            with closing(book):
-                yield book
+    def _open(self) -> Iterator[Book]:
+        with _reading(), zipfile.ZipFile(self._path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+            if size > (limit := self._limits.max_unpacked_bytes):
+                raise past_limit("its unpacked size", "max_unpacked_bytes", limit)
+            yield Book(archive)
 
-    def _choose_sheet(self, book: Any, declared: str | None) -> tuple[str, _Rows]:
-        sheets = book.worksheets
+    def _choose_sheet(self, book: Book, declared: str | None) -> tuple[str, _Rows]:
+        sheets = list(book.sheets)
         if declared:
-            named = [sheet for sheet in sheets if sheet.title == declared]
-            named = named or [s for s in sheets if name_key(s.title) == name_key(declared)]
+            named = [sheet for sheet in sheets if sheet == declared]
+            named = named or [s for s in sheets if name_key(s) == name_key(declared)]
             if not named:
-                titles = ", ".join(shown(sheet.title) for sheet in sheets)
+                titles = ", ".join(map(shown, sheets))
                 raise UnreadableError(f"no sheet {shown(declared)} among {titles}", setting="sheet")
             sheets = named
-        tops = {
-            sheet.title: [self._cells(row) for row in islice(sheet.rows, HEADER_SEARCH_ROWS)]
-            for sheet in sheets
-        }
+        tops = {}
+        for sheet in sheets:
+            with closing(self._cells(book, sheet)) as rows:
+                tops[sheet] = list(islice(rows, HEADER_SEARCH_ROWS))
         ranks = {
             title: (*max(map(self._binder.rank, rows), default=(False, 0)), any(rows))
             for title, rows in tops.items()
@@ -167,7 +151,7 @@ class Workbook(Reader):
                 remedy="Save each as a file of its own",
             )
         title = fitting[0] if fitting else max(ranks, key=lambda title: ranks[title])
-        if not any(tops[title]) and any(map(self._cells, book[title].rows)):
+        if not any(tops[title]) and any(self._cells(book, title)):
             raise UnreadableError(f"no header in the first {HEADER_SEARCH_ROWS} rows")
         return title, tops[title]
 
@@ -176,21 +160,11 @@ class Workbook(Reader):
         certain = (at for at, rank in ranks.items() if self._binder.is_certain(rank))
         return next(certain, max(ranks, key=lambda at: ranks[at], default=None))
 
-    def _rows(self, book: Any) -> Generator[list[Cell], None, None]:
-        sheet = book[self._sheet]
-        has_formulas, merged = _survey(sheet)
+    def _rows(self, book: Book) -> Generator[list[Cell], None, None]:
+        merged = book.merges(self._sheet)
         carried: dict[int, tuple[int, Cell]] = {}
-        with closing(self._formula_rows(has_formulas)) as formula_rows:
-            for number, (row, formulas) in enumerate(
-                zip(sheet.rows, formula_rows, strict=False), 1
-            ):
-                cells = [self._cell(cell, at) for at, cell in enumerate(row)]
-                for at, formula in enumerate(formulas):
-                    if formula.data_type == "f" and cells[at] is None and row[at].data_type == "n":
-                        problem = "is a formula that was saved without its result"
-                        cells[at] = Faulty(
-                            str(getattr(formula.value, "text", formula.value)), problem
-                        )
+        with closing(self._cells(book, self._sheet)) as rows:
+            for number, cells in enumerate(rows, start=1):
                 # A cell that is merged downwards shows its value on each of its rows.
                 for at, last in merged.get(number, ()) if number > self._header_row else ():
                     carried[at] = (last, cells[at] if at < len(cells) else None)
@@ -204,32 +178,26 @@ class Workbook(Reader):
                         cells[at] = value
                 yield _without_empty_end(cells)
 
-    def _formula_rows(self, has_formulas: bool) -> Generator[Any, None, None]:
-        if not has_formulas:
-            yield from repeat(())
-        with self._open(formulas=True) as book:
-            yield from book[self._sheet].rows
+    def _cells(self, book: Book, sheet: str) -> Generator[list[Cell], None, None]:
+        with closing(book.rows(sheet)) as rows:
+            for number, row in enumerate(rows, start=1):
+                cells = [self._cell(value, number, at) for at, value in enumerate(row)]
+                yield _without_empty_end(cells)
 
-    def _cells(self, row: Any) -> list[Cell]:
-        return _without_empty_end([self._cell(cell, at) for at, cell in enumerate(row)])
-
-    def _cell(self, cell: Any, at: int) -> Cell:
-        value = cell.value
-        if value is None:
-            return None
-        if cell.data_type == "e":
-            return Faulty(str(value), "is a spreadsheet's error, not a value")
+    def _cell(self, value: Stored, row: int, at: int) -> Cell:
+        if value is None or isinstance(value, Faulty):
+            return value
         if isinstance(value, str):
             if len(value) > (limit := self._limits.max_line_bytes):
-                raise past_limit("a cell's length", "max_line_bytes", limit, cell.row)
-            return unescape(value)
+                raise past_limit("a cell's length", "max_line_bytes", limit, row)
+            return value
+        if isinstance(value, Figure):
+            return self._number(value.value, self._types.get(at, _TEXT), value.mask)
         if isinstance(value, bool):
             return "true" if value else "false"
         if isinstance(value, datetime):
             return _DateCell(value.date() if value.time() == time() else value)
-        if isinstance(value, date | time | timedelta):
-            return str(value)
-        return self._number(value, self._types.get(at, _TEXT), cell.number_format or "")
+        return str(value)
 
     def _number(self, value: float, data_type: DataType, mask: str) -> Cell:
         type_name = data_type.name
@@ -260,25 +228,6 @@ def _masked(digits: str, mask: str) -> str:
         return digits
     padded = iter(digits.zfill(mask.count("0")))
     return "".join(next(padded) if char == "0" else char for char in mask)
-
-
-def _survey(sheet: Any) -> tuple[bool, dict[int, set[tuple[int, int]]]]:
-    """What openpyxl's streaming mode keeps quiet: formulas, and (column, last row) of merges."""
-    has_formulas, tail, last = False, b"", 0
-    merged: dict[int, set[tuple[int, int]]] = {}
-    with sheet._get_source() as xml:
-        while block := xml.read(2**20):
-            has_formulas = has_formulas or bool(_FORMULA.search(tail + block))
-            for cells in _MERGED.findall(tail + block):
-                left, top, _, bottom = (edge or 0 for edge in range_boundaries(cells.decode()))
-                merged.setdefault(top, set()).add((left - 1, bottom))
-            for row in _ROW.finditer(tail + block):
-                if row.end() > len(tail):
-                    if int(row[1]) <= last:  # openpyxl would skip it.
-                        raise ValueError(f"row {int(row[1])} comes after row {last}")
-                    last = int(row[1])
-            tail = block[-64:]
-    return has_formulas, merged
 
 
 def _without_empty_end(cells: list[Cell]) -> list[Cell]:
