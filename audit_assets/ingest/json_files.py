@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Generator, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
 from audit_assets.ingest.cells import BLANKS, Cell, Faulty, Number, UnreadableError, past_limit
+from audit_assets.ingest.envelopes import Envelopes, Pairs
 from audit_assets.ingest.headers import Binder
 from audit_assets.ingest.records import Reader, Record
 from audit_assets.ingest.text import BLOCK, TextFile, lines_within
@@ -14,12 +16,8 @@ from audit_assets.project.tables import Source
 
 _SPACE = re.compile(r"\s*")
 _STRINGS_AND_BRACKETS = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]')
+_FOREIGN = "has none of the source's columns"
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_TROUBLE = re.compile("(?i)erro|fail|falha|exception|cause")
-
-
-class _Pairs(list[tuple[str, Any]]):
-    """An object, with any repeated keys."""
 
 
 class _Constant(str):
@@ -27,7 +25,7 @@ class _Constant(str):
 
 
 _DECODER = json.JSONDecoder(
-    object_pairs_hook=_Pairs, parse_float=Number, parse_int=Number, parse_constant=_Constant
+    object_pairs_hook=Pairs, parse_float=Number, parse_int=Number, parse_constant=_Constant
 )
 
 
@@ -45,16 +43,22 @@ class JsonFile(Reader):
         self._is_lines = first.startswith("{") and not is_spread
         self._is_lines &= is_named_lines or bool(rest.strip())
         self._is_lines |= is_named_lines and not first.startswith(("[", "{"))
+        if self._is_lines:  # Pages are read as a stream, so that each record has its own number.
+            with self._file.text() as file:
+                values = [value for _, value, _ in islice(self._lines(file), 1)]
+            self._is_lines = not any(map(Envelopes(binder).is_page, values))
         self.unit = "line" if self._is_lines else "record"
 
     def records(self) -> Generator[Record, None, None]:
         names: dict[str, None] = {}
-        nothing, keys, has_objects = self._binder.layout(()), None, False
+        usual: set[str] = set()
+        """The keys of records that have some declared column."""
+        nothing, keys, has_objects, is_foreign = self._binder.layout(()), None, False, False
         with self._file.text() as file:
             for number, value, problem in (
                 self._lines(file) if self._is_lines else self._items(file)
             ):
-                if problem or not isinstance(value, _Pairs):
+                if problem or not isinstance(value, Pairs):
                     text = value if problem else _dumped(value)
                     yield Record(number, [text], nothing, problem or "is not a JSON object")
                     continue
@@ -63,6 +67,12 @@ class JsonFile(Reader):
                     names |= dict.fromkeys(keys)
                     if len(names) > (limit := self._limits.max_columns):
                         raise past_limit("its count of keys", "max_columns", limit, number)
+                    if self._binder.found(keys):
+                        usual.update(keys)
+                    is_foreign = usual.isdisjoint(keys)
+                if is_foreign:  # Such as an API's error, which must not become a row of nulls.
+                    yield Record(number, [_cell(value)], nothing, _FOREIGN)
+                    continue
                 try:
                     layout = self._binder.layout(keys)
                 except UnreadableError as error:
@@ -88,58 +98,24 @@ class JsonFile(Reader):
 
     def _items(self, file: TextIO) -> Iterator[tuple[int, Any, None]]:
         stream, number = _Stream(file, self._limits.max_line_bytes), 0
+        envelopes = Envelopes(self._binder)
         while stream.peek():
-            in_array = stream.skip("[")
+            in_array, has_pages = stream.skip("["), None
             while not (in_array and stream.skip("]")):
                 try:
                     value, text = stream.value(number + 1)
                 except RecursionError:
                     raise self._too_deep(number + 1) from None
                 self._check_depth(text, number + 1)
-                for item in [value] if in_array else self._unwrapped(value, number + 1):
+                if has_pages is None:
+                    has_pages = not in_array or envelopes.is_page(value)
+                for item in envelopes.unwrapped(value, number + 1) if has_pages else [value]:
                     number += 1
                     yield number, item, None
                 if not in_array:
                     break
                 if not stream.skip(",") and stream.peek() != "]":
                     raise UnreadableError("the array is cut short, or lacks a comma", line=number)
-
-    def _unwrapped(self, value: Any, number: int) -> list[Any]:
-        """The records of an envelope such as `{"count": 2, "orders": [...]}`."""
-        if not isinstance(value, _Pairs):
-            return [value]
-        will_do, count = self._rank(value)
-        if will_do and count > 1:
-            if all(isinstance(item, list) for key, item in value if self._binder.found([key])):
-                raise UnreadableError(
-                    "it holds a list for each column, not an object for each row",
-                    line=number,
-                    remedy='Save it as records, as pandas does with orient="records"',
-                )
-            return [value]
-        arrays = list(_arrays(value))
-        ranked = [(self._rank(a[0]), a) for _, a in arrays if a and isinstance(a[0], _Pairs)]
-        fitting = [array for rank, array in ranked if rank[0]]
-        if fitting and will_do:
-            raise UnreadableError(
-                "both an object and the array inside it have the source's columns",
-                line=number,
-                remedy="Save the records as an array of their own",
-            )
-        fitting = fitting or [array for rank, array in ranked if rank > (will_do, count)]
-        if len(fitting) == 1:
-            return fitting[0]
-        # An API's error may hold an empty array too, and must not pass for a day with no rows.
-        is_error = any(
-            _TROUBLE.search(f"{key} {item}" if isinstance(item, str) else key)
-            for key, item in value
-            if item and item != "0"
-        )
-        others = [array for key, array in arrays if not _TROUBLE.search(key)]
-        return [] if others == [[]] and not (will_do or count > 1 or is_error) else [value]
-
-    def _rank(self, record: _Pairs) -> tuple[bool, int]:
-        return self._binder.rank(key for key, _ in record)
 
     def _check_depth(self, text: str, number: int) -> None:
         if text.count("{") + text.count("[") > self._limits.max_json_depth:
@@ -200,15 +176,6 @@ class _Stream:
         return bool(more)
 
 
-def _arrays(envelope: _Pairs) -> Iterator[tuple[str, list[Any]]]:
-    """The arrays in an object, and in the objects inside it, with their keys."""
-    for key, item in envelope:
-        if isinstance(item, _Pairs):
-            yield from _arrays(item)
-        elif isinstance(item, list):
-            yield key, item
-
-
 def _cell(value: Any) -> Cell:
     if value is None or isinstance(value, Number):
         return value
@@ -222,7 +189,7 @@ def _cell(value: Any) -> Cell:
 
 def _dumped(value: Any) -> str:
     """JSON text in which numbers stay as they were written."""
-    if isinstance(value, _Pairs):
+    if isinstance(value, Pairs):
         return "{" + ",".join(f"{_dumped(key)}:{_dumped(item)}" for key, item in value) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(_dumped, value)) + "]"
