@@ -1,5 +1,7 @@
 """Rows that surround a table: telling titles, totals and notes from what might be data."""
 
+import heapq
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -10,7 +12,6 @@ from audit_assets.ingest import wording
 from audit_assets.ingest.cells import (
     BLANKS,
     BadValueError,
-    Faulty,
     UnreadableError,
     filled,
     shown,
@@ -19,7 +20,7 @@ from audit_assets.ingest.cells import (
 from audit_assets.ingest.headers import Binder, Layout, name_key
 from audit_assets.ingest.numbers import read_number
 from audit_assets.ingest.records import Reader, Record
-from audit_assets.ingest.totals import Stretch, Tally, Usual, Verdict
+from audit_assets.ingest.totals import Stretch, Tally, Usual, Verdict, has_words
 from audit_assets.ingest.values import AmbiguousError, ColumnReader
 from audit_assets.ingest.wording import is_code
 
@@ -28,6 +29,7 @@ MARGIN_START = rf"(?i)^[\s{BLANKS}]*(?:{wording.OPENERS}|[{wording.DASHES}\s{BLA
 
 _MOST_HELD = 5_000
 _ROWS_TO_LEARN_FROM = 500
+_DOUBTFUL_NOTE = "might be a note or data (a note needs a blank line above it)"
 _CONTROLS = (("\x1a",), ("",))
 """DOS's end of file, and a form feed, which `_texts` strips."""
 
@@ -42,6 +44,7 @@ class Margins:
         self.skipped: Counter[str] = Counter()
         self.held: list[Record] = []
         """Possible totals and footers, judged when all other rows are in."""
+        self._last_blanks: list[int] = []
         self._titles = {_texts(filled(cells)) for _, cells in reader.above_header}
 
     @cached_property
@@ -56,7 +59,7 @@ class Margins:
         return min(set(range(len(layout.names))) - layout.unnamed) if layout else 0
 
     @cached_property
-    def _usual(self) -> Usual:
+    def _first_rows(self) -> list[dict[int, str]]:
         """Read apart from the load, so that it is the same whichever rows the engine takes."""
         rows = []
         with closing(self._reader.records()) as records:
@@ -64,14 +67,18 @@ class Margins:
                 values = filled(record.cells)
                 if (
                     not record.problem
-                    and len(values) > 1
+                    and len(values) >= min(2, len(record.layout.names))
                     and (first := values.get(self._lead))
                     and not (wording.OPENER.match(first) or _texts(values) in self._titles)
                     and not self._is_ruler(record, values)
                     and not self._is_repeated_header(record, values)
                 ):
                     rows.append(values)
-        layout = self._reader.layout
+        return rows
+
+    @cached_property
+    def _usual(self) -> Usual:
+        rows, layout = self._first_rows, self._reader.layout
         assert layout
         bound = dict(self._bound(layout))
         if not rows:
@@ -113,11 +120,13 @@ class Margins:
         values = filled(record.cells)
         if not values or _texts(values) in _CONTROLS or self._is_ruler(record, values):
             self.skipped["blank"] += 1
+            is_full = len(self._last_blanks) >= _MOST_HELD
+            (heapq.heappushpop if is_full else heapq.heappush)(self._last_blanks, record.line)
         elif self._is_repeated_header(record, values):
             self.skipped["repeated_header"] += 1
         elif kind := self._page_furniture(values):
             self.skipped[kind] += 1
-        elif len(record.layout.names) > 1 and (
+        elif (
             self._looks_like_totals(record, values)
             or self._looks_like_note(record, values)
             or (len(self.held) < _MOST_HELD // 2 and self._is_bare_figures(record, values))
@@ -134,7 +143,7 @@ class Margins:
         tally = Tally(self._columns, self._usual)
         below = sum(stretch.rows for stretch in stretches)
         labels = [self._label(record) for record in self.held]
-        to_come = Counter(labels)
+        to_come, blanks, has_ended = Counter(labels), set(self._last_blanks), False
         for record, label, stretch in zip(self.held, labels, stretches, strict=False):
             tally.add(stretch)
             below -= stretch.rows
@@ -146,15 +155,35 @@ class Margins:
                 verdict = tally.judge(record, label, is_last=is_last, has_gaps=last_bad_line > 0)
                 if verdict is Verdict.TOTALS:
                     self.skipped["totals"] += 1
+                    has_ended |= is_last
                 else:
                     problem = record.problem if verdict is Verdict.DATA else verdict.value
                     yield record._replace(problem=problem)
-            elif is_last:
+            elif is_last and self._is_footer(record, has_ended or _is_apart(record.line, blanks)):
                 self.skipped["footer"] += 1
+                has_ended = True
+            elif is_last:
+                yield record._replace(problem=_DOUBTFUL_NOTE)
             elif self._has_ids and not record.problem and not is_code(first):
                 yield record._replace(problem="looks like a note or a heading, but rows follow it")
             else:
                 yield record
+
+    def _is_footer(self, record: Record, is_apart: bool) -> bool:
+        """Whether a last line that looks like a note cannot be a row: one sign is not enough."""
+        values = filled(record.cells)
+        (at, first), *others = values.items()
+        is_worded = bool(wording.WORDED.match(first))
+        if wording.SIGN_OFF.match(first) or (is_apart and (is_worded or not others)):
+            return True
+        if others and not is_worded:
+            return False
+        column = dict(self._bound(record.layout)).get(at)
+        if record.problem or at < self._lead or (column and column.type.name != "text"):
+            return True
+        is_for_an_id = at == self._lead and self._has_ids and not is_code(first)
+        is_alone = not others or first.endswith(":")
+        return is_for_an_id and is_alone and (is_worded or first.endswith("."))
 
     def _label(self, record: Record) -> str | None:
         """Of a held row: blank if it has only figures, None if it is a note."""
@@ -183,10 +212,15 @@ class Margins:
                     return len(values) >= width > 2 and is_code(first)
         if width == 1:
             return bool(typed) or (is_code(first) and " " not in first)
-        if len(values) >= width:
+        if len(values) >= width or self._is_like_the_ids(values.get(self._lead, "")):
             return True
         has_words_for_an_id = self._lead in values and not is_code(values[self._lead])
         return len(values) > 1 and typed > 0 and not (has_words_for_an_id and self._has_ids)
+
+    def _is_like_the_ids(self, text: str) -> bool:
+        if not is_code(text) or not self._has_ids:
+            return False
+        return _shape(text) in {_shape(row[self._lead]) for row in self._first_rows}
 
     def _is_ruler(self, record: Record, values: dict[int, str]) -> bool:
         """Only dashes. In a table of nothing but text, those might be values."""
@@ -223,10 +257,11 @@ class Margins:
         if not figures or not wording.OPENER.match(text):
             return False
         worded = sum(at in values and not c.is_numeric for at, c in self._bound(record.layout))
-        if worded > 2 or not all(
-            isinstance(record.cells[at], Faulty) or read_number(values[at])[0] for at in figures
-        ):
+        if worded > 2:
             return False
+        if has_words(record):
+            is_label = bool(wording.TOTALS_LABEL.fullmatch(text))
+            return is_label and label <= self._lead and self._has_ids and not record.problem
         if wording.TOTALS_LABEL.fullmatch(text):
             return True
         is_free = wording.FREE_LABEL.match(text) and (" " in text or not is_code(text))
@@ -255,13 +290,26 @@ class Margins:
     def _looks_like_note(self, record: Record, values: dict[int, str]) -> bool:
         first = next(iter(values.values()))
         is_short = len(record.cells) < len(record.layout.names)
+        if len(record.layout.names) == 1:
+            return bool(wording.WORDED.match(first)) and not is_code(first) and self._has_ids
         if wording.TOTALS_LABEL.fullmatch(first) and not first.endswith(":"):
             return len(values) == 1 and self._has_ids
         if wording.WORDED.match(first):
-            is_label = first.endswith(":") and len(values) == 2
-            return is_label or len(values) == 1 or (is_short and len(values) <= 3)
+            if len(values) == 1 or (is_short and len(values) <= 3):
+                return True
+            is_for_an_id = min(values) <= self._lead and not is_code(first) and self._has_ids
+            return len(values) == 2 and (first.endswith(":") or is_for_an_id)
         is_alone = min(values) <= self._lead and len(values) <= 1 + is_short
         return is_alone and wording.is_sentence(first) and self._has_ids
+
+
+def _is_apart(line: int, blanks: set[int]) -> bool:
+    """Below a blank line, in a file that does not have one below every row."""
+    return line - 1 in blanks and (line - 2 in blanks or line - 3 not in blanks)
+
+
+def _shape(code: str) -> str:
+    return re.sub(r"[^\W_]", "x", code)
 
 
 def _texts(values: dict[int, str]) -> tuple[str, ...]:

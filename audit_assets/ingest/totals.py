@@ -6,7 +6,7 @@ from decimal import Decimal
 from enum import Enum
 
 from audit_assets.ingest import wording
-from audit_assets.ingest.cells import filled
+from audit_assets.ingest.cells import Faulty, filled
 from audit_assets.ingest.numbers import read_number
 from audit_assets.ingest.records import Record
 from audit_assets.ingest.values import ColumnReader
@@ -49,6 +49,17 @@ class Usual:
     filled: Set[int]
 
 
+def has_words(record: Record) -> bool:
+    """Whether anything but figures follows the row's label."""
+    _, *rest = filled(record.cells).items()
+    return not all(
+        isinstance(record.cells[at], Faulty)
+        or read_number(text)[0]
+        or wording.COUNTED.fullmatch(text)
+        for at, text in rest
+    )
+
+
 class Tally:
     """Goes down one file, judging its possible totals in order."""
 
@@ -72,6 +83,8 @@ class Tally:
         }
         if not label:
             verdict = self._by_sums_alone(label, figures, is_last and self._lacks_id(values))
+        elif has_words(record):
+            verdict = Verdict.DOUBTFUL if self._adds_up(figures) else Verdict.DATA
         elif wording.TOTALS_LABEL.fullmatch(label) or wording.FREE_LABEL.match(label):
             verdict = self._by_label(record, values, figures, is_last)
         else:

@@ -8,14 +8,20 @@ import re
 _WORD = r"[^\s:]+"
 _TOTAL = r"(?:(?:grand|sub|valor)[- ]?)?tota(?:ls?|is)"
 _TOTALS = rf"{_TOTAL}(?: (?:geral|gerais|general|d[eoa] {_WORD}))?|soma|sum"
+_MADE = (
+    r"(?:generated|exported|printed|extracted|downloaded|created|updated|gerado|emitido"
+    r"|exportado|impresso|extra.do|atualizado)"
+)
+_ROWS = r"\(?\d[\d.,]* (?:rows?|records?|linhas?|registros?)\b"
+_THE_END = (
+    r"end of (?:report|file|data|export)|fim d[oa] (?:relat.rio|arquivo|listagem)"
+    r"|no (?:records|rows|data|results) (?:found|available)|nenhum \S+ (?:foi )?encontrado"
+)
 _NOTE = (
     r"(?:sources?|fontes?|notes?|notas?|obs\.?|observa\S+|filters?|filtros?|usu.rio|user|per.odo"
     rf"|(?:grand |sub)?tota(?:ls?|is)(?: {_WORD}){{0,3}}|rows|records|registros|linhas|count) ?:"
-    r"|(?:\S+ )?(?:generated|exported|printed|extracted|downloaded|created|updated|gerado|emitido"
-    r"|exportado|impresso|extra.do|atualizado)(?::| (?:on|at|by|from|em|por|pel[oa])\b)"
-    r"|(?:page|p.gina) \d|\(?\d[\d.,]* (?:rows?|records?|linhas?|registros?)\b"
-    r"|end of (?:report|file|data|export)|fim d[oa] (?:relat.rio|arquivo|listagem)"
-    r"|no (?:records|rows|data|results) (?:found|available)|nenhum \S+ (?:foi )?encontrado"
+    rf"|(?:\S+ )?{_MADE}(?::| (?:on|at|by|from|em|por|pel[oa])\b)"
+    rf"|(?:page|p.gina) \d|{_ROWS}|{_THE_END}"
     r"|[-=*_]{3}|[*#©] .*[a-z]{2}|confiden[ct]ial$"
 )
 _COUNT = (
@@ -35,6 +41,13 @@ OPENERS = f"{_WORDED}|{_FREE_TOTALS}|{_ANY_TOTAL}"
 OPENER = re.compile(f"(?i){OPENERS}")
 WORDED = re.compile(f"(?i){_WORDED}")
 """Starts a note or a totals row, in a column of any kind."""
+SIGN_OFF = re.compile(
+    rf"(?i){_RULE}(?:(?:(?:report|file|relat.rio|arquivo) )?{_MADE}(?: on| at| em)?:?(?: \d|$)"
+    rf"|(?:page|p.gina) \d+ ?(?:of|de|/) ?\d|{_ROWS}(?: affected| afetadas)?\)?$|{_THE_END}"
+    rf"|{_COUNT}: ?\d)"
+)
+"""The notes that speak of the file itself, and so are no name or remark."""
+COUNTED = re.compile(r"(?i)\d[\d.,]* (?:registros|linhas|pedidos|itens|records|rows|orders|items)")
 TOTALS_LABEL = re.compile(rf"(?i)(?:{_TOTALS}) ?:?")
 FREE_LABEL = re.compile(f"(?i){_FREE_TOTALS}")
 """Starts `Total (2 pedidos)` but not `Total Express`. A label only in a column of ids."""
