@@ -47,6 +47,7 @@ _DOTTED = re.compile(r"(.{8,}?)[- ](\d\d)\.(\d\d)\.(\d\d)([.,]\d+)?( .+)?", re.A
 _YEAR_AFTER_CLOCK = re.compile(r"([a-z]{3} [a-z]{3} +\d\d?) (\d\d:.+) (\d{4})", re.ASCII)
 """As Java and Unix print a date."""
 _NUMERIC = re.compile(r"(\d{4}|\d\d?)([-/. ])(\d\d?)\2(\d{4}|\d\d?)", re.ASCII)
+_ISO_DAY = re.compile(r"\d{4}-?\d\d-?\d\d", re.ASCII)
 _EIGHT_DIGITS = re.compile(r"\d{8}", re.ASCII)
 
 
@@ -83,6 +84,9 @@ def read_moment(text: str) -> Moment:
         raise BadValueError("has a time that no clock shows")
     offset = timedelta(hours=_ZONE_HOURS[zone]) if zone else None
     if sign:
+        is_later = sign == "-" and timedelta(hours=int(hours), minutes=int(minutes or 0)) > time
+        if is_later and not (second or zone or _ISO_DAY.fullmatch(day)):
+            raise BadValueError("might be a span of hours, not a time and its offset")
         if int(hours) > 14 or offset:
             raise BadValueError("has an offset that no time zone has")
         offset = timedelta(hours=int(hours), minutes=int(minutes or 0)) * int(f"{sign}1")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -19,6 +20,7 @@ _DELIMITERS = (",", ";", "\t", "|")
 _NO_DELIMITER = "\x1f"
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _OPENING = re.compile(r' *"')
+_QUOTED = r'"[^"\r\n]*(?:""[^"\r\n]*)*"'
 _UNTIL_CLOSING = re.compile(r'[^"]*(?:""[^"]*)*')
 _Lines = Iterator[tuple[int, str]]
 
@@ -38,7 +40,7 @@ class DelimitedFile(Reader):
 
     def records(self) -> Generator[Record, None, None]:
         if self.layout:
-            with closing(self._lines(self.lines_before_data)) as lines:
+            with closing(self._data_lines()) as lines:
                 for number, line in lines:
                     yield self._record(number, line, lines, self.layout)
 
@@ -47,11 +49,10 @@ class DelimitedFile(Reader):
         if not (layout := self.layout):
             return
         delimiter, gaps = self.delimiter, len(layout.names) - 1
-        field = rf'(?:"[^"\r\n]*(?:""[^"\r\n]*)*"|[^"{re.escape(delimiter)}]*)'
-        is_regular = re.compile(f"{field}(?:{re.escape(delimiter)}{field}){{{gaps}}}").fullmatch
+        is_regular = self._fields(_QUOTED)
         start = f"{file}{delimiter}"
         plain_gaps = -1 if self._spare_delimiter else gaps
-        with closing(self._lines(self.lines_before_data)) as lines:
+        with closing(self._data_lines()) as lines:
             for number, line in lines:
                 text = line.rstrip("\r\n")
                 if len(text) < LONG_LINE and (
@@ -73,6 +74,33 @@ class DelimitedFile(Reader):
     def _lines(self, skip: int = 0) -> Generator[tuple[int, str], None, None]:
         with self.file.text() as file:
             yield from islice(enumerate(lines_within(file, self.max_line_bytes), 1), skip, None)
+
+    def _data_lines(self) -> Generator[tuple[int, str], None, None]:
+        with closing(self._lines(self.lines_before_data)) as lines:
+            for number, line in lines:
+                if '\\"' in line and self._escapes_quotes:
+                    self.conventions["quote_escape"] = "backslash"
+                    line = line.replace('\\"', '""')
+                yield number, line
+
+    @cached_property
+    def _escapes_quotes(self) -> bool:
+        r"""Whether `\"` can only be a quote inside a value, throughout the file.
+
+        Other backslashes in quotes rule it out: writers differ on whether they double them.
+        """
+        standard = self._fields(_QUOTED)
+        escaped = self._fields(r'"(?:[^"\\\r\n]|\\")*"')
+        with closing(self._lines(self.lines_before_data)) as lines:
+            texts = (line.rstrip("\r\n") for _, line in lines if '"' in line)
+            return all(escaped(text) and not ('\\"' in text and standard(text)) for text in texts)
+
+    def _fields(self, quoted: str) -> Callable[[str], object]:
+        """The test for a line of the header's width, given the pattern of a quoted field."""
+        delimiter = re.escape(self.delimiter)
+        field = f'(?:{quoted}|[^"{delimiter}]*)'
+        gaps = len(self.layout.names) - 1 if self.layout else 0
+        return re.compile(f"{field}(?:{delimiter}{field}){{{gaps}}}").fullmatch
 
     def _record(self, number: int, line: str, more: _Lines, layout: Layout) -> Record:
         cells, last = self._split(number, line, more, self.delimiter)
@@ -184,7 +212,7 @@ class DelimitedFile(Reader):
 
     def _has_spare_delimiter(self, types: dict[int, str]) -> bool:
         """Whether the records end in a delimiter that the header lacks, and for no worse reason."""
-        rows = []
+        rows, line = [], 0
         with closing(self.records()) as records:
             for record in islice(records, 20):
                 cells = [str(cell).strip() for cell in record.cells]
@@ -193,6 +221,7 @@ class DelimitedFile(Reader):
                 if len(cells) != len(record.layout.names) + 1 or cells[-1]:
                     return False
                 rows.append(cells)
+                line = record.line
         # An unquoted 12,50 also pushes an empty last field over the edge.
         may_be_cents = self.delimiter == "," and any(
             cells[at][-1:].isdigit() and "." not in cells[at] and cells[at + 1].isdigit()
@@ -200,7 +229,21 @@ class DelimitedFile(Reader):
             for at, name in types.items()
             if name in ("decimal", "double")
         )
-        return len(rows) > 1 and not may_be_cents
+        if len(rows) == 1 and not may_be_cents:
+            return self._is_unshifted(rows[0], line, types)
+        return bool(rows) and not may_be_cents
+
+    def _is_unshifted(self, cells: list[str], line: int, types: dict[int, str]) -> bool:
+        """Whether a lone row shows that no delimiter inside a text has pushed its cells along."""
+        with closing(self._lines(line - 1)) as lines:
+            text = next(lines)[1]
+        if text.startswith('"') or f'{self.delimiter}"' in text:
+            return True  # Its writer would have quoted that text too.
+        last = max(at for at, cell in enumerate(cells) if cell)
+        may_be_address = self.delimiter == "," and any(
+            types.get(at, "text") == "text" and cells[at + 1].isdigit() for at in range(last)
+        )
+        return types.get(last, "text") != "text" and not may_be_address
 
 
 def _holds_records(cells: list[str], delimiter: str) -> bool:

@@ -39,10 +39,14 @@ _NOT_WESTERN = re.compile(
 _NOT_ASCII = re.compile(rb"[\x80-\xff]+")
 _RIVALS = ("cp850", "mac-roman")
 """The other encodings in which Portuguese is saved."""
-_WORD_START = re.compile(rb"[A-Za-z\x80-\xff]*\Z")
+_WORD_START = re.compile(rb"\d?[A-Za-z\x80-\xff]*\Z")
 _WORD_END = re.compile(rb"[A-Za-z\x80-\xff]*")
 _PORTUGUESE = re.compile(
-    r"(?i)(?![clnr]ç|.*[^aeiouáâãéêíóôõúclnpr]ç)(?:[a-z]|(?-i:[ÁÂÉÍÓÚ])[a-z]{2})[a-záâãçéêíóôõú]+"
+    r"(?i)[àé]|n[º°]|\d[ºª°]c?|"
+    r"(?![clnr]ç|.*[^aeiouáâãéêíóôõúclnpr]ç|.*ç(?![aouáâãóôõú])|.*íes$)"
+    # DOS's Ã is Windows' Ç. Few words end in ÇO, and very many in ÃO.
+    r"(?:(?!.*(?-i:ÇOS?)$)|(?=.*(?:[au]|[bmpr]e|(?:rv|[cmrtz])i|[cmpr]o|mar|[eo]r|[ae]n|al)ços?$))"
+    r"(?:[a-z]|(?-i:[ÁÂÉÍÓÔÚ])[a-z]{2})[a-záâãçéêíóôõúü]+"
 )
 _APOSTROPHE = re.compile(rb"(?i)\x92(?:[stdm]|re|ll|ve)\Z|\A[dlo]\x92")
 _JUDGED_WORDS = 200
@@ -157,15 +161,8 @@ class TextFile:
 
     def _check_rivals(self, words: Sequence[tuple[int, bytes]]) -> None:
         """Refuse text whose accented words make better Portuguese in another encoding."""
-        odd = [
-            (at, word)
-            for at, word in words
-            # In any mix of cases: programs that know only ASCII write JOSé.
-            if not (
-                _PORTUGUESE.fullmatch(word.decode("cp1252", "replace")) or _APOSTROPHE.search(word)
-            )
-        ]
         for rival in _RIVALS:
+            odd = [(at, word) for at, word in words if not _suits_windows(word, rival)]
             if sum(_is_portuguese(word, rival) for _, word in words) > len(words) - len(odd):
                 at, word = next(pair for pair in odd if _is_portuguese(pair[1], rival))
                 raise UnreadableError(
@@ -205,7 +202,15 @@ def _word_around(block: bytes, at: int) -> bytes:
 
 def _is_portuguese(word: bytes, encoding: str) -> bool:
     text = word.decode(encoding, "replace")
-    return bool(_PORTUGUESE.fullmatch(text)) and (text[1:].islower() or text.isupper())
+    return bool(_PORTUGUESE.fullmatch(text)) and (text[1:] == text[1:].lower() or text.isupper())
+
+
+def _suits_windows(word: bytes, rival: str) -> bool:
+    if _APOSTROPHE.search(word) or _is_portuguese(word, "cp1252"):
+        return True
+    # Programs that know only ASCII write GONçALVES. But ANTâNIO is DOS's ANTÔNIO.
+    in_any_case = _PORTUGUESE.fullmatch(word.decode("cp1252", "replace"))
+    return bool(in_any_case) and not _is_portuguese(word, rival)
 
 
 def _nul(line: int) -> UnreadableError:

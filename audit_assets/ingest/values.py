@@ -23,7 +23,8 @@ TRUE = ("true", "t", "yes", "y", "1", "1.0", "on", "sim", "s", "verdadeiro", "v"
 FALSE = ("false", "f", "no", "n", "0", "0.0", "off", "não", "na\u0303o", "nao", "falso")
 DAMAGED_TEXT = (
     r"[0-9](?:[.,][0-9]+[eE]|E)\+[0-9]{2,3}|1e\+[0-9]{2}"
-    r"|#(?:REF!|VALUE!|VALOR!|DIV/0!|NUM!|NÚM!|NULL!|NULO!|NAME\?|NOME\?|N/A|N/D)"
+    r"|#(?:REF!|VALUE!|VALOR!|DIV/0!|NUM!|NÚM!|NULL!|NULO!|NAME\?|NOME\?|N/A|N/D"
+    r"|SPILL!|DESPEJAR!|CALC!|ERROR!)"
 )
 """What a spreadsheet leaves in a CSV where a long id, or a formula's result, should be."""
 

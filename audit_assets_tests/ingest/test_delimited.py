@@ -160,6 +160,35 @@ def test_unquoted_decimal_commas_are_not_taken_for_a_spare_delimiter(refusal):
     assert "has 4 fields" in refusal(content, "id text, amount decimal(12,2), note text")
 
 
+@pytest.mark.parametrize("row", ["A1,São Paulo,10.50,", '"A1","São Paulo",10.5,'])
+def test_a_lone_row_may_end_in_a_spare_delimiter(read, row):
+    assert read(f"order_id,city,amount\n{row}\n", COLUMNS).rows == ROWS[:1]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ("order_id,city,amount\nA1,Rua A,10,\n", COLUMNS),
+        ("id;street;note\nA1;Casa; fundos;\n", "id text, street text, note text"),
+    ],
+    ids=["house number", "texts"],
+)
+def test_a_lone_row_that_a_delimiter_may_have_shifted_is_ragged(refusal, content, columns):
+    assert "has 4 fields" in refusal(content, columns)
+
+
+def test_quotes_escaped_by_backslashes_are_read_where_nothing_else_fits(read):
+    result = read('a,b\n1,"TV 32\\""\n2,"diz \\"oi\\", e sai"\n3,\\N\n', "b text")
+    assert result.values == ['TV 32"', 'diz "oi", e sai', None]
+    assert result.report.conventions["quote_escape"] == "backslash"
+    assert read('a,b\n1,"C:\\dir\\"\n2,"x\\""y"\n', "b text").values == ["C:\\dir\\", 'x\\"y']
+
+
+@pytest.mark.parametrize("other", ['"C:\\dir\\"', '"a\\\\b"', '"a""b"'])
+def test_backslashes_that_may_mean_two_things_are_refused(refusal, other):
+    assert "line 2" in refusal(f'a,b\n1,"5\\" cano"\n2,{other}\n', "b text")
+
+
 def test_one_column_has_no_delimiter_to_guess(read):
     assert read("order_id\nA1\nA;2\n", "order_id text").values == ["A1", "A;2"]
     assert read("amount\n1,5\n\n2\n", "amount double").values == [1.5, 2]
@@ -215,6 +244,7 @@ def test_a_header_alone_is_a_batch_of_no_rows(read):
         "JoÃo ConceiÇÃo",
         "JOSé GONçALVES",
         "Água 5 µg",
+        *("PREÇO", "SERVIÇOS", "MARÇO", "ALMOÇO", "AÇO", "BALANÇO", "1º andar"),
         "Bob’s don’t",
     ],
 )
@@ -233,6 +263,8 @@ def test_windows_1252_is_read_exactly(read, text):
         ("cp850", "NÃO"),
         ("cp850", "Água Boa"),
         ("cp850", "BRASÍLIA"),
+        *(("cp850", text) for text in ("JOÃO", "AVIÃO", "PADRÃO", "ANTÔNIO", "Nº 1", "20°C")),
+        *(("mac-roman", text) for text in ("PARANÁ", "LIMÕES", "1ª via", "Müller")),
         ("mac-roman", "São Paulo"),
         ("mac-roman", "Vitória"),
         ("cp1251", "Москва"),

@@ -165,6 +165,17 @@ def test_the_spellings_of_erps_and_marketplaces_are_read(read):
     ]
 
 
+def test_a_delivery_window_is_not_read_as_an_offset(read, refusal):
+    assert "span of hours" in refusal("at\n25/03/2026 10:00-11:00\n", "at timestamp")
+    text = "at\n25/03/2026 10:00-03:00\n25/03/2026 01:00:00-12:00\n"
+    assert read(text, "at timestamp").values == [datetime(2026, 3, 25, 13, tzinfo=UTC)] * 2
+
+
+@pytest.mark.parametrize("error", ["#DESPEJAR!", "#ERROR!"])
+def test_the_errors_of_newer_spreadsheets_are_not_text(refusal, error):
+    assert "a spreadsheet's error" in refusal(f"id;note\nA1;{error}\n", "note text")
+
+
 def test_a_day_first_file_name_dates_its_file_once_the_order_is_declared(tmp_path):
     data = DataDir(tmp_path)
     (data.landing / "orders").mkdir(parents=True)
