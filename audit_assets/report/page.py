@@ -65,7 +65,7 @@ def _render(data: DataDir, project: Project, judged: Trust) -> str:
             trust=judged,
             today=judged.now.astimezone(ZoneInfo(project.timezone)).date(),
             holds_until=min((at for at in limits if at > judged.now), default=None),
-            has_run=any(audit.attempts for audit in audited),
+            has_run=release is not None or any(audit.attempts for audit in audited),
             is_release_good=bool(release and project.released)
             and all(judged.tables[model.key].trusted for model in project.released),
             is_synthetic=marker(data).exists(),

@@ -15,7 +15,7 @@ from audit_assets.watch.deadlines import Due, next_due
 from audit_assets.watch.journal import Journal
 from audit_assets.watch.manifest import current_release
 from audit_assets.watch.records import Snapshot, TableState
-from audit_assets.watch.redaction import redact
+from audit_assets.watch.redaction import JOURNAL_URL, redact
 
 WAIVER_NOTICE = timedelta(days=7)
 IGNORED_AFTER = timedelta(days=14)
@@ -78,6 +78,8 @@ def look(project: Project, journal: Journal, now: datetime) -> Look:
         key: list(_of_table(project, table, snapshot, due.get(key), now))
         for key, table in project.tables.items()
     }
+    if not snapshot.tables and (journal.data.current_release / "manifest.json").is_file():
+        found = {key: [_unrecorded(journal)] for key in found}
     if project.released:
         state = snapshot.tables.get(RELEASE)
         found[RELEASE] = [*_failure(state), *_retracted(state)] if state else []
@@ -88,6 +90,16 @@ def look(project: Project, journal: Journal, now: datetime) -> Look:
         for key, own in found.items()
     }
     return Look(project, now, snapshot, findings, due, _sees_the_disk(journal))
+
+
+def _unrecorded(journal: Journal) -> Finding:
+    return Finding(
+        Fault.GONE,
+        f"There is a release in {journal.data.published}, but the journal knows of no table: "
+        f"it was lost, or {JOURNAL_URL} is not what the runs have.",
+        None,
+        f"Set {JOURNAL_URL} as the runs do. If the journal was lost, run `audit-assets run`.",
+    )
 
 
 def _sees_the_disk(journal: Journal) -> bool:

@@ -206,7 +206,9 @@ def _lost(look: Look) -> Iterator[Incident]:
         yield Incident(
             GONE,
             Kind.BROKE,
-            "published data is missing or damaged",
+            "published data is missing or damaged"
+            if look.snapshot.tables
+            else "the journal has no record of the published data",
             "published data is back",
             "\n".join(dict.fromkeys(finding.message for finding in gone.values())),
             None,

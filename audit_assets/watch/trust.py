@@ -155,7 +155,7 @@ def tables(seen: Look) -> dict[str, TableTrust]:
         state = min((_as_seen(d, key) for d in doubts), key=list(State).index, default=None)
         judged[key] = TableTrust(
             state=state or (State.TRUSTED if is_connected else State.NOT_CONNECTED),
-            reasons=tuple(dict.fromkeys(_reason(doubt, key) for doubt in doubts)),
+            reasons=_reasons(doubts, key),
             since=min(filter(None, (doubt.since for doubt in doubts)), default=None),
             warnings=tuple(f.message for f in seen.findings[key] if f.is_warning),
             causes=tuple(
@@ -199,6 +199,13 @@ def _as_seen(doubt: _Doubt, key: str) -> State:
     """A table with rows of its own is not `never_built` because something upstream is."""
     is_inherited = doubt.table != key
     return State.STALE if is_inherited and doubt.state is State.NEVER_BUILT else doubt.state
+
+
+def _reasons(doubts: list[_Doubt], key: str) -> tuple[str, ...]:
+    """Why it has no version is not said again for each table upstream."""
+    said = {d.message for d in doubts if d.table == key and d.state is State.NEVER_BUILT}
+    new = (d for d in doubts if d.table == key or d.message not in said)
+    return tuple(dict.fromkeys(_reason(doubt, key) for doubt in new))
 
 
 def _reason(doubt: _Doubt, key: str) -> str:

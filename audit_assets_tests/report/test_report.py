@@ -96,6 +96,12 @@ def test_a_check_that_is_still_learning_is_not_shown_as_having_passed(workspace)
     assert re.findall(r'<h4>history\s*<span[^>]* aria-label="(\w+)"', html) == ["learning"] * 2
 
 
+def test_a_release_that_the_journal_does_not_know_is_a_no(workspace):
+    for file in shop.opened(workspace).data.root.glob("journal.sqlite*"):
+        file.unlink()
+    assert "trusted? No: the journal has no record" in report(workspace).text
+
+
 def test_a_pipe_is_written_to_and_not_replaced(workspace):
     os.mkfifo(pipe := workspace.root / "pipe")
     with shop.declare(workspace).start("report", "-o", pipe) as process:

@@ -152,6 +152,21 @@ def test_with_the_journal_elsewhere_the_release_is_missed_where_the_files_land(
     assert shop.states(MONDAY) == ["trusted", "trusted", "blocked", "blocked"]
 
 
+def test_a_journal_that_knows_nothing_of_the_release_is_an_alert(
+    shop, open_shop, receiver, tmp_path, monkeypatch
+):
+    shop.run(MONDAY)
+    monkeypatch.setenv(JOURNAL_URL, f"sqlite:///{tmp_path}/another.sqlite")
+    astray = open_shop(chain())
+    (told,) = astray.look(MONDAY).delivered
+    assert "broke: the journal has no record" in told.title and JOURNAL_URL in told.body
+    facts = astray.trust(MONDAY).tables[FACTS]
+    (reason,) = facts.reasons
+    assert not facts.trusted and "the journal knows of no table" in reason
+    (told,) = astray.run(MONDAY + HOUR).delivered
+    assert told.kind == "recovered"
+
+
 def test_a_deleted_warehouse_is_not_trusted_on_the_journals_word(shop):
     shop.run(MONDAY)
     shop.data.warehouse.unlink()
