@@ -8,6 +8,7 @@ from audit_assets.build.ledger import Batch, TableState
 from audit_assets.build.run import Run, latest_snapshot, live_rows
 from audit_assets.checks.audit import failures_table
 from audit_assets.engines.changes import Change, Patch, Replace
+from audit_assets.engines.duckdb_columns import id_names
 from audit_assets.engines.local import reported
 from audit_assets.errors import BlockedError, BrokeError
 from audit_assets.ingest.loading import Pending, load
@@ -99,6 +100,7 @@ def _read(
             loaded_at=news[0].batch.loaded_at if news else run.clock(),
             scratch=run.data.state / "scratch",
             progress=run.progress,
+            ids=id_names(run.project),
         )
     reports = {report.batch_id: report for report in loaded.batches}
     waiting = {pending.batch_id for pending in loaded.waiting}

@@ -22,6 +22,7 @@ from audit_assets.engines.changes import (
     View,
     ledger_values,
 )
+from audit_assets.engines.duckdb_columns import column_definitions, id_names, is_text_id
 from audit_assets.engines.duckdb_upkeep import postpone_vacuum, trim_cache, vacuum_if_due
 from audit_assets.engines.local import connect, reported, write_parquet
 from audit_assets.errors import BrokeError
@@ -85,6 +86,8 @@ class DuckDBEngine(Engine):
     ) -> None:
         self._numbers = count(1)
         self._staged: list[str] = []
+        self._ids = id_names(project)
+        self._known_unique: set[tuple[str, tuple[str, ...]]] = set()
         self._has_patched = False
         self._memory_limit = project.target.memory_limit
         if read_only:
@@ -133,10 +136,28 @@ class DuckDBEngine(Engine):
 
     def stage(self, select: str, *, becomes: str | None = None) -> str:
         name = self.local_stage(becomes=becomes)
-        self.rows(f"create table {name} as {select}")
+        if becomes and (columns := self._columns_with_ids(select)):
+            self.rows(f"create table {name} ({columns})")
+            self.rows(f"insert into {name} select * from ({select}) as built")
+        else:
+            self.rows(f"create table {name} as {select}")
         return name
 
+    def _columns_with_ids(self, select: str) -> str | None:
+        """The definitions of the query's columns. None if it has no id, or if they might lose a
+        collation, which `describe` does not tell."""
+        empty = self.stage(f"select * from ({select}) as built limit 0")
+        types = self.describe(empty)
+        has_id = any(is_text_id(name, kind, self._ids) for name, kind in types.items())
+        has_nested_text = any("VARCHAR" in kind for kind in set(types.values()) - {"VARCHAR"})
+        if not has_id or has_nested_text:
+            return None
+        is_it = f"database_name = '_scratch' and table_name = {literal(empty.split('.')[-1])}"
+        written = self.value(f"select sql from duckdb_tables() where {is_it}")
+        return None if " COLLATE " in written else column_definitions(types, self._ids)
+
     def amend(self, patch: Patch, staged: str, *, becomes: str | None = None) -> str:
+        self._known_unique.clear()
         if patch.keys is not None:
             matches = same_key(patch.key_columns, "gone", "kept")
             gone = f"exists (select 1 from {patch.keys} as gone where {matches})"
@@ -159,9 +180,14 @@ class DuckDBEngine(Engine):
     def is_surely_unique(self, relation: str, key: Sequence[str]) -> bool:
         if tuple(key) == ("_batch_id", "_line") and self._has_distinct_lines(relation):
             return True
+        if (relation, tuple(key)) in self._known_unique:
+            return True
         # Equal keys have equal hashes, which take less time and memory to group than texts.
         hashes = f"count(distinct hash({quote_all(key)}))"
-        return bool(self.value(f"select {hashes} = count(*) from {relation} as hashed"))
+        is_unique = bool(self.value(f"select {hashes} = count(*) from {relation} as hashed"))
+        if is_unique and relation in self._staged:  # only `amend` changes a staged table
+            self._known_unique.add((relation, tuple(key)))
+        return is_unique
 
     def _has_distinct_lines(self, relation: str) -> bool:
         # A bit for each line of each batch takes a tenth of the time and memory of a hash table.

@@ -1,7 +1,7 @@
 """Pending files become one typed table: all of them exactly, or none."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from datetime import datetime
@@ -10,6 +10,7 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection
 
+from audit_assets.engines.duckdb_columns import column_definitions
 from audit_assets.ingest import refusals
 from audit_assets.ingest.batches import BatchReport, Loaded, Pending
 from audit_assets.ingest.worker import Destination, Worker
@@ -38,17 +39,18 @@ def load(
     loaded_at: datetime,
     scratch: Path,
     progress: Callable[[str], None],
+    ids: Set[str] = frozenset(),
 ) -> Loaded:
     """Create `into`, and `set_aside_into` if rows are set aside. A failure leaves neither.
 
     Workers write through connections of their own, so `con` must have no transaction open and
-    the tables cannot be temporary ones.
+    the tables cannot be temporary ones. Text columns named in `ids` are not compressed.
     """
     to = Destination(into, set_aside_into, timezone, loaded_at)
     ready = list(pending)
     while True:
         ready = [item for item in ready if not item.file.has_changed()]
-        _create_tables(con, source, to)
+        _create_tables(con, source, to, ids)
         try:
             reports = _read(con, source, ready, to, scratch, progress)
         except BaseException as error:
@@ -71,10 +73,9 @@ def _any_changed(pending: Sequence[Pending]) -> bool:
     return any(item.file.has_changed() for item in pending)
 
 
-def _create_tables(con: DuckDBPyConnection, source: Source, to: Destination) -> None:
+def _create_tables(con: DuckDBPyConnection, source: Source, to: Destination, ids: Set[str]) -> None:
     types = {c.name: c.data_type.sql if c.data_type else "VARCHAR" for c in source.columns}
-    columns = ", ".join(f"{quote(name)} {sql}" for name, sql in (types | BATCH_COLUMNS).items())
-    con.execute(f"create table {to.table} ({columns})")
+    con.execute(f"create table {to.table} ({column_definitions(types | BATCH_COLUMNS, ids)})")
     if source.max_rejected:
         con.execute(f"create table {to.set_aside} ({_SET_ASIDE_COLUMNS})")
 

@@ -19,6 +19,7 @@ from pathlib import Path
 
 import duckdb
 
+from audit_assets.engines.duckdb_columns import column_definitions
 from audit_assets.ingest.landing import scan
 from audit_assets.ingest.loading import load
 from audit_assets.settings import DataDir
@@ -27,6 +28,7 @@ from audit_assets_tests.ingest.harness import LOADED_AT, pending_of, source_of
 
 TEXTS = ("order_id", "city", "status")
 TIMES = ("purchased_at", "approved_at", "shipped_at", "delivered_at", "updated_at")
+IDS = {"order_id"}
 MONEY = ("amount", "freight")
 TYPES = (
     dict.fromkeys(TEXTS, "text")
@@ -71,7 +73,7 @@ def write_files(root, rows, files, brazilian=False):
                 path.write_text(path.read_text("utf-8"), "cp1252", newline="\r\n")
 
 
-def bare(con, data, timestamp="timestamp"):
+def bare(con, data, ids=None):
     paths = sorted((data.landing / "orders").iterdir())
 
     def digest(path):
@@ -80,16 +82,20 @@ def bare(con, data, timestamp="timestamp"):
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(digest, paths))
-    types = TYPES | dict.fromkeys(TIMES, timestamp)
-    columns = ", ".join(f"{name}: '{kind}'" for name, kind in types.items())
-    con.execute(
-        f"create table t as from read_csv([{literals(map(str, paths))}],"
+    columns = ", ".join(f"{name}: '{kind}'" for name, kind in TYPES.items())
+    rows = (
+        f"from read_csv([{literals(map(str, paths))}],"
         f" auto_detect=false, header=true, columns={{{columns}}})"
     )
+    if ids:
+        types = TYPES | dict.fromkeys(TEXTS, "VARCHAR")
+        con.execute(f"create table t ({column_definitions(types, ids)}); insert into t {rows}")
+    else:
+        con.execute(f"create table t as {rows}")
 
 
-def bare_instants(con, data):
-    bare(con, data, "timestamptz")
+def bare_with_our_storage(con, data):
+    bare(con, data, IDS)
 
 
 def ours(con, data):
@@ -104,6 +110,7 @@ def ours(con, data):
         loaded_at=LOADED_AT,
         scratch=data.state,
         progress=lambda message: None,
+        ids=IDS,
     )
 
 
@@ -142,7 +149,7 @@ def main():
         in_new_process(write_files, brazilian, options.rows, options.files, True)
         cases = {
             "bare": (bare, clean),
-            "bare, instants": (bare_instants, clean),
+            "bare, plain id": (bare_with_our_storage, clean),
             "clean": (ours, clean),
             "Brazilian": (ours, brazilian),
         }
