@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 from audit_assets.ingest.cells import BLANKS
 from audit_assets.ingest.expressions import ANYTHING, Shape, is_among, trimmed
 from audit_assets.ingest.headers import Layout, name_key
-from audit_assets.ingest.margins import MARGIN_START
+from audit_assets.ingest.margins import DATED, MARGIN_START
 from audit_assets.ingest.rows import Batch
 from audit_assets.sql import literal, literals
 
@@ -120,10 +120,11 @@ class Bulk:
             margin = (
                 f"regexp_matches(coalesce({', '.join(self.plan.cells)}), {literal(MARGIN_START)})"
             )
-            # A row of dashes may fill any number of text cells, but no typed one.
-            typed = [f"v{at} is not null" for at, s in bound if s.type.name != "text"]
+            # A totals row or a row of dashes may fill any number of text cells, but has no date.
+            dated = [f"v{at} is not null" for at, s in bound if s.type.name in DATED]
+            has_date = " or ".join(dated[:3]) or "false"
             tests.append(
-                f"case when {_count(worded)} > 2 and ({' or '.join(typed[:3]) or 'true'}) then true"
+                f"case when {_count(worded)} > 2 and ({has_date}) then true"
                 f" when v0 is null and {_count(worded)} = 0 then false"
                 f" else {_count(values)} >= {min(2, len(values))} and not {margin} end"
             )

@@ -27,6 +27,8 @@ from audit_assets.ingest.wording import is_code
 MARGIN_START = rf"(?i)^[\s{BLANKS}]*(?:{wording.OPENERS}|[{wording.DASHES}\s{BLANKS}]*$)"
 """For the engine: a first cell that makes its row one for `Margins` to judge."""
 
+DATED = ("date", "timestamp")
+
 _MOST_HELD = 5_000
 _ROWS_TO_LEARN_FROM = 500
 _DOUBTFUL_NOTE = "might be a note or data (a note needs a blank line above it)"
@@ -256,10 +258,10 @@ class Margins:
         text = values[label]
         if not figures or not wording.OPENER.match(text):
             return False
-        worded = sum(at in values and not c.is_numeric for at, c in self._bound(record.layout))
-        if worded > 2:
+        worded = [c for at, c in self._bound(record.layout) if at in values and not c.is_numeric]
+        if len(worded) > 2 and any(column.type.name in DATED for column in worded):
             return False
-        if has_words(record):
+        if len(worded) > 2 or has_words(record):
             is_label = bool(wording.TOTALS_LABEL.fullmatch(text))
             return is_label and label <= self._lead and self._has_ids and not record.problem
         if wording.TOTALS_LABEL.fullmatch(text):

@@ -70,6 +70,14 @@ def test_a_sum_with_words_beside_it_does_not_become_an_order(read, refusal):
     assert read(IDS + "Total;2 pedidos;3\n", COLUMNS).report.skipped == {"totals": 1}
 
 
+def test_a_sum_with_a_word_in_every_column_does_not_become_an_order(read, refusal):
+    columns = "k text, store text, city text, n integer"
+    rows = "k;store;city;n\nA1;north;Natal;1\nA2;south;Recife;2\n"
+    assert "might be a subtotal or data" in refusal(rows + "Total;Todos;Todas;3\n", columns)
+    carriers = "k;store;city;n\nCorreios;north;Natal;1\nJadlog;x;y;2\nTotal;south;Recife;3\n"
+    assert len(read(carriers, columns).rows) == 3
+
+
 def test_a_footer_under_one_column_of_ids_is_not_an_id(read):
     assert read("k\nA1\nA2\nGerado em 25/03/2026\n", "k text").values == ["A1", "A2"]
     assert read("k\nAna\nTotal\n", "k text").values == ["Ana", "Total"]
