@@ -1,6 +1,6 @@
 """What is wrong with each table itself. Trust, alerts and sensors all start from this."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 from enum import Enum, auto
@@ -82,7 +82,7 @@ def look(project: Project, journal: Journal, now: datetime) -> Look:
         found = {key: [_unrecorded(journal)] for key in found}
     if project.released:
         state = snapshot.tables.get(RELEASE)
-        found[RELEASE] = [*_failure(state), *_retracted(state)] if state else []
+        found[RELEASE] = [*_failure(project, state, snapshot), *_retracted(state)] if state else []
     for key, finding in _gone(project, journal, snapshot):
         found[key].append(finding)
     findings = {
@@ -124,7 +124,7 @@ def _of_table(
 ) -> Iterator[Finding]:
     state = snapshot.tables.get(table.key)
     if state:
-        yield from _failure(state)
+        yield from _failure(project, state, snapshot)
     if state is None or state.good is None:
         since, message = snapshot.watched_since.get(table.key), "It has never been built."
         if state and state.retracted_at:
@@ -144,9 +144,27 @@ def _of_table(
     yield from _waivers(project, table, now)
 
 
-def _failure(state: TableState) -> Iterator[Finding]:
+def upstream_of(project: Project, key: str) -> Sequence[str]:
+    if key != RELEASE:
+        return project.ancestors(key)
+    released = [model.key for model in project.released]
+    return [*project.ancestors(*released), *released]
+
+
+def _is_mended_above(project: Project, held: Outcome, snapshot: Snapshot) -> bool:
+    """Something upstream has turned good since, and nothing there fails any more."""
+    above = [*filter(None, map(snapshot.tables.get, upstream_of(project, held.table)))]
+    fails = any(state.latest.status in (Status.BLOCKED, Status.BROKE) for state in above)
+    return not fails and any(s.latest.status.is_good and s.since > held.at for s in above)
+
+
+def _failure(project: Project, state: TableState, snapshot: Snapshot) -> Iterator[Finding]:
     outcome = state.latest
     if outcome.status.is_good:
+        return
+    if outcome.status is Status.HELD and _is_mended_above(project, outcome, snapshot):
+        message = "It was held back by a table upstream that has since passed, and awaits a run."
+        yield Finding(Fault.HELD, message, state.since, RUN_AGAIN)
         return
     fault = {Status.BROKE: Fault.BROKE, Status.HELD: Fault.HELD}.get(outcome.status, Fault.BLOCKED)
     failed = [result for result in outcome.results if result.blocks]

@@ -8,7 +8,7 @@ from enum import StrEnum
 from audit_assets.outcomes import RELEASE
 from audit_assets.project.calendars import local_time, span
 from audit_assets.watch.deadlines import DAEMON, stopped
-from audit_assets.watch.findings import RUN_AGAIN, Fault, Finding, Look
+from audit_assets.watch.findings import RUN_AGAIN, Fault, Finding, Look, upstream_of
 from audit_assets.watch.freshness import ARRIVAL, EVENT
 from audit_assets.watch.records import Run
 from audit_assets.watch.redaction import redact
@@ -152,13 +152,6 @@ def _run(look: Look) -> Incident | None:
     return None
 
 
-def _upstream(look: Look, key: str) -> Sequence[str]:
-    if key != RELEASE:
-        return look.project.ancestors(key)
-    released = [model.key for model in look.project.released]
-    return [*look.project.ancestors(*released), *released]
-
-
 def _any(look: Look, keys: Sequence[str], *faults: Fault) -> bool:
     return any(look.of(key, *faults) for key in keys)
 
@@ -171,7 +164,7 @@ def _missed(look: Look, run: Incident | None) -> Incident | None:
     unexplained = [
         key
         for key in missed
-        if not _any(look, [*_upstream(look, key), key], *_FAILED)
+        if not _any(look, [*upstream_of(look.project, key), key], *_FAILED)
         and (look.due[key].is_declared or not running(look))
     ]
     keys = unexplained or list(missed)
@@ -237,7 +230,7 @@ def _unreleased(look: Look, run: Incident | None) -> Iterator[Incident]:
             "the previous release, if there is one.",
             behind[late[0]].advice,
             is_explained=run is not None
-            or _any(look, [*_upstream(look, RELEASE), RELEASE], *_FAILED),
+            or _any(look, [*upstream_of(look.project, RELEASE), RELEASE], *_FAILED),
             may_pass=True,
         )
 
@@ -264,7 +257,7 @@ def _retracted(look: Look, run: Incident | None) -> Iterator[Incident]:
 def _of_table(look: Look, key: str) -> Iterator[Incident]:
     if not look.findings[key]:
         return
-    upstream = _upstream(look, key)
+    upstream = upstream_of(look.project, key)
     lineage = [*upstream, key]
 
     if found := look.of(key, *_FAILED):

@@ -59,6 +59,18 @@ def test_distrust_flows_downstream_and_names_its_cause(shop, status):
     assert shop.states(MONDAY + 2 * HOUR) == TRUSTED
 
 
+def test_a_table_held_back_stops_blaming_a_cause_that_was_mended(shop):
+    shop.run(MONDAY)
+    shop.run(MONDAY + HOUR, {SILVER: [DUPLICATES]})
+    run = shop.start(MONDAY + 2 * HOUR)
+    shop.build(run, FACTS, MONDAY + 2 * HOUR, status=Status.HELD, message="Mend silver.orders.")
+    assert shop.trust(MONDAY + 2 * HOUR).tables[FACTS].reasons[0] == "Mend silver.orders."
+    shop.build(run, SILVER, MONDAY + 2 * HOUR + MINUTE)
+    facts = shop.trust(MONDAY + 2 * HOUR + MINUTE).tables[FACTS]
+    (reason,) = facts.reasons
+    assert facts.state == "blocked" and "has since passed" in reason
+
+
 def test_one_late_source_makes_a_model_stale_that_another_keeps_feeding(open_shop):
     shop = open_shop(
         project_of(source(), source("payments"), model(SILVER, ORDERS, "bronze.payments"))
