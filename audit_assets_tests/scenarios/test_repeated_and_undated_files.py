@@ -1,6 +1,6 @@
 """Files whose day is in doubt: sent twice, named for a day to come, or without a date."""
 
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime, time, timedelta
 
 import pytest
 
@@ -195,3 +195,32 @@ def test_the_acceptance_of_an_undated_file_lasts_past_midnight(undated):
     run_on(undated, ago(-1)).good()
     drop(undated, ago(-1))
     run_on(undated, ago(-1)).good()
+
+
+def land_window(shop, first, last, share=1):
+    """One file with the sales of several days, under keys that count up past 999."""
+    rows = [
+        f"{(day - ago(95)).days * 10 + n};{day:%d/%m/%Y} {n:02}:30;{20 + n},50;loja {'ab'[n % 2]}"
+        for day in (first + timedelta(step) for step in range((last - first).days + 1))
+        for n in range(10)
+    ]
+    shop.land(file_of(last), HEADER, *rows[-int(len(rows) * share) :])
+
+
+@pytest.mark.parametrize(
+    "start",
+    [lambda day: day - timedelta(6), lambda day: day.replace(day=1)],
+    ids=["last seven days", "month to date"],
+)
+def test_files_that_overlap_by_design_pass_until_one_is_cut_or_stale(workspace, start):
+    shop = declare(workspace)
+    for days in (range(-24, 1), range(1, 16)):
+        for day in (ago(-step) for step in days):
+            land_window(shop, start(day), day)
+        run_on(shop, day).good()
+    last, following = ago(-15), ago(-16)
+    land_window(shop, start(following), following, share=0.1)
+    assert "volume" in blocking(run_on(shop, following), SALES)
+    header, *rows = (shop.data.landing / file_of(last)).read_text().splitlines()
+    shop.land(file_of(following), header, *reversed(rows))
+    assert "old_rows" in blocking(run_on(shop, following), SALES)

@@ -138,7 +138,8 @@ def _repeats(day: Day, earlier: Sequence[Day], sightings: Sightings) -> RuleResu
     share, high = sightings.share(day), min(most + REPEATS, 1)
     sampled = max(len(day.profile.witnesses) // WITNESS, 1)
     chance = min(max(most, 0.01), 0.999)
-    if share > high and surprise(round(share * sampled), sampled, chance) < 4.5:
+    is_chance = surprise(round(share * sampled), sampled, chance) < 4.5
+    if share > high and (is_chance or _is_next_window(day, earlier)):
         high = share
     message = (
         f"{day.place}: about {share:.0%} of its rows were already loaded for an earlier day; "
@@ -155,6 +156,16 @@ def _repeats(day: Day, earlier: Sequence[Day], sightings: Sightings) -> RuleResu
         low=0,
         high=round(high, 3),
     )
+
+
+def _is_next_window(day: Day, earlier: Sequence[Day]) -> bool:
+    """Whether each file reaches days back, and this one reaches further ahead than any before.
+
+    The sampled rows of such a file can all be old: after the key 999 come keys that sort lower.
+    """
+    ages = [age for other in earlier if (age := _age_of(other)) is not None]
+    reaches_back = bool(ages) and _is_daily(earlier) and quantile(ages, 0.75) >= 2
+    return reaches_back and _newest(day) > max(map(_newest, earlier))
 
 
 def _age_of(day: Day) -> int | None:

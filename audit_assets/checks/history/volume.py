@@ -33,6 +33,8 @@ class Range:
 
 def daily_range(day: Day, baseline: Sequence[Day], files: int | None = None) -> Range | None:
     """The rows to expect, in the day's first `files` files if given; None while learning."""
+    if files is None and (per_day := _month_to_date(baseline)):
+        return _month_to_date_range(day, baseline[-1], per_day)
     counts = {
         other.day: (
             other.rows if files is None else sum(a.profile.rows for a in other.arrivals[:files])
@@ -90,6 +92,31 @@ def daily_range(day: Day, baseline: Sequence[Day], files: int | None = None) -> 
         low = min(low, HOLIDAY_DROP * expected, 0.3 * (quietest or seen), 0.5 * seen)
         low = min(low, fewest_by_chance(max(expected / 5, min(seen, expected) / 2), RISK))
     return Range(expected, low, high)
+
+
+def _month_to_date(baseline: Sequence[Day]) -> float | None:
+    """The rows that a day adds, if each file holds its month so far."""
+    recent = baseline[-31:]
+    steps = [b.rows - a.rows for a, b in pairwise(recent) if a.day.month == b.day.month]
+    if len(steps) < FEWEST_DAYS or sum(step < 0 for step in steps) > len(steps) // 10:
+        return None
+    settled = [other for other in recent if other.day.day > 4]
+    numbers = [other.day.day for other in settled]
+    rates = [other.rows / other.day.day for other in settled]
+    # Only then do the rows follow the day of the month, and not merely stand still or grow.
+    if not settled or max(numbers) < 3 * min(numbers) or max(rates) >= 2 * min(rates):
+        return None
+    return median(rates)
+
+
+def _month_to_date_range(day: Day, last: Day, per_day: float) -> Range:
+    """Within a month it does not shrink. Its first days may be any mix of busy and shut."""
+    # A file exported in the morning ends the day before, so that of the 1st may be a whole month.
+    is_same_month = (last.day.year, last.day.month) == (day.day.year, day.day.month)
+    so_far, since = (last.rows, last.day.day) if is_same_month and last.day.day > 1 else (0, 0)
+    expected = so_far + per_day * (day.day.day - since)
+    low = max(0.8 * so_far, DROP[0] * per_day * (day.day.day - 4), 0)
+    return Range(expected, min(low, expected), SURGE * max(expected + per_day, last.rows))
 
 
 def never_empty(day: Day, bounds: Range) -> Range:
