@@ -6,7 +6,9 @@ from uuid import uuid4
 from audit_assets.build.ledger import Batch, Mark, TableState
 from audit_assets.engines.changes import Change
 from audit_assets.outcomes import RuleResult
+from audit_assets.project.invocation import Bindings
 from audit_assets.project.tables import Table
+from audit_assets.project.templates import FULL_BUILD
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Candidate:
     new_rows: str | None = None
     """The rows that the published table lacks. None if any row may be new."""
     replaced_by: tuple[str, ...] = ()
+    bindings: Bindings = FULL_BUILD
+    """What `changes()` and `touched()` gave the build."""
     is_unchanged: bool = False
     batches: tuple[Batch, ...] = ()
     loaded: str | None = None

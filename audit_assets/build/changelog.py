@@ -105,7 +105,10 @@ def touched(run: Run, key: str, since: Mark, where: str = "true") -> str:
     if state.mark == since:
         return f"(select * from {whole} as nothing where false)"
     if isinstance(run.project.tables[key], Source):
-        return f"(select * from {whole} as loaded where _batch_id > {since.last_batch})"
+        new = [b.id for b in run.ledger.batches(key) if b.id > since.last_batch and b.rows]
+        # DuckDB takes a range for a fifth of the table, and then builds joins on the wrong side.
+        bound = f"= {new[0]}" if len(new) == 1 else f"> {since.last_batch}"
+        return f"(select * from {whole} as loaded where _batch_id {bound})"
     logs = " union all ".join(
         f"select {quote_all(state.columns)} from {log} where {where}"
         for log in _logs(run, key, since)

@@ -23,9 +23,8 @@ from audit_assets.checks.probes import Subject
 from audit_assets.engines.changes import Change, Comment, Drop, Replace, View
 from audit_assets.errors import FileRefusedError
 from audit_assets.outcomes import Outcome, RuleResult, Status, Verdict
-from audit_assets.project.invocation import Bindings
 from audit_assets.project.tables import Model, Source
-from audit_assets.project.templates import render_snippet
+from audit_assets.project.templates import FULL_BUILD, render_snippet
 from audit_assets.sql import quote
 
 
@@ -108,8 +107,12 @@ def strictly(run: Run, result: RuleResult) -> RuleResult:
 def _subject(run: Run, candidate: Candidate) -> Subject:
     table = candidate.table
 
-    def render(template: str, this: str) -> str:
-        bindings = Bindings(relation=lambda key: this if key == table.key else run.relation(key))
+    def render(template: str, this: str, as_built: bool) -> str:
+        bindings = replace(
+            candidate.bindings if as_built else FULL_BUILD,
+            is_incremental=False,
+            relation=lambda key: this if key == table.key else run.relation(key),
+        )
         return render_snippet(run.project, table, template, run.invocation, bindings)
 
     return Subject(

@@ -119,7 +119,7 @@ def _incremental(
     build = Incremental(evaluation, replace(before, is_rowwise=state.is_rowwise))
     if obstacle := build.obstacle():
         return _whole(evaluation, state, f"recomputed: {obstacle}")
-    return _patched(evaluation, state, build.delta())
+    return replace(_patched(evaluation, state, build.delta()), bindings=build.bindings())
 
 
 def _unchanged(model: Model, state: TableState, notice: str = "") -> Candidate:

@@ -118,9 +118,9 @@ class Incremental:
     def _asks_if_incremental(self) -> bool:
         if self.evaluation.model.language == "python":
             return "is_incremental" in self.evaluation.model.code
-        return self.evaluation.compile(self._bindings()).sql != self.evaluation.full.sql
+        return self.evaluation.compile(self.bindings()).sql != self.evaluation.full.sql
 
-    def _bindings(self) -> Bindings:
+    def bindings(self) -> Bindings:
         run, since = self.evaluation.run, self.state.consumed
         return Bindings(
             True,
@@ -130,7 +130,7 @@ class Incremental:
         )
 
     def delta(self) -> Delta:
-        evaluation, bindings = self.evaluation, self._bindings()
+        evaluation, bindings = self.evaluation, self.bindings()
         model = evaluation.model
         if not self.key:
             return self._delta(evaluation.rows(bindings), None, (), "appended")

@@ -47,8 +47,9 @@ def audit(
     store_warnings: bool = False,
 ) -> Audit:
     """Judge the grain, emptiness and every declared rule. `previous` is the last audit's."""
+    proven = {name: found.fingerprint for name, found in previous.items() if not found.failures}
     probes = grain_probes(subject) + [
-        rule_probe(subject, rule, verdicts.holds(rule.waiver, today))
+        rule_probe(subject, rule, verdicts.holds(rule.waiver, today), proven.get(rule.name, ""))
         for rule in subject.table.rules
     ]
     active = [probe for probe in probes if not probe.exempt]

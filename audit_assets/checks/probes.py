@@ -9,6 +9,7 @@ from itertools import accumulate
 from audit_assets.checks.catalog import check_of
 from audit_assets.project import rules
 from audit_assets.project.tables import Model, Source, Table
+from audit_assets.project.templates import snippets
 from audit_assets.sql import VOLATILE, literal, literals, quote, quote_all, same_key, subquery
 
 _LOOKS_BEYOND_ITS_ROW = re.compile(r"\b(select|from|over)\b", re.IGNORECASE)
@@ -47,8 +48,9 @@ class Subject:
     is_connected: bool
     replaced_by: tuple[str, ...]
     """Published rows that share these columns with a new row are gone."""
-    render: Callable[[str, str], str]
-    """Renders a template, given the SQL that stands for this table in it."""
+    render: Callable[[str, str, bool], str]
+    """Renders a template, given the SQL that stands for this table in it, and whether `changes()`
+    is what this build consumed or else every row."""
     relation_of: Callable[[str], str | None]
     """Another table; None if it is not connected."""
     version_of: Callable[[str], str]
@@ -123,15 +125,22 @@ def _is_blank(column: str, data_type: str) -> str:
     return f"case when {name} >= '!' and {name} < '~' then false else {is_blank} end"
 
 
-def rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool) -> Probe:
+def rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool, proven: str) -> Probe:
+    """`proven` is the fingerprint under which the published table passed this rule, if it did."""
+    # Scratch tables change their names from run to run, so they stay out of the fingerprint.
+    text = "\n".join(subject.render(template, "this", False) for template in snippets(rule))
+    limits = (rule.severity, rule.error_if, rule.warn_if, rule.store_failures, is_waived)
+    definition = _hash(rule.test, text, limits, subject.timezone)
+    versions = [subject.version_of(key) for key in rule.reads if key != subject.table.key]
+    can_change_alone = VOLATILE.search(_code_of(text)) or reads_outside(text)
+
     def render(template: str, this: str = subject.relation) -> str:
-        return subject.render(template, this)
+        return subject.render(template, this, proven.startswith(definition))
 
     where = f"coalesce((\n{render(rule.where)}\n), false)" if rule.where else "true"
     condition = query = query_on_new = None
     exempt = ""
     shows: tuple[str, ...] = ()
-    templates = [rule.where or ""]
     match rule.test:
         case rules.NotNull(column):
             condition, shows = f"{quote(column)} is null", (column,)
@@ -143,7 +152,6 @@ def rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool) -> Probe:
         case rules.AcceptedRange(column) as test:
             condition, shows = _violates(_in_range(test, subject), test.allow_null), (column,)
         case rules.Expression(expression, allow_null):
-            templates.append(expression)
             holds = render(expression)
             condition = _violates(f"\n{holds}\n", allow_null)
             words = set(re.findall(r"\w+", holds.lower()))
@@ -160,7 +168,6 @@ def rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool) -> Probe:
                 if subject.new_rows is not None and to != subject.table.key:
                     query_on_new = orphans(test, subject.new_rows, parent, where)
         case rules.Reconciles(to, measures):
-            templates += [side for measure in measures for side in (measure.here, measure.there)]
             other = subject.relation_of(to)
             if other is None:
                 exempt = f"{to} is not connected."
@@ -168,19 +175,13 @@ def rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool) -> Probe:
                 here = f"(select * from {subject.relation} as audited where {where})"
                 query = _disagreements(measures, here, other, render)
         case rules.SqlCheck(sql):
-            templates.append(sql)
             rows = f"(select * from {subject.relation} as audited where {where})"
             found = subquery(render(sql, rows) if rule.where else render(sql))
             query = f"select * from {found} as found"
-    # Scratch tables change their names from run to run, so they stay out of the fingerprint.
-    text = "\n".join(render(template, "this") for template in templates)
-    versions = [subject.version_of(key) for key in rule.reads if key != subject.table.key]
-    limits = (rule.severity, rule.error_if, rule.warn_if, rule.store_failures, is_waived)
-    can_change_alone = VOLATILE.search(_code_of(text)) or reads_outside(text)
     return Probe(
         check_of(rule),
         rule,
-        "" if can_change_alone else _hash(rule.test, text, versions, limits, subject.timezone),
+        "" if can_change_alone else definition + _hash(versions),
         where,
         condition,
         query,

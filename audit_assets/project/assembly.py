@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from dataclasses import fields as dataclass_fields
 from pathlib import Path
@@ -18,7 +18,7 @@ from audit_assets.project.files import File
 from audit_assets.project.materializations import Materialization
 from audit_assets.project.problems import MistakeError, Problems
 from audit_assets.project.properties import Properties
-from audit_assets.project.rules import Rule
+from audit_assets.project.rules import NO_CHANGES_HERE, Reconciles, Rule
 from audit_assets.project.scope import World
 from audit_assets.project.survey import Survey, declared_config, survey
 from audit_assets.project.tables import Ages, Freshness, History, Model, Source, Table
@@ -52,7 +52,7 @@ class Assembler:
         )
         source = replace(source, **_fields(Source, config))
         self._check_freshness(source, config, properties)
-        source = replace(source, rules=self._rules(source, properties))
+        source = replace(source, rules=self._rules(source, properties, ()))
         if properties.is_sound:
             consistency.check_source_columns(source, self.problems)
             consistency.check_history(source, self.problems)
@@ -83,7 +83,7 @@ class Assembler:
                 found = survey(self.world, model, template, self.problems)
             is_configured = True
 
-        rules = self._rules(model, properties)
+        rules = self._rules(model, properties, found.tracked if found else None)
         grain = model.grain or model.unique_key or consistency.tested_grain(rules)
         model = replace(model, rules=rules, grain=grain)
         if is_configured:
@@ -119,12 +119,14 @@ class Assembler:
         )
         return model, config
 
-    def _rules(self, table: Table, properties: Properties) -> tuple[Rule, ...]:
-        return tuple(
-            self._with_reads(table, rule) for rule in read_rules(properties.tests, self.world)
-        )
+    def _rules(
+        self, table: Table, properties: Properties, tracked: Collection[str] | None
+    ) -> tuple[Rule, ...]:
+        """`tracked` are the inputs whose changes the table follows; None if its code is faulty."""
+        rules = read_rules(properties.tests, self.world)
+        return tuple(self._with_reads(table, rule, tracked) for rule in rules)
 
-    def _with_reads(self, table: Table, rule: Rule) -> Rule:
+    def _with_reads(self, table: Table, rule: Rule, tracked: Collection[str] | None) -> Rule:
         reads = dict.fromkeys(rule.reads)
         for text in snippets(rule):
             with self.problems.collecting(rule.origin):
@@ -138,8 +140,14 @@ class Assembler:
                     raise placed(mistake, rule.origin) from None
                 for problem in in_branches:
                     self.problems.add(rule.origin, problem.message)
-                if found.tracked:
-                    raise MistakeError("changes() and touched() belong in models, not in checks.")
+                if found.tracked and (text == rule.where or not isinstance(rule.test, Reconciles)):
+                    raise MistakeError(NO_CHANGES_HERE)
+                for key in found.tracked:
+                    if tracked is not None and key not in tracked:
+                        raise MistakeError(
+                            f"{table.key} does not read changes() or touched() of {key}, so "
+                            "neither can its measures. Use the ref() or source() alone."
+                        )
                 reads |= found.inputs
         return replace(rule, reads=tuple(key for key in reads if key != table.key))
 

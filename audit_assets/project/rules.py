@@ -8,6 +8,8 @@ from typing import Literal
 from audit_assets.errors import Origin
 from audit_assets.sql import Value
 
+NO_CHANGES_HERE = "changes() and touched() belong in models and in the measures of reconciles."
+
 
 @dataclass(frozen=True)
 class NotNull:

@@ -10,7 +10,7 @@ from audit_assets.project.documents import Node
 from audit_assets.project.files import File
 from audit_assets.project.graph import Tables
 from audit_assets.project.problems import MistakeError, Problems
-from audit_assets.project.rules import Rule, SqlCheck
+from audit_assets.project.rules import NO_CHANGES_HERE, Rule, SqlCheck
 from audit_assets.project.scope import World
 from audit_assets.project.survey import declared_config, survey, tables_named
 from audit_assets.project.tables import Table
@@ -53,7 +53,7 @@ def read_check(
     if key not in found.inputs and "this" not in found.names:
         raise MistakeError(f"This check guards {key} but never reads it. Select from it.")
     if found.tracked:
-        raise MistakeError("changes() and touched() belong in models, not in checks.")
+        raise MistakeError(NO_CHANGES_HERE)
     if found.is_blank:
         raise MistakeError("This check has no SQL. Select the offending rows.")
     reads = tuple(other for other in found.inputs if other != key)

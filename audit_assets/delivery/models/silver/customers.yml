@@ -8,14 +8,14 @@ models:
     data_tests:
       - reconciles:
           name: reconciles_with_bronze
-          description: every customer of the last load is here
+          description: every customer that arrived is here
           to: source('customers')
           measures:
-            rows_of_the_last_load:
+            rows_that_arrived:
               here: >-
-                (select count(*) from {{ last_load(source('customers')) }} as arrived
+                (select count(*) from {{ changes(source('customers')) }} as arrived
                  where customer_id in (select customer_id from {{ this }} as kept))
-              there: (select count(*) from {{ last_load(source('customers')) }} as arrived)
+              there: (select count(*) from {{ changes(source('customers')) }} as arrived)
     columns:
       - {name: customer_id, description: The shop's own id of the customer.}
       - {name: reported_on, description: The day of the batch that this row came from.}

@@ -8,14 +8,14 @@ models:
     data_tests:
       - reconciles:
           name: reconciles_with_bronze
-          description: every order of the last load is here
+          description: every order that arrived is here
           to: source('order_items')
           measures:
-            rows_of_the_last_load:
+            rows_that_arrived:
               here: >-
-                (select count(*) from {{ last_load(source('order_items')) }} as arrived
+                (select count(*) from {{ changes(source('order_items')) }} as arrived
                  where order_id in (select order_id from {{ this }} as kept))
-              there: (select count(*) from {{ last_load(source('order_items')) }} as arrived)
+              there: (select count(*) from {{ changes(source('order_items')) }} as arrived)
     columns:
       - name: order_id
         data_tests:

@@ -9,14 +9,14 @@ models:
     data_tests:
       - reconciles:
           name: reconciles_with_bronze
-          description: every order of the last load is here
+          description: every order that arrived is here
           to: source('orders')
           measures:
-            rows_of_the_last_load:
+            rows_that_arrived:
               here: >-
-                (select count(*) from {{ last_load(source('orders')) }} as arrived
+                (select count(*) from {{ changes(source('orders')) }} as arrived
                  where order_id in (select order_id from {{ this }} as kept))
-              there: (select count(*) from {{ last_load(source('orders')) }} as arrived)
+              there: (select count(*) from {{ changes(source('orders')) }} as arrived)
     columns:
       - {name: order_id, description: The shop's own id of the order.}
       - name: status

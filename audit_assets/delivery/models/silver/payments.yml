@@ -8,17 +8,17 @@ models:
     data_tests:
       - reconciles:
           name: reconciles_with_bronze
-          description: every payment of the last load is here
+          description: every payment that arrived is here
           to: source('payments')
           measures:
-            rows_of_the_last_load:
+            rows_that_arrived:
               here: >-
-                (select count(*) from {{ last_load(source('payments')) }} as arrived
+                (select count(*) from {{ changes(source('payments')) }} as arrived
                  where exists (
                    select 1 from {{ this }} as kept
                    where kept.order_id = arrived.order_id and kept.payment_sequential = arrived.payment_sequential
                  ))
-              there: (select count(*) from {{ last_load(source('payments')) }} as arrived)
+              there: (select count(*) from {{ changes(source('payments')) }} as arrived)
     columns:
       - name: order_id
         data_tests:
