@@ -12,7 +12,7 @@ from audit_assets.build.ledger import Mark, TableState, state_record
 from audit_assets.build.run import Run
 from audit_assets.engines.changes import Change, Drop, Replace
 from audit_assets.project.tables import Model, Source
-from audit_assets.sql import quote, quote_all, relation, same_key
+from audit_assets.sql import quote_all, relation, same_key
 
 _VERSIONS_KEPT = 30
 """A consumer that is further behind than this rebuilds in full."""
@@ -28,11 +28,7 @@ def followers(run: Run, key: str) -> list[Model]:
 
 def stage_difference(run: Run, key: str, old: str, new: str, columns: Mapping[str, str]) -> str:
     """Stage the rows that only `new` has and, marked `_removed`, those that only `old` has."""
-    names = groups = quote_all(columns)
-    texts = [f"encode({quote(name)})" for name, kind in columns.items() if kind == "VARCHAR"]
-    if texts and run.project.target.type == "duckdb":
-        # Under a collation, "Sao Paulo" corrected to "São Paulo" would be no change.
-        groups += f", hash({', '.join(texts)})"
+    names, groups = quote_all(columns), run.engine.exact_grouping(columns)
     both = (
         f"select {names}, 1 as _sign from {new} as after "
         f"union all select {names}, -1 as _sign from {old} as before"

@@ -114,6 +114,10 @@ class Engine(ABC):
         """A quick proof that no two rows share a key. False proves nothing."""
         return False
 
+    def exact_grouping(self, columns: Mapping[str, str]) -> str:
+        """What to group by, so that only rows that are the same in every letter meet."""
+        return quote_all(columns)
+
     def matching(self, relation: str, keys: str, key: Sequence[str]) -> str:
         """A select of the rows that have one of these keys."""
         is_named = f"select 1 from {keys} as named where {same_key(key, 'named', 'stored')}"

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
@@ -168,6 +168,11 @@ class DuckDBEngine(Engine):
 
     def hold(self, staged: str) -> None:
         self._staged.remove(staged)
+
+    def exact_grouping(self, columns: Mapping[str, str]) -> str:
+        # Under a collation, "Sao Paulo" and "São Paulo" would be one group.
+        texts = [f"encode({quote(name)})" for name, kind in columns.items() if kind == "VARCHAR"]
+        return quote_all(columns) + (f", hash({', '.join(texts)})" if texts else "")
 
     def matching(self, relation: str, keys: str, key: Sequence[str]) -> str:
         if relation.startswith("(") or "rowid" in map(str.lower, self.describe(relation)):
