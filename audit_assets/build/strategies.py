@@ -69,14 +69,9 @@ class Incremental:
         )
 
     @property
-    def keeps_history(self) -> bool:
-        """Whether it has said that its rows may be a past which its inputs no longer have."""
-        return not self.evaluation.model.tracked and self.evaluation.model.full_refresh is False
-
-    @property
     def can_leave_news_unread(self) -> bool:
         """Whether some days can be rebuilt while changes to other days wait."""
-        if self.keeps_history:
+        if self.evaluation.model.keeps_its_past:
             return True
         is_by_day = self.key == (self.evaluation.model.partition_by,)
         is_followed = all(key in self.state.consumed for key in self.changed)
@@ -90,7 +85,7 @@ class Incremental:
     def obstacle(self) -> str | None:
         """Why patching the table could give other rows than building it anew."""
         run, model = self.evaluation.run, self.evaluation.model
-        if self.keeps_history:
+        if self.evaluation.model.keeps_its_past:
             return None
         for key in self.changed:
             if not changelog.can_follow(run, key, self.state.consumed.get(key)):
@@ -166,7 +161,9 @@ class Incremental:
             built = stage_latest(self.evaluation, built, self.evaluation.run.engine.describe(built))
         rows = self.evaluation.run.engine.stage(f"select * from {built} as built where {within}")
         days = f"select distinct {quote(column)} from {rows} as built"
-        if not self.keeps_history:  # a day that the model no longer gives goes too
+        if (
+            not self.evaluation.model.keeps_its_past
+        ):  # a day that the model no longer gives goes too
             stored = relation(self.evaluation.model.key)
             days += f" union select {quote(column)} from {stored} as stored where {within}"
         keys = self.evaluation.run.engine.stage(days)

@@ -29,6 +29,8 @@ def checks_of(table: Table) -> dict[str, str]:
         checks["history"] = "A truncated, missing or distorted day does not pass for a normal one."
     elif isinstance(table, Model) and table.never_shrinks:
         checks["history"] = "Rows do not vanish for no recorded reason."
+    elif isinstance(table, Model) and table.keeps_its_past:
+        checks["history"] = "Rows of a retracted batch do not stay here unnoticed."
     elif learns_parents(table):
         checks["history"] = "As many keys find their parent as usual."
     for rule in table.rules:

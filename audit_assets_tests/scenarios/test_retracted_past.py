@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from audit_assets.build import recovery
+from audit_assets.checks.catalog import checks_of
 from audit_assets.watch.trust import trust
 from audit_assets_tests.drill.shop import TODAY, ago, blocking, land, run_on
 from audit_assets_tests.sales import declare_model
@@ -45,6 +46,7 @@ def test_it_is_untrusted_until_a_person_accepts_each_retraction(shop, kind):
     for _ in range(2):
         outcomes = run_on(shop, TODAY)
         assert blocking(outcomes, KEPT) == {"retracted_rows"}
+    assert outcomes.result(KEPT, "retracted_rows").check in checks_of(shop.project.tables[KEPT])
     assert f"sales_{ago(2)}.csv" in outcomes[KEPT].message
     assert trust(shop.project, shop.data, shop.now).tables[KEPT].state == "blocked"
 
