@@ -101,7 +101,8 @@ def synthetic(args):
         connection = connect()
         shops.open_shop(connection, shop, days=392, seed=args.seed)
         first, last = (shops.START + timedelta(days=days) for days in (28, 391))
-        tally = replay(connection, shops.FEEDS, first, last, every=args.every)
+        options = {"every": args.every, "sends_empty_files": shop.sends_empty_files}
+        tally = replay(connection, shops.FEEDS, first, last, **options)
         warned = len(tally.warned) / len(tally.days)
         print(f"{name} | {tally.false_alarms:.1%} | {warned:.1%} | {rates(tally)}")
         if args.verbose:
