@@ -14,7 +14,7 @@ from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
 from audit_assets.engines.base import Row
-from audit_assets.engines.server import without_password
+from audit_assets.engines.passwords import is_misread, without_password
 from audit_assets.errors import BrokeError, QueryError, UsageError
 from audit_assets.project.tables import Project
 from audit_assets.sql import literal
@@ -85,6 +85,8 @@ class Session:
         }
         if read_only:
             settings["default_transaction_read_only"] = "on"
+        else:  # an error, where a policy would hide rows from a check or from a delete
+            settings["row_security"] = "off"
         calls = (f"set_config('{name}', {literal(v)}, false)" for name, v in settings.items())
         self.run(f"select {', '.join(calls)}")
         # With the stock 4 MB, `in (select ...)` under an `or` scans its subquery for every row.
@@ -198,8 +200,7 @@ class LostError(BrokeError):
 
 
 def _options_in(url: str) -> dict[str, Any]:
-    # After a bare @, the rest of a password would be taken for the host, and shown.
-    if url.partition("?")[0].count("@") <= 1:
+    if not is_misread(url):
         with suppress(psycopg.Error):  # its message quotes the URL
             return conninfo_to_dict(url)
     raise UsageError(

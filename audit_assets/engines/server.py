@@ -1,6 +1,5 @@
 """What server engines share: files are typed locally, and SQL is translated before it is sent."""
 
-import re
 import shutil
 import tempfile
 from abc import abstractmethod
@@ -10,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
 from zoneinfo import ZoneInfo
 
 from audit_assets.engines.base import Engine, Row
@@ -26,15 +24,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 BATCH_ROWS = 65_536
-_PASSWORD = re.compile(r"://[^:/@]*:(.+)@|[?&]\w*password=([^&]+)")
-
-
-def without_password(text: str, url: str) -> str:
-    """Drivers quote parts of a URL that they cannot read."""
-    written = [match[1] or match[2] for match in _PASSWORD.finditer(url)]
-    for secret in sorted({*written, *map(unquote, written)}, key=len, reverse=True):
-        text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "***", text)
-    return text
 
 
 class ServerEngine(Engine):
@@ -100,8 +89,7 @@ class ServerEngine(Engine):
         with reported():
             described = self.local.execute(f"describe {local_table}").fetchall()
         columns = {row[0]: self.translator.dialect.stored_as(row[1]) for row in described}
-        for name in columns:
-            self.translator.require_short(name)
+        self.translator.require_storable(columns)
         staged = self.upload(local_table, columns, self._local_tables[local_table])
         with reported():
             self.local.execute(f"drop table {local_table}")

@@ -67,6 +67,10 @@ regexp_matches(s, '\bkg') ; regexp_full_match(s, 'a|apple') ; s similar to 'a.*'
 s !~ 'pp' ; regexp_extract(s, '[\d.]+') ; regexp_extract(s, '(\d+)\.(\d)', 2)
 regexp_replace(s, 'p', '_') ; regexp_replace(s, '\W', '', 'g') ; regexp_replace(s, '(a)(p)', '\2\1')
 '{"k": "é", "n": 1}' ->> 'k' ; json_extract_string('{"a": {"b": 2}}', '$.a.b')
+try_cast('١٢' as integer) ; try_cast('0x1p3' as double) ; try_cast('2024-01-02T' as date)
+regexp_matches(s, 'ZEB', 'ic') ; regexp_matches(s, 'ss', 'i') ; regexp_extract(s, '(?i)é[a-d]\w+')
+regexp_matches('ſ', '(?i)s') ; regexp_replace(s, '[^a-p]', '', 'gi') ; strip_accents('がёक़')
+'{"a": 1, "a": 2}' ->> 'a' ; '{"a": [1]}' ->> '$.a.b' ; lag(n, -1) over (order by id)
 coalesce(n, m, x) ; coalesce(d, ts) ; coalesce(d, '2000-01-01') ; ifnull(s, 'none') ; nullif(n, 0)
 greatest(n, m) ; least(s, 'a') ; greatest(d, null) ; if(b, m, 0) ; case when n then 'y' end
 case grp when 'a' then 1 when 'B' then 2.5 end ; case when b then d else ts end ; null
@@ -103,7 +107,7 @@ min(ts) ; bool_and(b) ; bool_or(b) ; sum(id) / count(*) ; round(sum(m) / sum(id)
 arg_max(s, d) ; arg_min(m, ts) ; max_by(id, x) ; first(s order by id) ; last(s order by id)
 any_value(grp) ; string_agg(s, '|' order by s) ; string_agg(distinct grp, ',' order by grp)
 median(id) ; median(m) ; median(x) ; quantile_cont(id, 0.25) ; quantile_disc(id, 0.25)
-percentile_cont(0.5) within group (order by id)
+percentile_cont(0.5) within group (order by id) ; count(*) filter (where n)
 stddev(id) ; var_pop(m) ; cast(sum(m) as varchar) ; cast(avg(id) as varchar) ; sum(id) // 2
 """
 
@@ -138,6 +142,8 @@ select * from (select id, s from lab.things) a full join (select n as id, m from
 select * from (select s, id from lab.things) a natural join (select id, m from lab.things) o order by id
 select a.id, o.top from lab.things a, lateral (select max(id) as top from lab.things where id < a.id) o order by 1
 select id from lab.things where (grp, b) in (select grp, b from lab.things where id = 1) order by 1
+select id from lab.things where (grp, b) in (select grp, b from lab.things where id > 4) order by 1
+select id from lab.things where 0 / n in (select 0 / n from lab.things) order by 1
 select id from lab.things where id not in (select n from lab.things) order by 1
 select n from lab.things union all select m from lab.things order by 1
 select null as v union all select null union all select 1.5 order by 1
@@ -166,6 +172,14 @@ select * replace (-id as id) from lab.things order by id limit 2
 select n from lab.things except select n - 1 from lab.things union all select 1e0 order by 1
 select 1 as v union all select 2.5 union all select 'x' order by 1
 select id, id from lab.things order by 1
+select a.id, o.id from lab.things a join lab.things o on a.id = 12 - o.id order by all
+select distinct on (grp) -id as k, id as k from lab.things order by 1
+select distinct on (k) 2 as k, id from lab.things order by k, id desc
+select distinct on (grp) id as k, -id as k from lab.things order by all
+select (select max(id) from lab.things), count(*) from lab.things where false group by all
+select grp, mean(id) from lab.things group by all order by 1
+select id, sum(id) over w from lab.things window v as (partition by grp), w as (v order by id) order by 1
+select count(*), sum(i), max(i) from range(5, 60007, 3) as r (i)
 select * from (select count(*), max(id) + 1 from lab.things)
 select "Id" from (select id as "ID" from LAB.Things) order by 1
 select aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa2 from (select 1 as aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa1, 2 as aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa2)
@@ -218,6 +232,22 @@ select id from lab.things order by id fetch first 2 rows only
 select s from lab.things order by s collate nocase
 select nullif(n, 7.4), b in (select 1) from lab.things
 select (select id from lab.things where id > 20), things from lab.things
+select id in ('1.4', 2.5) from lab.things
+select n is true from lab.things
+select any_value(n) over (order by id desc) from lab.things
+select arg_max_null(n, id) from lab.things group by grp
+select string_agg(s, null order by id) from lab.things
+select id from lab.things where m::float = any (select m from lab.things)
+select id from lab.things where (id, m::float) in (select id, m from lab.things)
+select regexp_replace(s, '\b[a-z]*', '-', 'g') from lab.things
+select regexp_matches(s, '[[.a.]]') from lab.things
+select arg_max(id, b order by id) from lab.things
+select id from lab.things where (grp, b) in (('a', true), (null, false))
+select id, (grp, b) in (select grp, b from lab.things where id > 4) from lab.things
+select upper(grp), count(*) from lab.things group by rollup (upper(grp))
+select id from lab.things order by id limit 1 + 1
+select quantile_disc(id, -0.25) from lab.things
+select sum(id) over (order by id rows id preceding) from lab.things
 """
 
 

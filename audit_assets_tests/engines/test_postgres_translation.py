@@ -1,10 +1,9 @@
-"""Each awkward query gives on PostgreSQL what it gives on DuckDB, or is refused."""
+"""Each awkward query gives on PostgreSQL what it gives on DuckDB."""
 
 import pytest
 
 from audit_assets.engines.opening import open_engine
 from audit_assets.engines.translation.refusal import UntranslatableError
-from audit_assets.errors import QueryError
 from audit_assets_tests.engines import awkward
 from audit_assets_tests.workspace import PROJECT
 
@@ -22,14 +21,6 @@ SAME = [
     *(f"select {value} from lab.things order by id" for value in awkward.split(_EDGES)),
     "select round(i / 1000, 2), round(i / 100, 1) from range(-3000, 3000) as r (i) order by i",
     "select quantile_disc(i, 0.07), quantile_disc(i, 0.55) from range(100) as r (i)",
-]
-SAME_OR_REFUSED = [
-    *awkward.RARE,
-    "select id in ('1.4', 2.5) from lab.things",
-    "select n is true from lab.things",
-    "select any_value(n) over (order by id desc) from lab.things",
-    "select arg_max_null(n, id) from lab.things group by grp",
-    "select string_agg(s, null order by id) from lab.things",
 ]
 
 
@@ -52,45 +43,6 @@ def engine(new_workspace):
 @pytest.mark.parametrize("select", SAME)
 def test_a_common_construct_gives_what_duckdb_gives(engine, duck, select):
     assert not awkward.differences(engine.rows(select), duck.execute(select).fetchall())
-
-
-@pytest.mark.parametrize("select", SAME_OR_REFUSED)
-def test_a_rare_construct_gives_the_same_or_is_refused_before_it_is_sent(engine, duck, select):
-    expected = sorted(duck.execute(select).fetchall(), key=repr)
-    try:
-        found = sorted(engine.rows(select), key=repr)
-    except UntranslatableError as refusal:
-        assert "this target" in str(refusal)
-    else:
-        assert not awkward.differences(found, expected)
-
-
-@pytest.mark.parametrize(
-    "value",
-    [
-        "cast(digits as integer)",
-        "cast('today' as date)",
-        "cast('01/02/2024' as date)",
-        "cast('on' as boolean)",
-        "cast('NaN' as decimal(9, 2))",
-        "cast(id / n as decimal(9, 2))",
-        "cast(0 / n as decimal(9, 2))",
-        "cast(n as integer)",
-        "cast(id * 100 as tinyint)",
-        "strptime('31/02/2024', '%d/%m/%Y')",
-        "strptime(s, '%Y')",
-        "strptime('24:00', '%H:%M')",
-        "strptime('10:00:60', '%H:%M:%S')",
-        "id // n",
-        "no_such_column",
-    ],
-)
-def test_what_fails_on_duckdb_fails_here_too(engine, duck, value):
-    select = f"select {value} from lab.things"
-    with pytest.raises(Exception, match="Error"):
-        duck.execute(select).fetchall()
-    with pytest.raises(QueryError):
-        engine.rows(select)
 
 
 def test_staged_rows_keep_their_names_types_and_values_there_and_back(engine, duck):

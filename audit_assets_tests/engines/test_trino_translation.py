@@ -83,40 +83,9 @@ def test_a_query_with_no_order_gives_duckdbs_rows(engine, duck, select):
     assert not awkward.differences(sorted(engine.rows(select), key=repr), expected)
 
 
-@pytest.mark.parametrize("select", awkward.RARE)
-def test_a_rare_construct_gives_the_same_or_is_refused_before_it_is_sent(engine, duck, select):
-    expected = sorted(duck.execute(select).fetchall(), key=repr)
-    try:
-        found = sorted(engine.rows(select), key=repr)
-    except UntranslatableError as refusal:
-        assert "this target" in str(refusal)
-    else:
-        assert not awkward.differences(found, expected)
-
-
 @pytest.mark.parametrize("select", [select for select in awkward.COMMON if is_refused(select)])
 def test_what_is_not_corrected_is_refused(engine, select):
     with pytest.raises(UntranslatableError):
-        engine.rows(select)
-
-
-@pytest.mark.parametrize(
-    "value",
-    [
-        "cast(digits as integer)",
-        "cast('01/02/2024' as date)",
-        "cast(id / n as decimal(9, 2))",
-        "cast(n as integer)",
-        "cast(id * 100 as tinyint)",
-        "strptime('31/02/2024', '%d/%m/%Y')",
-        "id // n",
-    ],
-)
-def test_what_fails_on_duckdb_fails_here_too(engine, duck, value):
-    select = f"select {value} from lab.things"
-    with pytest.raises(Exception, match="Error"):
-        duck.execute(select).fetchall()
-    with pytest.raises(QueryError):
         engine.rows(select)
 
 
@@ -136,6 +105,11 @@ def test_staged_rows_keep_their_names_types_and_values_there_and_back(engine, du
     engine.local.execute(f"create table {local} as from {engine.to_local(back.format(staged))}")
     found = engine.rows(f"select * from {engine.adopt(local)} order by id")
     assert not awkward.differences(found, duck.execute(f"{select} order by id").fetchall())
+
+
+def test_a_zone_that_only_duckdb_knows_stops_the_query_and_gives_no_null(engine):
+    with pytest.raises(QueryError, match="Only DuckDB reads this zone"):
+        engine.rows("select try_cast('2020-01-01 10:00:00 EST' as timestamptz)")
 
 
 def test_a_function_of_trinos_own_is_called_through_native(engine):

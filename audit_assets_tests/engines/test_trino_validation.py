@@ -3,6 +3,8 @@
 import pytest
 
 from audit_assets.engines.translation.validation import untranslatable
+from audit_assets.engines.trino.address import parse
+from audit_assets.errors import UsageError
 from audit_assets_tests.sales import declare_model, declare_sales
 from audit_assets_tests.workspace import Workspace
 
@@ -23,6 +25,9 @@ def test_the_delivery_audit_has_nothing_to_refuse(shop):
         ("regexp_matches(store, sale_id)", "must be constants"),
         ("median(total) over ()", "group, then join"),
         ("(select first(n) from range(3) as r (n))", "order by"),
+        ("(select string_agg(n, ',') from range(3) as r (n))", "order by"),
+        ("(select list(n) from range(3) as r (n))", "order by"),
+        ("(with r as (select random() as x) select a.x from r a, r b)", "its own model"),
         ("[store] = [sale_id]", "is distinct from"),
         ("total / 2 > any (select 1)", "min() or max()"),
         ("round(total / 3, length(store)::integer)", "cast to a DECIMAL"),
@@ -44,3 +49,13 @@ def test_a_refusal_names_the_file_and_the_way_out(shop, value, way_out):
 def test_validate_refuses_a_url_that_no_run_could_use(shop):
     done = shop.invoke("validate")
     assert (done.exit_code, "metastore" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "password", ["my@hunter", "my%40hunter", "hunter/2", "1/hunter", "hunter#"]
+)
+def test_a_password_that_would_be_taken_for_the_metastores_address_is_refused(password):
+    metastore = f"postgresql://etl:{password}@127.0.0.1/iceberg"
+    with pytest.raises(UsageError, match="would misread") as raised:
+        parse(f"trino://127.0.0.1/lake?warehouse=file:///lake&metastore={metastore}")
+    assert "hunter" not in str(raised.value)

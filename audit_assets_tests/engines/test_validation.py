@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from audit_assets.engines.opening import open_engine
+from audit_assets.engines.passwords import is_misread
 from audit_assets.engines.translation.validation import untranslatable
 from audit_assets.errors import UsageError
 from audit_assets_tests.sales import declare_model, declare_sales
@@ -35,6 +36,7 @@ def test_the_delivery_audit_has_nothing_to_refuse(shop):
         ("total::double % 2", "Cast both sides to an integer or a decimal."),
         ("[store]", "cannot be given DuckDB's meaning"),
         (f"1 as {'é' * 32}", "has 64 bytes"),
+        ("1 as xmin", "keeps the column name xmin"),
     ],
 )
 def test_a_refusal_names_the_file_the_construct_and_the_way_out(shop, value, said):
@@ -77,6 +79,19 @@ def test_a_dispatched_macro_gets_round_a_refusal(shop):
         """,
     )
     assert problems(shop, f"select sale_id, {{{{ bucket('store') }}}} as b from {SALES}") == []
+
+
+@pytest.mark.parametrize(
+    ("url", "is_refused"),
+    [
+        ("postgresql://etl:12/secret@db/shop", True),
+        ("postgresql://etl:12?my@secret@db/shop", True),
+        ("postgresql://etl:my%40secret@db:5432,[::1]:5433/shop", False),
+        ("postgresql:///shop?host=/run/postgresql&user=etl@corp", False),
+    ],
+)
+def test_a_password_is_never_left_to_be_read_as_an_address(url, is_refused):
+    assert is_misread(url) is is_refused
 
 
 def test_a_missing_driver_names_the_extra(shop, monkeypatch):

@@ -74,6 +74,7 @@ try_cast('2020-02-03 24:00:0' || (id % 2) as timestamp); cast('2020-02-03 24:00:
 cast('2020-02-03 24:00:00' as timestamptz); cast('2020-02-03T24:00:00-05' as timestamptz)
 date_trunc('minute', z); date_diff('minute', z, z + interval 70 minute); '{"a": "1.50"}' ->> 'a'
 regexp_replace(s, '(?i)x', '', 'g'); regexp_replace(s, '[\D]', '', 'g'); arg_max(id, x) over ()
+'{"a": 1e2}' ->> 'a'; '{"a": 0.00001}' ->> 'a'; '{"a": 0.1234567890123456789}' ->> 'a'
 avg(m) filter (where b) over (order by id); max(x) filter (where n > 2) over ()
 """
 

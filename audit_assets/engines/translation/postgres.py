@@ -71,7 +71,20 @@ def _alike(w: Writer, values: Sequence[exp.Expr]) -> list[str]:
     return written
 
 
+def _require_comparable(node: exp.Expr, query: exp.Expr) -> None:
+    """Each column of the subquery must be compared in the type that DuckDB would choose."""
+    pairs = [(node.this, query)]
+    if isinstance(node.this, exp.Tuple) and isinstance(query, exp.Query):
+        pairs = list(zip(node.this.expressions, query.selects, strict=False))
+    for pair in pairs:
+        kinds = {type_of(side.unalias()) for side in pair} - {""}
+        if kinds & {"VARCHAR", "BOOLEAN", "FLOAT", NULL} and len(kinds) > 1:
+            raise refusal(node, "Cast one side to the type of the other.")
+
+
 def _compared(w: Writer, node: exp.Binary) -> str:
+    if isinstance(node.expression, exp.Any | exp.All):
+        _require_comparable(node, node.expression.this)
     left, right = _alike(w, (node.this, node.expression))
     return f"{left} {_SIGNS[type(node)]} {right}"
 
@@ -92,9 +105,7 @@ def _between(w: Writer, node: exp.Between) -> str:
 
 def _among(w: Writer, node: exp.In) -> str:
     if query := node.args.get("query"):
-        kinds = {type_of(node.this), type_of(query)} - {""}
-        if kinds & {"VARCHAR", "BOOLEAN", "FLOAT", NULL} and len(kinds) > 1:
-            raise refusal(node, "Cast one side to the type of the other.")
+        _require_comparable(node, query)
         return f"{w.sql(node.this)} in {w.sql(query)}"
     if not node.expressions:
         raise refusal(node, "List the values in parentheses.")
@@ -173,7 +184,8 @@ def _divided(w: Writer, node: exp.Div | exp.IntDiv) -> str:
     left, right = w.to(node.this, kind), w.to(node.expression, kind)
     if kind in INTEGERS:
         return f"div({left}, {right})" if "HUGE" in kind else f"{left} / {right}"
-    if isinstance(node.expression, exp.Literal) and float(node.expression.name):
+    never_zero = isinstance(node.expression, exp.Literal) and float(node.expression.name)
+    if never_zero or isinstance(node, exp.IntDiv):  # of which DuckDB too rejects a zero
         return f"{left} / {right}"
     endless = f"{left} * cast(replace(cast({right} as text), '0', 'Infinity') as double precision)"
     return f"case when {right} = 0 then {endless} else {left} / nullif({right}, 0) end"
@@ -303,6 +315,7 @@ _CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
 class Postgres(Dialect):
     name = "postgres"
     longest_name = 63
+    system_columns = frozenset({"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"})
     plain = frozenset({exp.Grouping})
     corrections = (
         _CORRECTIONS

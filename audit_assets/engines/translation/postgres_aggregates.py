@@ -10,7 +10,7 @@ from audit_assets.engines.translation.writer import Correction, Writer
 
 def _argument(w: Writer, node: exp.Expr) -> tuple[str, exp.Expr, str]:
     """`distinct` or nothing, the value, and its `order by` or nothing."""
-    value, distinct, order = node.expressions[0] if node.expressions else node.this, "", ""
+    value, distinct, order = node.this, "", ""
     if isinstance(value, exp.Order):
         order = " order by " + ", ".join(w.default(key) for key in value.expressions)
         value = value.this
@@ -53,6 +53,8 @@ def _at_extreme(direction: str) -> Correction:
     def correction(w: Writer, node: exp.Expr) -> str:
         if node.args.get("count") or node.args.get("include_nulls"):
             raise refusal(node)
+        if isinstance(node.expression, exp.Order):
+            raise refusal(node, "Use first() with the whole order.")
         value, key = w.sql(node.this), w.sql(node.expression)
         present = f"{value} is not null and {key} is not null"
         _require_plain(node)
@@ -98,6 +100,8 @@ def _quantile(w: Writer, node: exp.Expr) -> str:
 
     if distinct or order or not is_number(kind):
         raise refusal(node, "Give it a number, without distinct or order by.")
+    if isinstance(node.expression, exp.Neg):
+        raise refusal(node, "Give it a share between 0 and 1.")
     if isinstance(node, exp.PercentileDisc):
         share += " * 0.99999999999999"  # as doubles, 0.07 of 100 rows is more than 7
         return ordered("percentile_disc")
@@ -152,7 +156,6 @@ CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
     exp.CountIf: lambda w, n: w.called(n, f"sum(cast({w.to(n.this, 'BOOLEAN')} as integer))"),
     exp.Sum: _sum,
     exp.Avg: _average,
-    "mean": _average,
     exp.Min: _extreme("min", "bool_and"),
     exp.Max: _extreme("max", "bool_or"),
     exp.LogicalAnd: "bool_and({this})",

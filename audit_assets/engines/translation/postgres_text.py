@@ -1,9 +1,13 @@
 """Corrections to PostgreSQL's functions of text."""
 
 import re
+import unicodedata
+from functools import cache
+from itertools import groupby
 
 from sqlglot import exp
 
+from audit_assets.engines.translation import patterns
 from audit_assets.engines.translation.postgres_types import failure, in_byte_order
 from audit_assets.engines.translation.refusal import refusal
 from audit_assets.engines.translation.writer import Correction, Writer
@@ -90,28 +94,35 @@ def _pattern(node: exp.Expr, options: str, *, is_located: bool = False) -> str:
     Where it matters which text matched, RE2 takes the first alternative and PostgreSQL the longest.
     """
     pattern = constant(node.expression, node)
-    ignores_case = "i" in options or pattern.startswith("(?i)")
-    pattern = pattern.removeprefix("(?i)")
-    if set(options) - set("icg") or (ignores_case and not pattern.isascii()):
-        raise refusal(node, "Use only the options g and i, and i only with ASCII letters.")
-    written = ["(?i)"] if ignores_case else []
-    for token in _TOKEN.findall(pattern):
+    ignores_case = patterns.ignores_case(pattern, options)
+    if set(options) - set("icg"):
+        raise refusal(node, "Use only the options g, i and c.")
+    written: list[str] = []
+    for token in _tokens(pattern):
         is_lazy = len(token) == 2 and token[0] in "*+?}" and token[1] == "?"
         repeats_group = written[-1:] == [")"] and token[0] in "*+?{"
         if is_located and (token == "|" or is_lazy or repeats_group):
             raise refusal(node, "Avoid |, lazy repeats and repeated groups in this pattern.")
         escapes = set(re.findall(r"\\(.)", token))
         allowed = "dwsnrtf" if token.startswith("[") else "dwsDWSbnrtf"
-        if any(c.isalnum() and c not in allowed for c in escapes) or (
-            token.startswith("(?") and token != "(?:"
-        ):
+        is_extended = re.match(r"\(\?[^:]|\[.*\[[.=]", token, re.DOTALL)
+        if is_extended or any(c.isalnum() and c not in allowed for c in escapes):
             raise refusal(node, f"{token} means something else there.")
-        if token.startswith("["):
-            token = re.sub(r"\\(.)(-?)", _in_brackets, token)
-        elif token.startswith("\\") and token[1:].lower() in _CLASSES:
-            token = f"[{'^' if token.isupper() else ''}{_CLASSES[token[1].lower()]}]"
-        written.append({".": r"[^\n]", r"\b": r"\y"}.get(token, token))
+        spelled = _spelled(token)
+        written.append(patterns.in_any_case(token, spelled) if ignores_case else spelled)
     return "".join(written)
+
+
+def _tokens(pattern: str) -> list[str]:
+    return _TOKEN.findall(pattern.removeprefix(patterns.IGNORE_CASE))
+
+
+def _spelled(token: str) -> str:
+    if token.startswith("["):
+        return re.sub(r"\\(.)(-?)", _in_brackets, token)
+    if token.startswith("\\") and token[1:].lower() in _CLASSES:
+        return f"[{'^' if token.isupper() else ''}{_CLASSES[token[1].lower()]}]"
+    return {".": r"[^\n]", r"\b": r"\y"}.get(token, token)
 
 
 def _in_brackets(escape: re.Match[str]) -> str:
@@ -129,15 +140,13 @@ def _options(node: exp.Expr) -> str:
 def _matches(w: Writer, node: exp.Expr) -> str:
     pattern = _pattern(node, _options(node))
     if isinstance(node, exp.RegexpFullMatch) or node.args.get("full_match"):
-        flag = "(?i)" if pattern.startswith("(?i)") else ""
-        pattern = f"{flag}^(?:{pattern.removeprefix(flag)})$"
+        pattern = f"^(?:{pattern})$"
     return f"({w.sql(node.this)} ~ {literal(pattern)})"
 
 
 def _extract(w: Writer, node: exp.RegexpExtract) -> str:
     text, pattern = w.sql(node.this), _pattern(node, _options(node), is_located=True)
-    flag = "(?i)" if pattern.startswith("(?i)") else ""
-    whole = literal(f"{flag}({pattern.removeprefix(flag)})")
+    whole = literal(f"({pattern})")
     group = int(constant(node.args["group"], node)) if node.args.get("group") else 0
     return f"coalesce((regexp_match({text}, {whole}))[{group + 1}], left({text}, 0))"
 
@@ -147,29 +156,45 @@ def _replace(w: Writer, node: exp.RegexpReplace) -> str:
     if re.search(r"\\[^1-9]", new):
         raise refusal(node, r"Use only \1 to \9 in the replacement.")
     pattern = _pattern(node, options, is_located=True)
-    if "g" in options and re.search(r"[*?]|\{0", pattern) and _matches_nothing(node):
+    if "g" in options and patterns.can_match_nothing(_tokens(node.expression.name)):
         raise refusal(node, "Make the pattern match at least one character.")
     flags = "'g'" if "g" in options else "''"
     return f"regexp_replace({w.sql(node.this)}, {literal(pattern)}, {literal(new)}, {flags})"
 
 
-def _matches_nothing(node: exp.Expr) -> bool:
-    try:
-        return re.fullmatch(node.expression.name, "") is not None
-    except re.error:
-        return True
+@cache
+def _marks() -> str:
+    """A class of every combining mark, in any script."""
+    codes = (*range(0x20000), *range(0xE0000, 0xE1000))
+    marks = [code for code in codes if unicodedata.category(chr(code)).startswith("M")]
+    runs = [[c for _, c in run] for _, run in groupby(enumerate(marks), lambda p: p[1] - p[0])]
+    return f"[{''.join(f'{chr(run[0])}-{chr(run[-1])}' for run in runs)}]"
+
+
+def _unaccented(w: Writer, node: exp.Anonymous) -> str:
+    apart = f"normalize({w.sql(node.expressions[0])}, NFD)"
+    return f"normalize(regexp_replace({apart}, '{_marks()}', '', 'g'), NFC)"
 
 
 def _json_text(w: Writer, node: exp.JSONExtractScalar) -> str:
     steps = node.expression.expressions[1:] if isinstance(node.expression, exp.JSONPath) else []
     if not steps or not all(isinstance(step.this, str) for step in steps):
         raise refusal(node, "Give a constant path of keys.")
-    value = " -> ".join([f"cast({w.sql(node.this)} as json)", *(literal(s.this) for s in steps)])
-    text = f"({value} #>> '{{}}')"
+    if node.this.find(exp.Window):
+        raise refusal(node, "Select the window's value in a subquery first.")
+    found = f"cast({w.sql(node.this)} as json)"
+    for step in steps:  # of a repeated key DuckDB reads the first, and -> the last
+        found = (
+            f"(select _pair.value from (select {found}) as _whole (value), json_each(case when "
+            "json_typeof(_whole.value) = 'object' then _whole.value end) as _pair "
+            f"where _pair.key = {literal(step.this)} limit 1)"
+        )
+    value, text = "_found.value", "(_found.value #>> '{}')"
     is_whole = f"{text} ~ '^(0|-?[1-9][0-9]*)$'"
     is_respelled = f"json_typeof({value}) in ('object', 'array', 'number') and not {is_whole}"
     unlike = failure("DuckDB would spell this JSON differently", text, "VARCHAR")
-    return f"case when {is_respelled} then {unlike} else {text} end"
+    result = f"case when {is_respelled} then {unlike} else {text} end"
+    return f"(select {result} from (select {found} offset 0) as _found (value))"
 
 
 CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
@@ -204,7 +229,5 @@ CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
     exp.Ascii: "ascii({this})",
     exp.Chr: "chr({0})",
     "strlen": "octet_length({0})",
-    "strip_accents": (
-        r"normalize(regexp_replace(normalize({0}, NFD), '[\u0300-\u036f]', '', 'g'), NFC)"
-    ),
+    "strip_accents": _unaccented,
 }

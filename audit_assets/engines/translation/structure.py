@@ -23,6 +23,9 @@ def standardized(tree: exp.Expr, tables: Mapping[tuple[str, str], Stored]) -> ex
         tree = _replaced(tree, node, _as_select(node))
     for within in list(tree.find_all(exp.WithinGroup)):
         _as_quantile(within)
+    for call in list(tree.find_all(exp.Anonymous)):
+        if call.name.lower() == "mean" and not isinstance(call.parent, exp.Dot):
+            call.replace(exp.Avg(this=call.expressions[0]))
     for select in tree.find_all(exp.Select):
         _inline_windows(select)
         _name_computed_columns(select)
@@ -44,6 +47,7 @@ def standardized(tree: exp.Expr, tables: Mapping[tuple[str, str], Stored]) -> ex
         _expand_aliases(select)
         _semi_joins_as_conditions(select)
         _require_a_definite_order(select)
+        _expand_positions(select)
         if condition := select.args.get("qualify"):
             outer = _filtered_afterwards(select, condition.pop().this)
             tree, select = _swapped(tree, select, outer), outer
@@ -103,7 +107,7 @@ def _inline_windows(select: exp.Select) -> None:
     if not named:
         return
     uses = [w for w in select.find_all(exp.Window) if w.parent_select is select and w.alias]
-    for window in sorted(uses, key=lambda use: (use.parent is not select, use.index or 0)):
+    for window in sorted(uses, key=lambda use: (use.arg_key != "windows", use.index or 0)):
         base = named[window.alias.lower()]
         window.set("alias", None)
         for part in ("order", "spec"):
@@ -142,10 +146,21 @@ def _group_by_all(select: exp.Select) -> None:
         keys = [
             value.copy()
             for value in values
-            if value.find(exp.Column)
+            if any(_is_read_from(select, column) for column in value.find_all(exp.Column))
             and not any(n.parent_select is select for n in value.find_all(exp.AggFunc, exp.Window))
         ]
         select.set("group", exp.Group(expressions=keys) if keys else None)
+
+
+def _is_read_from(select: exp.Select, column: exp.Column) -> bool:
+    """False for a column of a subquery's own tables."""
+    inner = column.parent_select
+    while inner is not None and inner is not select:
+        sources = (inner.args.get("from_"), *(inner.args.get("joins") or ()))
+        if column.table in ("", *(source.this.alias_or_name for source in sources if source)):
+            return False
+        inner = inner.parent_select
+    return True
 
 
 def _order_by_all(select: exp.Select | exp.SetOperation) -> None:
@@ -153,9 +168,19 @@ def _order_by_all(select: exp.Select | exp.SetOperation) -> None:
         first = order.expressions[0]
         if isinstance(first.this, exp.Var) and first.name.upper() == "ALL":
             each = [first.copy() for _ in select.selects]
-            for ordered, item in zip(each, select.selects, strict=True):
-                ordered.set("this", exp.column(item.alias_or_name, quoted=True))
+            for place, ordered in enumerate(each):
+                ordered.set("this", _key_of(select, place))
             order.set("expressions", each)
+
+
+def _key_of(select: exp.Select | exp.SetOperation, place: int) -> exp.Expr:
+    """What stands for a column in `order by`, even if another has its name."""
+    item = select.selects[place]
+    if [other.alias_or_name for other in select.selects].count(item.alias_or_name) == 1:
+        return exp.column(item.alias_or_name, quoted=True)
+    if isinstance(select, exp.Select) and item.find(exp.Column):
+        return item.unalias().copy()
+    return exp.Literal.number(place + 1)
 
 
 def _expand_aliases(select: exp.Select, *, everywhere: bool = False) -> None:
@@ -168,7 +193,8 @@ def _expand_aliases(select: exp.Select, *, everywhere: bool = False) -> None:
             is_key = clause == "order" and column.parent.parent is node and not everywhere
             is_ours = column.parent_select is select and not column.table
             if is_ours and column.name in values and not is_key:
-                column.replace(values[column.name].copy())
+                value = values[column.name].copy()
+                column.replace(exp.Paren(this=value) if value.is_int else value)  # not a position
 
 
 def _require_a_definite_order(select: exp.Select) -> None:
@@ -179,6 +205,19 @@ def _require_a_definite_order(select: exp.Select) -> None:
             is_alias = isinstance(key, exp.Column) and not key.table
             if not (is_alias or key.is_int or key in values):
                 raise refusal(key, "With distinct, order only by what is selected.")
+            if not (is_alias or key.is_int):
+                key.replace(exp.Literal.number(values.index(key) + 1))
+
+
+def _expand_positions(select: exp.Select) -> None:
+    """`order by 1` would be a constant in the window or the outer select that these become."""
+    distinct, order = select.args.get("distinct"), select.args.get("order")
+    on = distinct.args.get("on") if distinct else None
+    if on or select.args.get("qualify"):
+        keys = [ordered.this for ordered in order.expressions] if order else []
+        for key in (*keys, *(on.expressions if on else ())):
+            if key.is_int:
+                key.replace(select.expressions[int(key.name) - 1].unalias().copy())
 
 
 def _semi_joins_as_conditions(select: exp.Select) -> None:

@@ -1,6 +1,6 @@
 """From a select in DuckDB's dialect to one that gives the same rows on a server."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -52,8 +52,7 @@ class Translator:
         names = [name for name, _ in inner.columns]
         if len(set(map(folded, names))) < len(names):
             return self.for_storing(f"select * from ({select}\n) as renamed")
-        for name in names:
-            self.require_short(name)
+        self.require_storable(names)
         columns = ", ".join(
             f"cast(c{place} as {self.dialect.spelling(kind)}) as {quote(name)}"
             for place, (name, kind) in enumerate(inner.columns)
@@ -72,6 +71,14 @@ class Translator:
                 makes_rows = isinstance(function, exp.Unnest | exp.GenerateSeries | exp.Array)
                 if not (self.dialect.knows(function) or is_native(function.parent) or makes_rows):
                     raise refusal(function) from None
+
+    def require_storable(self, columns: Iterable[str]) -> None:
+        for name in columns:
+            self.require_short(name)
+            if name in self.dialect.system_columns:
+                raise UntranslatableError(
+                    f"This target keeps the column name {name} for itself. Choose another."
+                )
 
     def require_short(self, name: str) -> None:
         if len(name.encode()) > (limit := self.dialect.longest_name):

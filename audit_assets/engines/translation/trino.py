@@ -35,6 +35,8 @@ _NAN_MAKES_TRUE = {
     "<=": "is_nan({1}) and {0} is not null",
 }
 """To DuckDB, NaN equals itself and exceeds all else. To Trino, it compares as false."""
+_LONGEST_SEQUENCE = 10_000
+"""Trino makes no longer one, so a range is joined from several."""
 _EXPLODED = "exploded"
 
 
@@ -51,18 +53,36 @@ def _common(nodes: list[exp.Expr]) -> str:
 
 def _alike(w: Writer, *nodes: exp.Expr) -> list[str]:
     kind = _common(list(nodes))
+    if not kind and "VARCHAR" in map(type_of, nodes):
+        raise refusal(nodes[0].parent or nodes[0], "Write its numbers without quotes.")
     return [w.to(node, kind) if kind and type_of(node) else w.sql(node) for node in nodes]
 
 
 def _against_query(w: Writer, value: exp.Expr, operator: str, query: exp.Expr) -> str:
     rows = w.default(query.unnest())
     kinds = {type_of(value), type_of(query)}
-    if isinstance(value, exp.Tuple) or len(kinds) == 1 or all(map(is_number, kinds)):
+    if isinstance(value, exp.Tuple):  # Trino would take two nulls in rows for equal
+        if not _only_truth_counts(value.parent or value):
+            raise refusal(value, "Trino misjudges a null in a row: use `exists` or `not exists`.")
+        present = " and ".join(f"{w.sql(part)} is not null" for part in value.expressions)
+        return f"{present} and {w.sql(value)} {operator} ({rows})"
+    is_float = _common([value, query]) in FLOATS
+    if not is_float and (len(kinds) == 1 or all(map(is_number, kinds))):
         return f"{w.sql(value)} {operator} ({rows})"
     if not (kind := _common([value, query])):
         raise refusal(value, "Cast it to the type of the subquery's column.")
-    item = convert("_item", type_of(query), kind)
-    return f"{w.to(value, kind)} {operator} (select {item} from ({rows}) as _listed (_item))"
+    sides = [w.to(value, kind), convert("_item", type_of(query), kind)]
+    if is_float:  # by their bits, so that NaN finds itself
+        sides = [f"if(is_nan({x}), x'00', to_ieee754_64({x} + 0e0))" for x in sides]
+    return f"{sides[0]} {operator} (select {sides[1]} from ({rows}) as _listed (_item))"
+
+
+def _only_truth_counts(condition: exp.Expr) -> bool:
+    """Whether false and null come to the same where it stands."""
+    while isinstance(condition.parent, exp.And | exp.Or | exp.Paren):
+        condition = condition.parent
+    is_branch = isinstance(condition.parent, exp.If) and condition.arg_key == "this"
+    return is_branch or isinstance(condition.parent, exp.Where | exp.Having | exp.Join)
 
 
 def _compare(w: Writer, left: exp.Expr, sign: str, right: exp.Expr) -> str:
@@ -94,7 +114,8 @@ def _in(w: Writer, node: exp.In) -> str:
         return _against_query(w, node.this, "in", query)
     if not node.expressions:
         raise refusal(node, "Give it a list in parentheses, or a select.")
-    if (kind := _common([node.this, *node.expressions])) in FLOATS or kind.endswith("[]"):
+    kind = _common([node.this, *node.expressions])
+    if kind in FLOATS or kind.endswith("[]") or isinstance(node.this, exp.Tuple):
         return " or ".join(_compare(w, node.this, "=", item) for item in node.expressions)
     value, *listed = _alike(w, node.this, *node.expressions)
     return f"{value} in ({', '.join(listed)})"
@@ -117,6 +138,9 @@ def _arithmetic(w: Writer, node: exp.Binary) -> str:
     if kind == "HUGEINT" and isinstance(node, exp.IntDiv):  # held as decimals, which would round
         left, right = (w.to(side, kind) for side in sides)
         return f"({left} - {left} % {right}) / {right}"
+    if kind in FLOATS and isinstance(node, exp.IntDiv):  # unlike /, it rejects a zero
+        left, right = (w.to(side, kind) for side in sides)
+        return f"{left} / if({right} = 0 and {left} is not null, fail('Division by zero'), {right})"
     is_exact = kind.startswith("DECIMAL")
     operands = (w.sql(s) if is_exact and is_number(type_of(s)) else w.to(s, kind) for s in sides)
     return f" {_SIGNS[type(node)]} ".join(operands)
@@ -153,10 +177,15 @@ def _extreme(w: Writer, node: exp.Greatest | exp.Least) -> str:
 
 
 def _cast(w: Writer, node: exp.Cast) -> str:
-    converted = w.to(node.this, type_of(node))
     if type_of(node) in INTEGERS and type_of(node).startswith("U"):
         raise refusal(node, "Trino has no unsigned integers: cast to INTEGER or BIGINT.")
-    return f"try({converted})" if isinstance(node, exp.TryCast) else converted
+    if not isinstance(node, exp.TryCast):
+        return w.to(node.this, type_of(node))
+    if isinstance(node.this, exp.Column | exp.Literal | exp.Null):
+        return f"try({w.to(node.this, type_of(node))})"
+    # The value's own errors are not the cast's, and must not be swallowed.
+    converted = convert("_tried", type_of(node.this), type_of(node))
+    return f"transform(array[{w.sql(node.this)}], _tried -> try({converted}))[1]"
 
 
 def _number(w: Writer, node: exp.Literal) -> str | None:
@@ -220,8 +249,12 @@ def _series(w: Writer, node: exp.GenerateSeries) -> str:
         raise refusal(node, "Count upwards in whole numbers, and add those to a date.")
     first, last = w.to(start, "BIGINT"), w.to(end, "BIGINT")
     last = f"{last} - 1" if node.args.get("is_end_exclusive") else last
-    numbers = f"sequence({first}, {last}, {w.sql(step) if step else 1})"
-    return f"if({first} <= {last}, {numbers}, array[])"
+    stride = w.to(step, "BIGINT") if step else "1"
+    block = f"{_LONGEST_SEQUENCE} * {stride}"
+    each = f"sequence(_first, least(_first + {block} - 1, _ends[2]), {stride})"
+    numbers = f"flatten(transform(sequence(_ends[1], _ends[2], {block}), _first -> {each}))"
+    whole = f"if(_ends[1] <= _ends[2], {numbers}, array[])"
+    return f"transform(array[array[{first}, {last}]], _ends -> {whole})[1]"
 
 
 def _select(w: Writer, node: exp.Select) -> str | None:
@@ -248,6 +281,9 @@ def _named_query(w: Writer, node: exp.CTE) -> str:
     is_recursive = node.parent is not None and node.parent.args.get("recursive")
     if is_recursive and any(table.name == node.alias for table in node.find_all(exp.Table)):
         raise refusal("with recursive", "Trino unrolls a recursion, to a depth of ten.")
+    uses = [t for t in node.root().find_all(exp.Table) if t.name == node.alias and not t.db]
+    if node.find(exp.Rand) and len(uses) > 1:
+        raise refusal("random()", "Trino runs a `with` anew for each use: give it its own model.")
     names = ", ".join(map(quote, node.alias_column_names))
     return f"{quote(node.alias)}{f' ({names})' if names else ''} as ({w.sql(node.this)})"
 
@@ -331,6 +367,14 @@ class Trino(Dialect):
         if kind.startswith("ENUM("):
             return "VARCHAR"
         return "TIMESTAMP" if kind.startswith("TIMESTAMP_") else super().stored_as(kind)
+
+    def vet(self, node: exp.Expr) -> None:
+        if isinstance(node, exp.Limit | exp.Offset) and not node.expression.is_int:
+            raise refusal(node, "Give it a whole number.")
+        if isinstance(node, exp.Rollup | exp.Cube | exp.GroupingSets):
+            for part in node.walk():
+                if type_of(part) and not isinstance(part, exp.Column | exp.Paren):
+                    raise refusal(node, "Group by columns: compute them in a subquery first.")
 
     def cast(self, text: str, has: str, wanted: str) -> str:
         return convert(text, has, wanted)

@@ -11,6 +11,7 @@ _ON_DOUBLES: dict[type[exp.Expr], str] = {
     exp.Stddev: "stddev_samp", exp.StddevSamp: "stddev_samp", exp.StddevPop: "stddev_pop",
     exp.Variance: "var_samp", exp.VariancePop: "var_pop",
 }  # fmt: skip
+_OPPOSITE = {"lag": "lead", "lead": "lag"}
 
 
 class Call:
@@ -35,10 +36,10 @@ class Call:
             around[type(node)] = node
         self.result, self.is_window, self.only = type_of(node), exp.Window in around, ""
         kept = around.get(exp.Filter)
-        self.filter = w.sql(kept.expression.this) if kept and not self.is_window else ""
+        self.filter = w.to(kept.expression.this, "BOOLEAN") if kept and not self.is_window else ""
         if self.is_window and kept:
             # Trino has no `filter` over a window, so the rows left out become nulls.
-            self.only = w.sql(kept.expression.this)
+            self.only = w.to(kept.expression.this, "BOOLEAN")
             kept.replace(kept.this)
 
     def of(self, function: str, arguments: str, where: str = "", *, ordered: bool = False) -> str:
@@ -56,6 +57,10 @@ class Call:
 
     def plain(self, function: str) -> str:
         return self.of(function, self.w.sql(self.value))
+
+    def require_order(self) -> None:
+        if not self.order:
+            raise refusal(self.node, "Rows have no order of their own here: give it an `order by`.")
 
     def collected(self, kind: str) -> str:
         """An array of the values that are not null."""
@@ -98,6 +103,8 @@ def _greatest(w: Writer, node: exp.Max | exp.Min) -> str:
 def _at_extreme(w: Writer, node: exp.ArgMax | exp.ArgMin) -> str:
     if node.args.get("count") or node.args.get("include_nulls"):
         raise refusal(node)
+    if isinstance(node.expression, exp.Order):
+        raise refusal(node, "Use first() with the whole order.")
     value, by = w.sql(node.this), w.sql(node.expression)
     name = "max_by" if isinstance(node, exp.ArgMax) else "min_by"
     counts = f"{value} is not null"
@@ -127,27 +134,31 @@ def _quantile(w: Writer, node: exp.Expr) -> str:
 
 def _joined(w: Writer, node: exp.GroupConcat) -> str:
     separator = w.sql(node.args["separator"]) if node.args.get("separator") else "','"
-    return f"array_join({Call(w, node).collected('VARCHAR')}, {separator})"
+    call = Call(w, node)
+    values = call.collected("VARCHAR")
+    call.require_order()
+    return f"array_join({values}, {separator})"
 
 
 def _listed(w: Writer, node: exp.Expr) -> str:
     call = Call(w, node)
     values = call.of("array_agg", w.sql(call.value), ordered=True)
+    call.require_order()
     if isinstance(node, exp.ArrayAgg):
         return values
-    if not call.order:
-        raise refusal(node, "Rows have no order of their own here: give it an `order by`.")
     return f"element_at({values}, {1 if isinstance(node, exp.First) else -1})"
 
 
 def _navigated(w: Writer, node: exp.Func) -> str:
     """lag, lead and the nth values, which may ignore nulls."""
-    arguments = [w.sql(node.this)]
-    if node.args.get("offset"):
-        arguments.append(w.sql(node.args["offset"]))
+    name, arguments = node.sql_name().lower(), [w.sql(node.this)]
+    if offset := node.args.get("offset"):
+        if isinstance(offset, exp.Neg) and name in _OPPOSITE:  # Trino rejects a negative offset
+            name, offset = _OPPOSITE[name], offset.this
+        arguments.append(w.sql(offset))
     if node.args.get("default"):
         arguments.append(w.to(node.args["default"], type_of(node.this)))
-    call = f"{node.sql_name().lower()}({', '.join(arguments)})"
+    call = f"{name}({', '.join(arguments)})"
     if isinstance(node.parent, exp.IgnoreNulls):
         node.parent.replace(node)
         call += " ignore nulls"

@@ -2,12 +2,11 @@
 
 import re
 
-import duckdb
 from sqlglot import exp
 
-from audit_assets.engines.local import reported
+from audit_assets.engines.translation import patterns
 from audit_assets.engines.translation.refusal import refusal
-from audit_assets.engines.translation.trino_types import using
+from audit_assets.engines.translation.trino_types import convert, using
 from audit_assets.engines.translation.typed import type_of
 from audit_assets.engines.translation.writer import Correction, Writer
 from audit_assets.sql import literal
@@ -16,6 +15,9 @@ _SPACES = r"U&' \00A0\1680\2000\2001\2002\2003\2004\2005\2006\2007\2008\2009\200
 """What DuckDB trims. Trino would take tabs and line breaks too, and leave a no-break space."""
 _ASCII_CLASSES = {"d": "0-9", "w": "0-9A-Za-z_", "s": r"\t\n\f\r "}
 _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.", re.DOTALL)
+_SHORT_FRACTION = r"^(?!-?0\.0{6})(-?(?=[\d.]{3,16}$)\d+\.\d+?)0*$"
+_HOLDS_ODD_NUMBER = r"^(?=[\[{]).*[:,\[]-?(\d+\.\d+0|\d[\d.]*[eE][+-]?\d+|\d+\.\d{15,})[,\]}]"
+_UNLIKE = "cast(fail('DuckDB would spell this JSON differently: ' || _json) as varchar)"
 
 
 def _texts(w: Writer, *nodes: exp.Expr) -> list[str]:
@@ -75,11 +77,21 @@ def _pattern(node: exp.Expr, options: exp.Expr | None) -> str:
     written, letters = node.expression, set(options.name if options else "")
     if not written.is_string or (options and not options.is_string) or letters - set("gics"):
         raise refusal(node, "Its pattern and options must be constants, the options from g i c s.")
-    if re.search(r"\[:\^?\w+:\]|\\[pPQCv]|\(\?[a-zA-Z]*[mUP]|&&", written.name):
+    ignores_case = patterns.ignores_case(written.name, options.name if options else "")
+    pattern = written.name.removeprefix(patterns.IGNORE_CASE)
+    if re.search(r"\[:\^?\w+:\]|\\[pPQCv]|\(\?[a-zA-Z-]*[mUP]|&&", pattern):
         raise refusal(node, "Spell out its character classes, and use no named group or (?m).")
+    if re.search(r"\(\?[a-z-]*i", pattern) or (
+        ignores_case and re.search(r"\(\?[^:]|\\[x0-7]", pattern)
+    ):
+        raise refusal(node, "Ignore case by the option i, with no inline flag or character code.")
 
     def token(match: re.Match[str]) -> str:
-        text, word = match[0], f"[{_ASCII_CLASSES['w']}]"
+        text = spelled(match[0])
+        return patterns.in_any_case(match[0], text) if ignores_case else text
+
+    def spelled(text: str) -> str:
+        word = f"[{_ASCII_CLASSES['w']}]"
         if text.startswith("[") and text[1:]:
             return "[" + re.sub(r"\\.|\[", within_class, text[1:])
         edge = f"(?<={word})(?!{word})|(?<!{word})(?={word})"
@@ -93,7 +105,7 @@ def _pattern(node: exp.Expr, options: exp.Expr | None) -> str:
     def within_class(match: re.Match[str]) -> str:
         return r"\[" if match[0] == "[" else as_class(match[0])
 
-    return f"(?{''.join(sorted(letters & set('is')))}:{_TOKEN.sub(token, written.name)})"
+    return f"(?{'s' if 's' in letters else ''}:{_TOKEN.sub(token, pattern)})"
 
 
 def _matches(w: Writer, node: exp.Expr) -> str:
@@ -112,18 +124,13 @@ def _extracted(w: Writer, node: exp.RegexpExtract) -> str:
     )
 
 
-def _matches_nothing(pattern: str) -> bool:
-    with reported(), duckdb.connect() as connection:
-        return bool(connection.execute("select regexp_matches('', ?)", [pattern]).fetchall()[0][0])
-
-
 def _replaced(w: Writer, node: exp.RegexpReplace) -> str:
     """Trino replaces every match, so to replace the first the pattern takes in what precedes it."""
     options, new = node.args.get("modifiers"), node.args["replacement"]
     if not new.is_string:
         raise refusal(node, "Its replacement must be a constant.")
     pattern, is_global = _pattern(node, options), options is not None and "g" in options.name
-    if is_global and _matches_nothing(node.expression.name):
+    if is_global and patterns.can_match_nothing(_TOKEN.findall(node.expression.name)):
         raise refusal(node, "Its pattern can match nothing at all: use + in place of *.")
     first = 1 if is_global else 2
     parts = [
@@ -146,10 +153,21 @@ def _from_json(w: Writer, node: exp.JSONExtractScalar) -> str:
     ):
         raise refusal(node, "Its path must be a constant made of keys and positions.")
     path = "".join(f'["{s.this}"]' if isinstance(s.this, str) else f"[{s.this}]" for s in steps)
-    found = f"{w.sql(node.this)}, {literal('$' + path)}"
+    found = f"_text, {literal('$' + path)}"
     whole = f"nullif(json_format(json_extract({found})), 'null')"
-    fraction = rf"regexp_extract({whole}, '^(-?\d+\.\d+?)0*$', 1)"  # DuckDB gives 1.50 as 1.5
-    return f"coalesce({fraction}, json_extract_scalar({found}), {whole})"
+    # DuckDB writes a fraction anew from its double: 1.50 as 1.5, and 1e2 as 100.0.
+    size = "abs(cast(_json as double))"
+    number = convert("cast(_json as double)", "DOUBLE", "VARCHAR")
+    respelled = (
+        rf"case when regexp_like(_json, '^-?\d+[.eE]') then coalesce("
+        f"regexp_extract(json_extract_scalar({found}), '{_SHORT_FRACTION}', 1), "
+        f"if({size} = 0 or ({size} >= 1e-4 and {size} < 1e16), {number}, {_UNLIKE})) "
+        f"when regexp_like(_json, '{_HOLDS_ODD_NUMBER}') then {_UNLIKE} "
+        f"else coalesce(json_extract_scalar({found}), _json) end"
+    )
+    # json_extract gives null for what is not JSON, where DuckDB and json_parse fail.
+    value = f"if(json_parse(_text) is not null, transform(array[{whole}], _json -> {respelled})[1])"
+    return f"transform(array[{w.sql(node.this)}], _text -> {value})[1]"
 
 
 def _on_text(template: str) -> Correction:

@@ -33,6 +33,7 @@ _LONGEST_REPEATED = 120
 _PLAIN_MOMENT = re.compile(r"'\d{4}-\d\d-\d\d( (?!24)\d\d:\d\d:\d\d(\.\d{1,6})?([+-]\d\d:\d\d)?)?'")
 _DAYS_END = r"' 24(?=:00(:00(\.0*)?)?(?![\d:.]))'"
 _ZONE_SUFFIX = r"(?<=\d\d:\d\d|\d:\d\d)((?::\d\d)?(?:\.\d*)?) *([+-]\d.*|[A-Za-z].*)$"
+_ABBREVIATED_ZONE = r":[\d.]+ (?!UTC|GMT)[A-Z]{3}$"
 
 
 def held_as(kind: str) -> str:
@@ -155,10 +156,12 @@ def _from_text(text: str, wanted: str) -> str:
         return f"cast(trim({text}) as {spelling(wanted)})"
     if not is_number(wanted):
         raise refusal(f"a cast from VARCHAR to {wanted}")
-    digits = rf"regexp_replace(lower(trim({text})), '(?<=\d)_(?=\d)')"
+    # Java reads the digits and spaces of every script.
+    plain = rf"regexp_replace({text}, '[^\t-~]', '?')"
+    digits = rf"regexp_replace(lower(trim({plain})), '(?<=\d)_(?=\d)')"
     if wanted in FLOATS:
-        # Java would take the d of 1d and the f of 1f for the number's type.
-        checked = rf"regexp_replace({digits}, '(?<=[\d.])[df]$', '?')"
+        # Java would take the d of 1d and the f of 1f for the number's type, and reads 0x1p3.
+        checked = rf"regexp_replace({digits}, '(?<=[\d.])[df]$|x', '?')"
         named = f"replace(regexp_replace({checked}, 'inf(inity)?', 'Infinity'), 'nan', 'NaN')"
         return f"cast({named} as {spelling(wanted)})"
     if wanted not in INTEGERS:
@@ -180,7 +183,7 @@ def _moment_from_text(text: str, wanted: str) -> str:
         return convert(f"cast({text} as timestamp(6))", "TIMESTAMP", wanted)
     if constant and wanted == INSTANT:
         return zoned(text)
-    day = r"'^(\d+)[-/ ](\d\d?)[-/ ](\d\d?)(?:T| +|$)', '000$1-$2-$3 '"
+    day = r"'^(\d+)([-/ ])(\d\d?)\2(\d\d?)(?:T(?=.)| +|$)', '000$1-$3-$4 '"
     surplus = r"'^0+(?=\d{4}-)|(?<=\.\d{6})\d+'"
     tidy = f"trim(regexp_replace(regexp_replace(trim({text}), {day}), {surplus}))"
 
@@ -196,6 +199,12 @@ def _moment_from_text(text: str, wanted: str) -> str:
     def converted(x: str) -> str:
         local = convert(read(x, clock), "TIMESTAMP", wanted)
         has_zone = f"regexp_like({x}, '{_ZONE_SUFFIX}')"
-        return f"if({has_zone}, {read(x, zoned)}, {local})" if wanted == INSTANT else local
+        if wanted != INSTANT:
+            return local
+        unknown = f"fail('Only DuckDB reads this zone: ' || {x})"
+        return (
+            f"case when regexp_like({x}, '{_ABBREVIATED_ZONE}') then {unknown} "
+            f"when {has_zone} then {read(x, zoned)} else {local} end"
+        )
 
     return using(tidy, converted)

@@ -39,8 +39,9 @@ def untranslatable(project: Project) -> list[Problem]:
             try:
                 if columns := _columns(translator, project, table, invocation):
                     known[table.key.lower()] = Stored(relation(table.key), columns)
-                for name in (table.layer, table.name, *columns):
+                for name in (table.layer, table.name):
                     translator.require_short(name)
+                translator.require_storable(columns)
                 for column_type in columns.values():
                     dialect.spelling(column_type)
             except UntranslatableError as error:

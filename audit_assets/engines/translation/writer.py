@@ -41,6 +41,8 @@ class Dialect(ABC):
     """By node, or by the lower-case name of a function that sqlglot does not know."""
     longest_name: int = 2**16
     """In bytes."""
+    system_columns: frozenset[str] = frozenset()
+    """Names that no stored column may have."""
 
     @abstractmethod
     def spelling(self, kind: str) -> str:
@@ -102,7 +104,7 @@ class Writer:
         while isinstance(node.parent, WRAPPERS) and node.arg_key == "this":
             node = node.parent
             if isinstance(node, exp.Filter):
-                conditions.append(self.sql(node.expression.this))
+                conditions.append(self.to(node.expression.this, "BOOLEAN"))
             elif isinstance(node, exp.Window):
                 parts = {k: v for k, v in node.args.items() if k != "this"}
                 over = self._generate(exp.Window(this=exp.Var(this=""), **self._operands(parts)))
@@ -170,6 +172,8 @@ class Writer:
             return exp.Identifier(this=self.name(node.name), quoted=True)
         if isinstance(node, exp.Join) and node.method in ("ASOF", "POSITIONAL"):
             raise refusal(f"{node.method.lower()} join", "Use a window function.")
+        if isinstance(node, exp.WindowSpec) and node.find(exp.Column):
+            raise refusal(node, "Give the frame a constant size.")
         is_condition = isinstance(node.parent, _TAKE_CONDITIONS) or node.arg_key == "on"
         if is_condition and type_of(node) not in ("", "BOOLEAN"):
             return exp.Var(this=self.to(node, "BOOLEAN"))

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from audit_assets.engines.passwords import is_misread
 from audit_assets.errors import UsageError
 
 _SHAPE = "trino://USER@HOST:PORT/CATALOG?metastore=postgresql://...&warehouse=file:///..."
@@ -53,7 +54,7 @@ def _refusal(reason: str) -> UsageError:
 
 def parse(url: str) -> Address:
     parts = urlsplit(url)
-    settings = dict(parse_qsl(parts.query))
+    settings = dict(parse_qsl(parts.query, keep_blank_values=True))
     catalog, prefix = parts.path.strip("/"), settings.get("schema_prefix", "")
     if parts.scheme not in ("trino", "trino+https"):
         raise _refusal("must start with trino:// or trino+https://")
@@ -66,6 +67,11 @@ def parse(url: str) -> Address:
         raise _refusal(f"takes only {', '.join(_SETTINGS)}; write an & inside a value as %26")
     if not settings.get("metastore", "").startswith(("postgresql://", "postgres://")):
         raise _refusal("needs metastore, the PostgreSQL database of Trino's JDBC catalog")
+    if parts.fragment or is_misread(settings["metastore"]):
+        raise _refusal(
+            "has a metastore that PostgreSQL would misread: set its password in PGPASSWORD, or "
+            "percent-encode its signs twice (@ is %2540)"
+        )
     if not re.match(r"file:///[^/]|(?!file:)\w+://[^/]", settings.get("warehouse", "")):
         raise _refusal("needs warehouse, a folder that this machine and every Trino node can write")
     if not re.fullmatch(r"([a-z][a-z0-9_]*)?", prefix):

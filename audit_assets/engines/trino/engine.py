@@ -18,6 +18,7 @@ from audit_assets.engines.translation.shadow import Stored
 from audit_assets.engines.translation.translator import Translated
 from audit_assets.engines.translation.trino import Trino
 from audit_assets.engines.translation.trino_types import held_as
+from audit_assets.engines.translation.typed import folded
 from audit_assets.engines.trino.address import parse
 from audit_assets.engines.trino.client import Client
 from audit_assets.engines.trino.drafts import Draft, Drafts, on_trino
@@ -243,7 +244,8 @@ class TrinoEngine(ServerEngine):
             self._client.execute(f"insert into {draft.sql} ({names}) {rows}")
             return
         # Keys that go and rows that come are one source, so that one snapshot has both.
-        values = [quote(n) if n in patch.key_columns else "null" for n in patch.columns]
+        key = set(map(folded, patch.key_columns))
+        values = [quote(n) if folded(n) in key else "null" for n in patch.columns]
         source = self.translator.for_storing(
             f"select {names}, false as _is_gone from {patch.staged} as fresh union all "
             f"select {', '.join(values)}, true from "

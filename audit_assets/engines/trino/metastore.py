@@ -17,7 +17,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from audit_assets.engines.base import Kind
 from audit_assets.engines.changes import Record
-from audit_assets.engines.server import without_password
+from audit_assets.engines.passwords import without_password
 from audit_assets.engines.trino.address import Address
 from audit_assets.errors import BrokeError, UsageError
 
