@@ -150,6 +150,14 @@ class Catalog:
         )
         return bool(found[0][0])
 
+    def cascades_to(self, name: str) -> list[str]:
+        """The tables whose foreign keys delete or change their rows when one of these goes."""
+        found = self._run(
+            f"select conrelid::regclass::text from pg_constraint where confrelid = {_oid(name)} "
+            "and confdeltype in ('c', 'n', 'd') order by 1"
+        )
+        return [table for (table,) in found]
+
     def estimated_rows(self, name: str) -> float:
         return float(self._run(f"select reltuples from pg_class where oid = {_oid(name)}")[0][0])
 

@@ -59,6 +59,14 @@ class Publisher:
     def _clear_comments(self, name: str) -> None:
         self._run_all([f"comment on {what} is null" for what, _ in self._catalog.described(name)])
 
+    def _require_no_cascade(self, table: str, name: str) -> None:
+        if others := self._catalog.cascades_to(name):
+            raise BlockedError(
+                f"Publishing {table} deletes and inserts its rows, and a foreign key would then "
+                f"delete or change rows of {others[0]}. Make that key `on delete no action "
+                f"deferrable initially deferred`, or drop it. {table} is as it was."
+            )
+
     def _drop(self, table: str, name: str) -> None:
         if (kind := self._catalog.kind(name)) is None:
             return
@@ -78,6 +86,7 @@ class Publisher:
         columns, kind = dict(rows.columns), self._catalog.kind(name)
         if kind == "table" and list(self._columns(name).items()) == list(columns.items()):
             # Unlike truncate or a swap, this leaves an older snapshot its rows, and blocks nobody.
+            self._require_no_cascade(table, name)
             self._run_all([f"delete from {name}", f"insert into {name} {rows.sql}"])
             self._clear_comments(name)
         else:
@@ -159,6 +168,7 @@ class Publisher:
                 f"select {quote_all(patch.key_columns)} from {patch.keys} as gone"
             )
             names = quote_all(stored[folded(column)] for column in patch.key_columns)
+            self._require_no_cascade(patch.table, name)
             self._run(f"delete from {name} where ({names}) in ({keys.sql})")
         names = quote_all(stored[folded(column)] for column in patch.columns)
         self._run(f"insert into {name} ({names}) {rows.sql}")

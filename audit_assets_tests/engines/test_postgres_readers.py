@@ -120,6 +120,34 @@ def test_a_change_of_columns_that_would_break_what_others_made_is_refused(shop, 
     assert ask(shop.target, "select sum(total) from gold.stores") == [(20,)]
 
 
+@pytest.mark.parametrize(
+    ("table", "key", "value"),
+    [("silver.latest_sales", "sale_id", "a"), ("gold.stores", "store", "south")],
+)
+def test_publishing_deletes_no_rows_of_others_through_a_foreign_key(shop, table, key, value):
+    refers = f"add constraint refers foreign key (id) references {table}"
+    ask(shop.target, f"alter table {table} add primary key ({key})")
+    ask(shop.target, f"create table notes as select '{value}' as id")
+    ask(shop.target, f"alter table notes {refers} on delete cascade")
+    land_sales(shop, 2, sale("a", 2, "50.00"))
+    outcome = shop.run()[table]
+    assert (outcome.status, "rows of notes" in outcome.message) == (Status.BLOCKED, True)
+    way_out = f"drop constraint refers, {refers} on delete no action deferrable initially deferred"
+    ask(shop.target, f"alter table notes {way_out}")
+    shop.run().good()
+    assert ask(shop.target, "select * from notes") == [(value,)]
+
+
+def test_row_security_that_hides_rows_from_the_run_doubles_none(shop):
+    ask(shop.target, "create policy few on gold.stores using (total > 30) with check (true)")
+    ask(shop.target, "alter table gold.stores enable row level security, force row level security")
+    land_sales(shop, 2, sale("a", 2, "50.00"))
+    assert "row-level security" in shop.run()["gold.stores"].message
+    ask(shop.target, "alter table gold.stores no force row level security")
+    shop.run().good()
+    assert ask(shop.target, "select count(*), sum(total) from gold.stores") == [(2, 60)]
+
+
 def test_a_view_of_the_project_follows_its_table_and_keeps_its_grants(shop, analyst):
     everything = "select * from {{ ref('stores') }} as stores"
     declare_model(shop, "gold.shown", everything, unique_key="store", materialized="view")
