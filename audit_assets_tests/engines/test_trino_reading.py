@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from audit_assets.reading.query import open_query
 from audit_assets_tests.reading import shop
 from audit_assets_tests.workspace import Workspace
 
@@ -64,6 +65,31 @@ def test_only_the_result_comes_to_this_machine(on_trino, on_duckdb, monkeypatch,
 )
 def test_what_cannot_be_translated_is_answered_from_a_copy(on_trino, on_duckdb, sql):
     assert rows(on_trino, sql) == rows(on_duckdb, sql)
+
+
+@pytest.mark.parametrize(
+    ("sql", "reason"),
+    [
+        ("select hash(till) from takings", "`HASH(till)` cannot be given DuckDB's meaning"),
+        ("summarize gold.takings", "Trino cannot run this statement."),
+        ("pivot gold.takings on till using sum(total)", "Trino cannot run this statement."),
+    ],
+)
+def test_a_large_table_is_not_copied_but_the_reason_is_given(on_trino, monkeypatch, sql, reason):
+    monkeypatch.setattr("audit_assets.engines.trino.in_place.MOST_ROWS_COPIED", 1)
+    result = on_trino.invoke("query", sql)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert reason in result.stderr
+    assert "would copy 2 rows" in result.stderr
+
+
+@pytest.mark.parametrize("sql", ["from gold.takings", "from gold.takings where total > 0"])
+def test_a_result_is_streamed_and_never_held_in_a_table(on_trino, sql):
+    data, project, now = on_trino.data, on_trino.project, on_trino.clock()
+    with open_query(data, project, sql, now, allow_untrusted=False, option="") as answer:
+        ask = answer.connection.execute
+        assert ask("select sum(estimated_size) from duckdb_tables()").fetchall() == [(0,)]
+        assert sorted(ask(f"select sale_id from {answer.view}").fetchall()) == [("a",), ("b",)]
 
 
 def test_a_released_table_is_read_at_the_releases_snapshot(on_trino):

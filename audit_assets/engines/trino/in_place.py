@@ -10,24 +10,28 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from audit_assets.engines.base import Engine, Pin
-from audit_assets.engines.server import ServerEngine
+from audit_assets.engines.server import BATCH_ROWS, ServerEngine
+from audit_assets.engines.translation.refusal import UntranslatableError
 from audit_assets.engines.translation.shadow import Stored
-from audit_assets.engines.translation.translator import Translated, Translator
-from audit_assets.errors import QueryError
+from audit_assets.engines.translation.translator import Translator
+from audit_assets.errors import QueryError, UsageError
 from audit_assets.sql import quote, relation
 
+MOST_ROWS_COPIED = 1_000_000
 _LEDGER = "audit.ledger"
+_NOT_FOR_TRINO = "Trino cannot run this statement."
 
 
 class InPlace:
     """The statement is bound on `connection`, to empty tables. They are filled only if it cannot
-    be translated."""
+    be translated and they are small."""
 
     def __init__(self, engine: Engine, connection: duckdb.DuckDBPyConnection, sql: str) -> None:
         assert isinstance(engine, ServerEngine)
         self._engine, self._connection, self._sql = engine, connection, sql
         self._empty: dict[str, str] = {}
         """The engine's relation for each table that has no rows here."""
+        self._rows_copied = 0
         self._tree: exp.Expr | None = None
         with suppress(SqlglotError):
             self._tree = sqlglot.parse_one(sql, read="duckdb")
@@ -45,32 +49,38 @@ class InPlace:
         listed = ", ".join(f"{quote(name)} {kind}" for name, kind in columns.items())
         self._connection.execute(f"create table {relation(key)} ({listed})")
         if self._tree is None or self._tree.find(exp.Pivot):  # its columns depend on the rows
-            self._copy_tables()
+            self._copy_tables(_NOT_FOR_TRINO)
         return True
 
     def answer(self) -> duckdb.DuckDBPyRelation:
         """To be asked once every table that the statement reads is admitted."""
-        if isinstance(self._tree, exp.Describe):
+        if self._tree is None or isinstance(self._tree, exp.Describe) or not self._empty:
             return self._connection.sql(self._sql)
-        if (query := self._translated()) is None:
-            self._copy_tables()
-            return self._connection.sql(self._sql)
-        names = self._connection.sql(self._sql).columns
-        numbered = tuple((f"c{place}", kind) for place, (_, kind) in enumerate(query.columns))
-        listed = ", ".join(f"{name} {kind}" for name, kind in numbered)
-        self._connection.execute(f"create schema _trino; create table _trino.answer ({listed})")
-        self._fill("_trino.answer", self._engine.download(replace(query, columns=numbered)))
-        named = ", ".join(f"c{place} as {quote(name)}" for place, name in enumerate(names))
-        return self._connection.sql(f"select {named} from _trino.answer")
-
-    def _translated(self) -> Translated | None:
-        if self._tree is None or not self._empty or _is_whole_table(self._tree):
-            return None
+        if _is_whole_table(self._tree):
+            (source,) = self._empty.values()
+            return self._streamed(self._engine.to_local(f"select * from {source} as copied"))
         with closing(Translator(self._engine.translator.dialect, self._lookup)) as translator:
             try:
-                return translator.translate(self._with_layers(self._tree))
-            except QueryError:
-                return None
+                query = translator.translate(self._with_layers(self._tree))
+            except QueryError as error:
+                is_told = isinstance(error, UntranslatableError) and isinstance(
+                    self._tree, exp.Query
+                )
+                self._copy_tables(str(error) if is_told else _NOT_FOR_TRINO)
+                return self._connection.sql(self._sql)
+        numbered = tuple((f"c{place}", kind) for place, (_, kind) in enumerate(query.columns))
+        return self._streamed(self._engine.download(replace(query, columns=numbered)))
+
+    def _streamed(self, rows: str) -> duckdb.DuckDBPyRelation:
+        """The statement's result, read once from the engine's file, a batch at a time."""
+        names = self._connection.sql(self._sql).columns
+        arriving = self._engine.local.sql(f"from {rows}")
+        self._connection.register("_answer", arriving.to_arrow_reader(BATCH_ROWS))
+        typed = ", ".join(
+            f"cast(#{place} as {kind}) as {quote(name)}"
+            for place, (name, kind) in enumerate(zip(names, arriving.types, strict=True), 1)
+        )
+        return self._connection.sql(f"select {typed} from _answer")
 
     def _lookup(self, schema: str, name: str) -> Stored | None:
         sources = {key.lower(): source for key, source in self._empty.items()}
@@ -91,16 +101,21 @@ class InPlace:
             sql = f"{sql[:start]} {quote(layers[table.name.lower()])}.{sql[start:]}"
         return sql
 
-    def _copy_tables(self) -> None:
+    def _copy_tables(self, reason: str) -> None:
+        self._rows_copied += sum(map(self._engine.count, self._empty.values()))
+        if self._rows_copied > MOST_ROWS_COPIED:
+            raise UsageError(
+                f"{reason}\nAnswering it on this machine would copy {self._rows_copied:,} rows, "
+                f"and the limit is {MOST_ROWS_COPIED:,}. Write it in SQL that a model could use on "
+                "this target, or use Trino's own client."
+            )
         while self._empty:
             key, source = self._empty.popitem()
-            self._fill(relation(key), self._engine.to_local(f"select * from {source} as copied"))
-
-    def _fill(self, table: str, rows: str) -> None:
-        arriving = self._engine.local.sql(f"from {rows}").to_arrow_reader()
-        self._connection.register("_arriving", arriving)
-        self._connection.execute(f"insert into {table} from _arriving")
-        self._connection.unregister("_arriving")
+            rows = self._engine.to_local(f"select * from {source} as copied")
+            arriving = self._engine.local.sql(f"from {rows}").to_arrow_reader(BATCH_ROWS)
+            self._connection.register("_arriving", arriving)
+            self._connection.execute(f"insert into {relation(key)} from _arriving")
+            self._connection.unregister("_arriving")
 
     def _copy_ledger(self) -> None:
         records = [[r.kind, r.table, r.key, json.dumps(r.body)] for r in self._engine.records()]
