@@ -5,7 +5,7 @@ DATA := $(or $(AUDIT_ASSETS_DATA_DIR),data)
 export DAGSTER_DISABLE_TELEMETRY := 1
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: help install run dev test test-installed test-engines bench lint format
+.PHONY: help install run dev test test-installed test-engines test-postgres test-trino bench lint format
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{printf "  %-16s %s\n", $$1, $$2}'
@@ -35,9 +35,10 @@ test: $(VENV)/.dev ## Run the tests that need no server and no browser
 test-installed: $(VENV)/.dev ## Test the wheel, the report and Dagster's UI; needs Chromium and git
 	$(BIN)/pytest -q -m installed
 
-test-engines: $(VENV)/.dev ## Test on PostgreSQL and Trino, started on loopback and stopped again
-	$(BIN)/pytest -q --engine=postgres
-	$(BIN)/pytest -q --engine=trino
+test-engines: test-trino test-postgres ## Test on both servers, started on loopback and stopped again
+
+test-postgres test-trino: test-%: $(VENV)/.dev
+	$(BIN)/pytest -q --engine=$*
 
 bench: $(VENV)/.dev ## Compare with dbt, SQLMesh and a plain script; ORDERS=300000 for a short one
 	$(BIN)/python -m audit_assets_tests.benchmarks.peers --orders $(or $(ORDERS),3000000)
