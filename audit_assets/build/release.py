@@ -15,14 +15,11 @@ from audit_assets.build.ledger import release_record
 from audit_assets.build.parquet import export_table
 from audit_assets.build.run import Run
 from audit_assets.engines.base import Pin
-from audit_assets.errors import UsageError
 from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
 from audit_assets.project.tables import Model
 from audit_assets.settings import DataDir
 from audit_assets.watch.freshness import valid_until
-
-FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
+from audit_assets.watch.manifest import FORMAT_VERSION, MANIFEST, file_sizes, refuse_newer
 
 
 def publish_release(run: Run, outcomes: Mapping[str, Outcome]) -> Outcome:
@@ -85,11 +82,7 @@ def _current_manifest(data: DataDir) -> dict[str, Any]:
         version = manifest["format_version"]
     except (OSError, ValueError, KeyError, TypeError):
         return {}  # the warehouse has all that a new release needs
-    if version > FORMAT_VERSION:
-        raise UsageError(
-            f"The current release has format {version}, and this version of audit-assets knows "
-            f"formats up to {FORMAT_VERSION}. Upgrade audit-assets."
-        )
+    refuse_newer(version)
     return manifest
 
 
@@ -131,12 +124,8 @@ def _gist(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, object]:
     }
 
 
-def _sizes(folder: Path) -> dict[str, int]:
-    return {file.name: file.stat().st_size for file in sorted(folder.glob("*.parquet"))}
-
-
 def _is_intact(data: DataDir, entry: Mapping[str, Any]) -> bool:
-    return bool(_sizes(data.current_release / entry["name"]) == entry["files"])
+    return bool(file_sizes(data.current_release / entry["name"]) == entry["files"])
 
 
 def _write(
@@ -152,7 +141,7 @@ def _write(
             folder, split = draft / model.name, None
             if tables[model.key]["snapshot"] is None:
                 split = export_table(run, model, folder, earlier.get(model.key))
-            tables[model.key] |= {"split": split, "files": _sizes(folder)}
+            tables[model.key] |= {"split": split, "files": file_sizes(folder)}
         manifest = {
             "format_version": FORMAT_VERSION,
             "project": run.project.name,

@@ -161,9 +161,8 @@ class Incremental:
             built = stage_latest(self.evaluation, built, self.evaluation.run.engine.describe(built))
         rows = self.evaluation.run.engine.stage(f"select * from {built} as built where {within}")
         days = f"select distinct {quote(column)} from {rows} as built"
-        if (
-            not self.evaluation.model.keeps_its_past
-        ):  # a day that the model no longer gives goes too
+        if not self.evaluation.model.keeps_its_past:
+            # A day that the model no longer gives goes too.
             stored = relation(self.evaluation.model.key)
             days += f" union select {quote(column)} from {stored} as stored where {within}"
         keys = self.evaluation.run.engine.stage(days)

@@ -13,7 +13,7 @@ from audit_assets.project.tables import Model, Project, Table
 from audit_assets.watch import freshness
 from audit_assets.watch.deadlines import Due, next_due
 from audit_assets.watch.journal import Journal
-from audit_assets.watch.manifest import current_release
+from audit_assets.watch.manifest import MANIFEST, current_release
 from audit_assets.watch.records import Snapshot, TableState
 from audit_assets.watch.redaction import JOURNAL_URL, redact
 
@@ -78,7 +78,7 @@ def look(project: Project, journal: Journal, now: datetime) -> Look:
         key: list(_of_table(project, table, snapshot, due.get(key), now))
         for key, table in project.tables.items()
     }
-    if not snapshot.tables and (journal.data.current_release / "manifest.json").is_file():
+    if not snapshot.tables and (journal.data.current_release / MANIFEST).is_file():
         found = {key: [_unrecorded(journal)] for key in found}
     if project.released:
         state = snapshot.tables.get(RELEASE)

@@ -14,6 +14,19 @@ if TYPE_CHECKING:
     from audit_assets.engines.base import Pin
 
 FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+
+def refuse_newer(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"The current release has format {version}, and this version of audit-assets knows "
+            f"formats up to {FORMAT_VERSION}. Upgrade audit-assets."
+        )
+
+
+def file_sizes(folder: Path) -> dict[str, int]:
+    return {file.name: file.stat().st_size for file in sorted(folder.glob("*.parquet"))}
 
 
 @dataclass(frozen=True)
@@ -34,7 +47,7 @@ class ReleasedTable:
         if self.pin:
             return None
         try:
-            found = {file.name: file.stat().st_size for file in self.folder.glob("*.parquet")}
+            found = file_sizes(self.folder)
         except OSError as error:
             return f"{self.folder} cannot be read: {error.strerror}."
         for name in sorted({*self.sizes, *found}):
@@ -57,14 +70,10 @@ class Release:
 
 def current_release(data: DataDir) -> Release | None:
     folder = data.current_release.resolve()
-    path = folder / "manifest.json"
+    path = folder / MANIFEST
     try:
         manifest = json.loads(path.read_bytes())
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise UsageError(
-                f"The current release has format {manifest['format_version']}, and this version "
-                f"of audit-assets knows formats up to {FORMAT_VERSION}. Upgrade audit-assets."
-            )
+        refuse_newer(manifest["format_version"])
         until = manifest["valid_until"]
         return Release(
             manifest["release"],

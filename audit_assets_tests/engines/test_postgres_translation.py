@@ -2,10 +2,8 @@
 
 import pytest
 
-from audit_assets.engines.opening import open_engine
 from audit_assets.engines.translation.refusal import UntranslatableError
 from audit_assets_tests.engines import awkward
-from audit_assets_tests.workspace import PROJECT
 
 pytestmark = pytest.mark.engines("postgres")
 
@@ -22,22 +20,6 @@ SAME = [
     "select round(i / 1000, 2), round(i / 100, 1) from range(-3000, 3000) as r (i) order by i",
     "select quantile_disc(i, 0.07), quantile_disc(i, 0.55) from range(100) as r (i)",
 ]
-
-
-@pytest.fixture(scope="module")
-def duck():
-    with awkward.reference() as connection:
-        yield connection
-
-
-@pytest.fixture(scope="module")
-def engine(new_workspace):
-    workspace = new_workspace()
-    workspace.write("audit_project.yml", f"{PROJECT}timezone: {awkward.TIMEZONE}\n")
-    workspace.write("models/gold/one.sql", "{{ config(unique_key='id') }} select 1 as id")
-    with open_engine(workspace.data, workspace.project) as engine:
-        awkward.load(engine)
-        yield engine
 
 
 @pytest.mark.parametrize("select", SAME)

@@ -1,31 +1,13 @@
 """What must hold of DuckDB's SQL on every server."""
 
-from dataclasses import replace
-
 import pytest
 
 from audit_assets.engines.changes import Patch, Replace
-from audit_assets.engines.opening import open_engine
 from audit_assets.engines.translation.refusal import UntranslatableError
 from audit_assets.errors import QueryError
 from audit_assets_tests.engines import awkward
 
 pytestmark = pytest.mark.engines("postgres", "trino")
-
-
-@pytest.fixture(scope="module")
-def duck():
-    with awkward.reference() as connection:
-        yield connection
-
-
-@pytest.fixture(scope="module")
-def engine(new_workspace):
-    workspace = new_workspace()
-    project = replace(workspace.project, timezone=awkward.TIMEZONE)
-    with open_engine(workspace.data, project) as engine:
-        awkward.load(engine)
-        yield engine
 
 
 @pytest.mark.parametrize("select", awkward.RARE)

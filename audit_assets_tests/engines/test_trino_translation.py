@@ -3,12 +3,9 @@
 A query costs far more than a column, so many values are asked for at once.
 """
 
-from dataclasses import replace
-
 import pytest
 
 from audit_assets.engines.changes import Replace
-from audit_assets.engines.opening import open_engine
 from audit_assets.engines.translation.refusal import UntranslatableError
 from audit_assets.errors import QueryError
 from audit_assets_tests.engines import awkward, trino_cases
@@ -19,22 +16,17 @@ AT_ONCE = 25
 
 
 @pytest.fixture(scope="module")
-def duck():
-    with awkward.reference() as connection:
-        connection.execute(f"create schema cases; create table cases.t as {trino_cases.ROWS}")
-        yield connection
+def duck(duck):
+    duck.execute(f"create schema cases; create table cases.t as {trino_cases.ROWS}")
+    return duck
 
 
 @pytest.fixture(scope="module")
-def engine(new_workspace):
-    workspace = new_workspace()
-    project = replace(workspace.project, timezone=awkward.TIMEZONE)
-    with open_engine(workspace.data, project) as engine:
-        awkward.load(engine)
-        local = engine.local_stage(becomes="cases.t")
-        engine.local.execute(f"create table {local} as {trino_cases.ROWS}")
-        engine.publish([Replace("cases.t", engine.adopt(local))], [])
-        yield engine
+def engine(engine):
+    local = engine.local_stage(becomes="cases.t")
+    engine.local.execute(f"create table {local} as {trino_cases.ROWS}")
+    engine.publish([Replace("cases.t", engine.adopt(local))], [])
+    return engine
 
 
 def listed(text):
