@@ -3,8 +3,7 @@
 Every command imports this module, so each function imports what it needs when it is called.
 """
 
-import gc
-import sys
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from audit_assets.errors import (
@@ -21,8 +20,8 @@ if TYPE_CHECKING:
     from dagster import Definitions
     from pandas import DataFrame
 
-    from audit_assets.reading.refusals import UntrustedError, UntrustedWarning
-    from audit_assets.watch.trust import Trust
+    from audit_assets.monitoring.trust import Trust
+    from audit_assets.release.refusals import UntrustedError, UntrustedWarning
 
 __all__ = [
     "AuditAssetsError",
@@ -51,21 +50,10 @@ def read(
     Raises `UntrustedError` if it is stale, blocked or built on one that is. With
     `allow_untrusted` it gives the last good version, and an `UntrustedWarning`.
     """
-    # Most of a first read is importing pandas, which makes many objects and no garbage.
-    pauses = gc.isenabled() and "pandas" not in sys.modules
-    if pauses:
-        gc.disable()
-    try:
-        from audit_assets.reading.tables import read_table
-        from audit_assets.settings import Settings
+    from audit_assets.release.read import read_table
+    from audit_assets.settings import Settings
 
-        return read_table(Settings.resolve(project_dir, data_dir, target), table, allow_untrusted)
-    finally:
-        if pauses:
-            if not gc.get_freeze_count():  # They join the oldest generation without being walked.
-                gc.freeze()
-                gc.unfreeze()
-            gc.enable()
+    return read_table(Settings.resolve(project_dir, data_dir, target), table, allow_untrusted)
 
 
 def status(
@@ -75,10 +63,13 @@ def status(
     target: str | None = None,
 ) -> "Trust":
     """Whether each table can be trusted now: `.trusted`, `.tables[name].state`, `.to_json()`."""
-    from audit_assets.reading.tables import trust_now
+    from audit_assets.monitoring.trust import assess_trust
+    from audit_assets.project.loading import load_project
     from audit_assets.settings import Settings
 
-    return trust_now(Settings.resolve(project_dir, data_dir, target))
+    settings = Settings.resolve(project_dir, data_dir, target)
+    project = load_project(settings.project_dir, settings.target)
+    return assess_trust(project, settings.data, datetime.now(UTC))
 
 
 def build_definitions(
@@ -88,12 +79,12 @@ def build_definitions(
 ) -> "Definitions":
     """A project's assets, checks, job, schedule, sensors and `warehouse` resource, to merge."""
     from audit_assets.defs.assembly import assemble
-    from audit_assets.defs.warehouse import Site
+    from audit_assets.defs.warehouse import LoadedProject
     from audit_assets.project.loading import load_project
     from audit_assets.settings import Settings
 
     settings = Settings.resolve(project_dir, data_dir, target)
-    return assemble(Site(settings, load_project(settings.project_dir, settings.target)))
+    return assemble(LoadedProject(settings, load_project(settings.project_dir, settings.target)))
 
 
 if not TYPE_CHECKING:
@@ -101,6 +92,6 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> type[Exception]:
         if name not in ("UntrustedError", "UntrustedWarning"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from audit_assets.reading import refusals
+        from audit_assets.release import refusals
 
         return getattr(refusals, name)

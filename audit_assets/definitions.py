@@ -3,11 +3,11 @@
 import dagster as dg
 
 from audit_assets.defs.assembly import assemble
-from audit_assets.defs.warehouse import Site
+from audit_assets.defs.warehouse import LoadedProject
 from audit_assets.project.loading import load_project
 from audit_assets.settings import Settings
 
 _settings = Settings.resolve()
-_site = Site(_settings, load_project(_settings.project_dir, _settings.target))
+_site = LoadedProject(_settings, load_project(_settings.project_dir, _settings.target))
 
 defs = dg.Definitions.merge(assemble(_site), dg.Definitions(executor=dg.in_process_executor))

@@ -8,11 +8,11 @@ import textwrap
 from datetime import date
 from uuid import uuid4
 
-from audit_assets.build.pipeline import build_in_order, open_pipeline, open_run, utc_now
 from audit_assets.engines.opening import open_engine
-from audit_assets.project.invocation import Invocation
+from audit_assets.pipeline.runner import build_in_order, open_pipeline, open_run, utc_now
 from audit_assets.project.loading import load_project
-from audit_assets.reading.release import open_release
+from audit_assets.project.model.invocation import Invocation
+from audit_assets.release.views import open_release
 from audit_assets.settings import DELIVERY_AUDIT, DataDir, Settings
 
 PROJECT = """

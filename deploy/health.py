@@ -6,9 +6,9 @@ import urllib.request
 from datetime import UTC, datetime
 
 from audit_assets.errors import AuditAssetsError
+from audit_assets.monitoring.deadlines import DAEMON, WATCHDOG
 from audit_assets.settings import Settings
-from audit_assets.watch.deadlines import DAEMON, WATCHDOG
-from audit_assets.watch.journal import Journal
+from audit_assets.state.journal import Journal
 
 
 def _web_server() -> str | None:

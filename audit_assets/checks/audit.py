@@ -7,14 +7,14 @@ from datetime import date
 
 from audit_assets.checks import verdicts
 from audit_assets.checks.probes import Probe, Subject, grain_probes, rule_probe, shares_no_key
-from audit_assets.checks.verdicts import Finding
 from audit_assets.engines.base import Engine
 from audit_assets.engines.changes import Replace
 from audit_assets.errors import QueryError
 from audit_assets.outcomes import RuleResult, Verdict
-from audit_assets.project.rules import Unique
-from audit_assets.project.tables import Source
-from audit_assets.sql import quote
+from audit_assets.project.model.rules import Unique
+from audit_assets.project.model.tables import Source
+from audit_assets.sql.quoting import quote
+from audit_assets.state.ledger import ProbeResult
 
 SAMPLE_ROWS = 5
 STORED_ROWS = 100_000
@@ -24,7 +24,7 @@ _LONGEST_NAME = 63  # PostgreSQL's limit
 @dataclass(frozen=True)
 class Audit:
     results: tuple[RuleResult, ...]
-    findings: Mapping[str, Finding]
+    findings: Mapping[str, ProbeResult]
     """By rule. Given to the next audit, they let it skip what is already proven."""
     evidence: tuple[Replace, ...]
     """The offending rows, staged."""
@@ -41,7 +41,7 @@ def failures_table(table: str, rule: str) -> str:
 def audit(
     engine: Engine,
     subject: Subject,
-    previous: Mapping[str, Finding],
+    previous: Mapping[str, ProbeResult],
     *,
     today: date,
     store_warnings: bool = False,
@@ -74,8 +74,8 @@ def audit(
 
 
 def _undiluted(
-    engine: Engine, subject: Subject, probe: Probe, finding: Finding, today: date
-) -> Finding:
+    engine: Engine, subject: Subject, probe: Probe, finding: ProbeResult, today: date
+) -> ProbeResult:
     """A source that had to be audited whole must still pass on its new delivery alone."""
     has_delivery = isinstance(subject.table, Source) and subject.new_rows is not None
     is_diluted = has_delivery and finding.failures and not finding.only_new
@@ -91,9 +91,9 @@ def _find(
     engine: Engine,
     subject: Subject,
     probes: Sequence[Probe],
-    previous: Mapping[str, Finding],
+    previous: Mapping[str, ProbeResult],
     store_warnings: bool,
-) -> dict[str, Finding]:
+) -> dict[str, ProbeResult]:
     """Count each probe's offenders.
 
     Where the published rows are known to be clean, clean new rows prove the whole table clean.
@@ -102,7 +102,7 @@ def _find(
     a bad file, and a tolerated row would be reported for ever.
     """
     is_source = isinstance(subject.table, Source)
-    findings: dict[str, Finding] = {}
+    findings: dict[str, ProbeResult] = {}
     on_new, on_all = [], []
     for probe in probes:
         before = previous.get(probe.rule.name)
@@ -134,7 +134,7 @@ def _find(
 
 def _count(
     engine: Engine, subject: Subject, probes: Sequence[Probe], *, only_new: bool
-) -> list[Finding]:
+) -> list[ProbeResult]:
     """One scan serves every condition. If it fails, each is tried alone to find the culprit."""
     if not probes:
         return []
@@ -149,7 +149,7 @@ def _count(
             totals = engine.rows(f"select {each} from {rows} as audited")[0]
         except QueryError as error:
             if len(probes) == 1:
-                return [Finding("", error=str(error))]
+                return [ProbeResult("", error=str(error))]
             return [_count(engine, subject, [probe], only_new=only_new)[0] for probe in probes]
         counts = dict(zip(scanned, map(int, totals), strict=True))
     findings = []
@@ -161,9 +161,9 @@ def _count(
                 failures = 0
             else:
                 failures = engine.count(f"({probe.offenders(subject, only_new=only_new)})")
-            findings.append(Finding(probe.fingerprint, failures, counts[probe.where], only_new))
+            findings.append(ProbeResult(probe.fingerprint, failures, counts[probe.where], only_new))
         except QueryError as error:
-            findings.append(Finding("", error=str(error)))
+            findings.append(ProbeResult("", error=str(error)))
     return findings
 
 
@@ -178,8 +178,8 @@ def _is_surely_unique(engine: Engine, subject: Subject, probe: Probe, only_new: 
 
 
 def _gather(
-    engine: Engine, subject: Subject, probe: Probe, finding: Finding, keep: bool
-) -> tuple[Finding, list[Replace]]:
+    engine: Engine, subject: Subject, probe: Probe, finding: ProbeResult, keep: bool
+) -> tuple[ProbeResult, list[Replace]]:
     """Add a sample of the offending rows to a finding, and stage them if they are to be kept."""
     rows = f"({probe.offenders(subject, only_new=finding.only_new)})"
     stored_in, staged = None, []

@@ -1,7 +1,7 @@
 """Which checks a table has, and in a sentence what each protects."""
 
-from audit_assets.project import rules
-from audit_assets.project.tables import Model, Source, Table
+from audit_assets.project.model import rules
+from audit_assets.project.model.tables import Model, Source, Table
 
 
 def check_of(rule: rules.Rule) -> str:

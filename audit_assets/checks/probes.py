@@ -7,10 +7,18 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from audit_assets.checks.catalog import check_of
-from audit_assets.project import rules
-from audit_assets.project.tables import Model, Source, Table
-from audit_assets.project.templates import snippets
-from audit_assets.sql import VOLATILE, literal, literals, quote, quote_all, same_key, subquery
+from audit_assets.project.model import rules
+from audit_assets.project.model.tables import Model, Source, Table
+from audit_assets.project.templating.templates import snippets
+from audit_assets.sql.quoting import (
+    VOLATILE,
+    literal,
+    literals,
+    quote,
+    quote_all,
+    same_key,
+    subquery,
+)
 
 _LOOKS_BEYOND_ITS_ROW = re.compile(r"\b(select|from|over)\b", re.IGNORECASE)
 _OUTSIDE = re.compile(  # the project's own tables are always quoted

@@ -1,27 +1,14 @@
 """From a count of offending rows to a verdict, with what to do about it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 
 from audit_assets.checks.catalog import describe
 from audit_assets.checks.probes import Probe, Subject
 from audit_assets.outcomes import RuleResult, Verdict
-from audit_assets.project import rules
-from audit_assets.project.tables import Model, Source
-
-
-@dataclass(frozen=True)
-class Finding:
-    """What a probe found: `failures` among `rows`."""
-
-    fingerprint: str
-    failures: int = 0
-    rows: int = 0
-    only_new: bool = False
-    sample: tuple[Mapping[str, str | None], ...] = ()
-    stored_in: str | None = None
-    error: str = ""
+from audit_assets.project.model import rules
+from audit_assets.project.model.tables import Model, Source
+from audit_assets.state.ledger import ProbeResult
 
 
 def holds(waiver: rules.Waiver | None, today: date) -> bool:
@@ -64,7 +51,7 @@ def built_in(subject: Subject) -> list[RuleResult]:
     return [*results, replace(empty, observed=subject.rows)]
 
 
-def judge(subject: Subject, probe: Probe, finding: Finding, today: date) -> RuleResult:
+def judge(subject: Subject, probe: Probe, finding: ProbeResult, today: date) -> RuleResult:
     rule = probe.rule
     if finding.error:
         message = f"Could not run, so it has not passed: {finding.error}"
@@ -94,7 +81,7 @@ def _counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _message(rule: rules.Rule, finding: Finding) -> str:
+def _message(rule: rules.Rule, finding: ProbeResult) -> str:
     if rule.where and not finding.rows:
         return f"No row was checked, as none matches its where: {rule.where}"
     if not finding.failures:
@@ -112,7 +99,7 @@ def _message(rule: rules.Rule, finding: Finding) -> str:
     return f"{found} against the rule: {describe(rule)}."
 
 
-def _advice(subject: Subject, probe: Probe, finding: Finding) -> str:
+def _advice(subject: Subject, probe: Probe, finding: ProbeResult) -> str:
     table, test = subject.table, probe.rule.test
     if isinstance(table, Source):
         advice = "Replace or remove the file, then run again."

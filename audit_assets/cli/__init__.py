@@ -64,7 +64,7 @@ class _Commands(click.Group):
 def _explain(error: Exception, *, debug: bool) -> int:
     import traceback
 
-    from audit_assets.watch.redaction import redact
+    from audit_assets.redaction import redact
 
     if debug:
         message = "".join(traceback.format_exception(error))

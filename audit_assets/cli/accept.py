@@ -4,13 +4,13 @@ from datetime import datetime
 
 import click
 
-from audit_assets.build import recovery
-from audit_assets.build.pipeline import open_run
 from audit_assets.cli.options import command
 from audit_assets.cli.tables import tables_called
+from audit_assets.monitoring.alerts import printable
+from audit_assets.pipeline import recovery
+from audit_assets.pipeline.runner import open_run
 from audit_assets.project.loading import load_project
 from audit_assets.settings import Settings
-from audit_assets.watch.alerts import printable
 
 
 @command("accept")

@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
-from audit_assets.build.ledger import Accepted, Batch, read_ledger
 from audit_assets.cli.columns import aligned
 from audit_assets.cli.options import command
 from audit_assets.cli.tables import tables_called
+from audit_assets.monitoring.alerts import printable
 from audit_assets.project.loading import load_project
 from audit_assets.settings import Settings
-from audit_assets.watch.alerts import printable
+from audit_assets.state.ledger import Acceptance, Batch, read_ledger
 
 
 @command("batches")
@@ -73,7 +73,7 @@ def _notes(batch: Batch) -> str:
     return "; ".join(notes)
 
 
-def _json(batch: Batch, accepted: Sequence[Accepted]) -> dict[str, Any]:
+def _json(batch: Batch, accepted: Sequence[Acceptance]) -> dict[str, Any]:
     return {
         "id": batch.id,
         "table": batch.table,

@@ -12,11 +12,11 @@ from audit_assets.cli.columns import aligned
 from audit_assets.cli.options import command
 from audit_assets.cli.progress import Progress
 from audit_assets.cli.tables import tables_called
-from audit_assets.drill.conduct import MAX_ROWS, conduct
 from audit_assets.drill.results import Drill, Fault, Result, Trial
+from audit_assets.drill.runner import MAX_ROWS, run_drill
+from audit_assets.monitoring.alerts import printable
 from audit_assets.project.loading import load_project
 from audit_assets.settings import Settings
-from audit_assets.watch.alerts import printable
 
 _COLORS = {Result.MISSED: "red", Result.BROKE: "yellow", Result.NOT_APPLICABLE: "bright_black"}
 _WORDS = {Result.MISSED: "MISSED", Result.NOT_APPLICABLE: "n/a"}
@@ -46,7 +46,7 @@ def drill(
     """Inject one fault at a time into a scratch copy, and say which check catches it."""
     project = load_project(settings.project_dir, settings.target)
     with Progress() as progress:
-        found = conduct(
+        found = run_drill(
             project,
             settings.data,
             datetime.now(UTC),

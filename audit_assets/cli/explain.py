@@ -11,12 +11,12 @@ import click
 from audit_assets.checks.catalog import check_of, checks_of, describe
 from audit_assets.cli.options import command, is_debug
 from audit_assets.cli.tables import tables_called
-from audit_assets.project.exemptions import reasons_of, waivers_of
-from audit_assets.project.invocation import Bindings, Invocation
 from audit_assets.project.loading import load_project
-from audit_assets.project.rules import Rule, Threshold
-from audit_assets.project.tables import Model, Project, Setting, Source
-from audit_assets.project.templates import render_model
+from audit_assets.project.model.exemptions import reasons_of, waivers_of
+from audit_assets.project.model.invocation import Bindings, Invocation
+from audit_assets.project.model.rules import Rule, Threshold
+from audit_assets.project.model.tables import Model, Project, Setting, Source
+from audit_assets.project.templating.templates import render_model
 from audit_assets.settings import Settings
 
 _WIDEST_VALUE = 48

@@ -54,7 +54,7 @@ def command(name: str) -> Callable[[Callable[..., int | None]], click.Command]:
 
 def command_line(words: str) -> str:
     """A command to paste, which finds the program, project and data that this one was given."""
-    from audit_assets.watch.redaction import redact
+    from audit_assets.redaction import redact
 
     # `make run` starts the program by its path, in an environment that is not active.
     is_by_path = sys.argv[0].endswith("/audit-assets") and not shutil.which("audit-assets")

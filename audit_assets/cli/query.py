@@ -8,11 +8,11 @@ from itertools import chain
 import click
 
 from audit_assets.cli.options import command
+from audit_assets.monitoring.alerts import printable
 from audit_assets.project.loading import load_project
-from audit_assets.reading.formats import as_csv, as_json, is_number, text_chunks
-from audit_assets.reading.query import Answer, open_query
+from audit_assets.release.output import as_csv, as_json, is_number, text_chunks
+from audit_assets.release.query import Answer, open_query
 from audit_assets.settings import Settings
-from audit_assets.watch.alerts import printable
 
 
 @command("query")

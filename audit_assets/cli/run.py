@@ -15,12 +15,12 @@ from audit_assets.cli.options import command, is_debug
 from audit_assets.cli.progress import Progress
 from audit_assets.cli.summary import RunSummary, print_summary
 from audit_assets.demo.files import marker, refuse_mixture
-from audit_assets.engines.translation import require_translatable
+from audit_assets.engines.validation import require_translatable
 from audit_assets.errors import UsageError
 from audit_assets.ingest.landing import unread_files
 from audit_assets.outcomes import Outcome
 from audit_assets.project.loading import load_project
-from audit_assets.project.tables import Project
+from audit_assets.project.model.tables import Project
 from audit_assets.settings import Settings
 
 _DAY = click.DateTime(["%Y-%m-%d"])
@@ -103,9 +103,9 @@ def execute(
         progress("Starting Dagster")
         with _without_collecting():
             from audit_assets.defs.launch import launch
-            from audit_assets.defs.warehouse import Site
+            from audit_assets.defs.warehouse import LoadedProject
 
-        site = Site(settings, project, progress, progress.say, note)
+        site = LoadedProject(settings, project, progress, progress.say, note)
         launched = launch(site, {**(options or {}), "debug": is_debug()}, select)
     return RunSummary(
         settings,

@@ -9,14 +9,14 @@ import click
 
 from audit_assets.cli.clock import now_option, resolve_now
 from audit_assets.cli.options import command
-from audit_assets.project.calendars import local_time, span
+from audit_assets.monitoring.alerts import describe, printable
+from audit_assets.monitoring.deadlines import DAEMON, WATCHDOG
+from audit_assets.monitoring.incidents import listed
+from audit_assets.monitoring.receivers import NO_RECEIVER
+from audit_assets.monitoring.trust import State, TableTrust, Trust, assess_trust
 from audit_assets.project.loading import load_project
+from audit_assets.project.model.calendars import local_time, span
 from audit_assets.settings import Settings
-from audit_assets.watch.alerts import describe, printable
-from audit_assets.watch.deadlines import DAEMON, WATCHDOG
-from audit_assets.watch.incidents import listed
-from audit_assets.watch.receivers import NO_RECEIVER
-from audit_assets.watch.trust import State, TableTrust, Trust, trust
 
 _COLORS = {State.TRUSTED: "green", State.NOT_CONNECTED: None}
 
@@ -27,7 +27,7 @@ _COLORS = {State.TRUSTED: "green", State.NOT_CONNECTED: None}
 def status(settings: Settings, as_json: bool, now: datetime | None) -> int:
     """Say whether each table can be trusted. Exits 0 only if all can."""
     project = load_project(settings.project_dir, settings.target)
-    result = trust(project, settings.data, resolve_now(now, project.timezone))
+    result = assess_trust(project, settings.data, resolve_now(now, project.timezone))
     if as_json:
         click.echo(json.dumps(result.to_json(), indent=2))
         if not result.receivers:

@@ -14,12 +14,12 @@ import click
 from audit_assets.cli.columns import aligned
 from audit_assets.cli.options import command_line
 from audit_assets.errors import QueryError
+from audit_assets.monitoring.alerts import printable
 from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
-from audit_assets.project.exemptions import waivers_of
-from audit_assets.project.tables import Kpi, Project
-from audit_assets.reading.kpis import Number, formatted, headline
+from audit_assets.project.model.exemptions import waivers_of
+from audit_assets.project.model.tables import Kpi, Project
+from audit_assets.release.kpis import Number, formatted, headline
 from audit_assets.settings import Settings
-from audit_assets.watch.alerts import printable
 
 _SHOWN_PER_TABLE = 6
 

@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 
 from audit_assets.errors import UsageError
-from audit_assets.project.tables import Project
+from audit_assets.project.model.tables import Project
 
 
 def tables_called(project: Project, name: str) -> list[str]:

@@ -7,12 +7,12 @@ from zoneinfo import ZoneInfo
 import click
 
 from audit_assets.cli.options import command
-from audit_assets.engines.translation import require_translatable
-from audit_assets.project.exemptions import reasons_of, waivers_of
+from audit_assets.engines.validation import require_translatable
+from audit_assets.monitoring.receivers import receiver_problems
 from audit_assets.project.loading import load_project
-from audit_assets.project.tables import Project
+from audit_assets.project.model.exemptions import reasons_of, waivers_of
+from audit_assets.project.model.tables import Project
 from audit_assets.settings import Settings
-from audit_assets.watch.receivers import receiver_problems
 
 
 @command("validate")

@@ -10,14 +10,14 @@ import click
 from audit_assets.cli.clock import now_option, resolve_now
 from audit_assets.cli.options import command
 from audit_assets.errors import DeclarationError, UsageError
-from audit_assets.project.calendars import local_time
+from audit_assets.monitoring.alerts import RETRY_PAUSE, describe, printable
+from audit_assets.monitoring.deadlines import RUN_LOOK_INTERVAL
+from audit_assets.monitoring.declarations import Declarations
+from audit_assets.monitoring.receivers import NO_RECEIVER, receiver_problems, receivers
+from audit_assets.monitoring.watchdog import Round, Watchdog, ping
+from audit_assets.project.model.calendars import local_time
 from audit_assets.settings import Settings
-from audit_assets.watch.alerts import RETRY_PAUSE, describe, printable
-from audit_assets.watch.deadlines import RUN_LOOK_INTERVAL
-from audit_assets.watch.declarations import Declarations
-from audit_assets.watch.journal import Journal
-from audit_assets.watch.receivers import NO_RECEIVER, receiver_problems, receivers
-from audit_assets.watch.watchdog import Round, Watchdog, ping
+from audit_assets.state.journal import Journal
 
 
 @command("watchdog")

@@ -6,12 +6,12 @@ from audit_assets.defs.assets import build_assets
 from audit_assets.defs.instance import run_tags
 from audit_assets.defs.schedules import build_schedules
 from audit_assets.defs.sensors import build_sensors
-from audit_assets.defs.warehouse import RESOURCE_KEY, Site, Warehouse
+from audit_assets.defs.warehouse import RESOURCE_KEY, LoadedProject, Warehouse
 
 JOB = "audit_pipeline"
 
 
-def assemble(site: Site) -> dg.Definitions:
+def assemble(site: LoadedProject) -> dg.Definitions:
     """It sets no default executor, so that it merges into another project's definitions."""
     project, assets = site.project, build_assets(site.project)
     job = dg.define_asset_job(

@@ -16,7 +16,7 @@ from audit_assets.defs.policies import freshness_policy, release_policy
 from audit_assets.defs.warehouse import RESOURCE_KEY, Warehouse
 from audit_assets.errors import AuditAssetsError, UsageError
 from audit_assets.outcomes import RELEASE, Outcome, Status
-from audit_assets.project.tables import Model, Project, Source
+from audit_assets.project.model.tables import Model, Project, Source
 
 _SECONDS_BEFORE_RETRY = 20
 _UNATTENDED = ("dagster/schedule_name", "dagster/sensor_name")

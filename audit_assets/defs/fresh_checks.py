@@ -7,16 +7,22 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
     AssetCheckEvaluationTargetMaterializationData as Target,
 )
 
+from audit_assets.monitoring.findings import Assessment, Finding, FindingKind
+from audit_assets.monitoring.freshness import CHECK
+from audit_assets.monitoring.incidents import is_midway
 from audit_assets.outcomes import RELEASE
-from audit_assets.watch.findings import Fault, Finding, Look
-from audit_assets.watch.freshness import CHECK
-from audit_assets.watch.incidents import is_midway
 
-_LATE = (Fault.MISSED, Fault.STALE, Fault.UNRELEASED, Fault.GONE, Fault.AGING)
+_LATE = (
+    FindingKind.MISSED,
+    FindingKind.STALE,
+    FindingKind.UNRELEASED,
+    FindingKind.GONE,
+    FindingKind.AGING,
+)
 _FAULTS = "audit_assets/faults"
 
 
-def report_fresh_checks(instance: dg.DagsterInstance, look: Look) -> None:
+def report_fresh_checks(instance: dg.DagsterInstance, look: Assessment) -> None:
     """Store an evaluation wherever the last one no longer holds, and only there."""
     late = dict(_late(look))
     checks = {key: dg.AssetCheckKey(dg.AssetKey(key.split(".", 1)), CHECK) for key in late}
@@ -25,7 +31,7 @@ def report_fresh_checks(instance: dg.DagsterInstance, look: Look) -> None:
         faults = ", ".join(sorted({finding.fault.name.lower() for finding in findings}))
         if is_midway(look) and "missed" not in faults:
             continue  # The run is about to evaluate it.
-        is_error = any(finding.fault is not Fault.AGING for finding in findings)
+        is_error = any(finding.fault is not FindingKind.AGING for finding in findings)
         severity = dg.AssetCheckSeverity.ERROR if is_error else dg.AssetCheckSeverity.WARN
         record = stored.get(checks[key])
         last = record.evaluation if record else None
@@ -53,10 +59,10 @@ def report_fresh_checks(instance: dg.DagsterInstance, look: Look) -> None:
             )
 
 
-def _late(look: Look) -> Iterator[tuple[str, list[Finding]]]:
+def _late(look: Assessment) -> Iterator[tuple[str, list[Finding]]]:
     def own(key: str) -> list[Finding]:
         found = look.of(key, *_LATE)
-        return [f for f in found if not (f.fault is Fault.UNRELEASED and f.is_warning)]
+        return [f for f in found if not (f.fault is FindingKind.UNRELEASED and f.is_warning)]
 
     for key in look.project.tables:
         yield key, own(key)
@@ -64,7 +70,9 @@ def _late(look: Look) -> Iterator[tuple[str, list[Finding]]]:
         released = [model.key for model in look.project.released]
         found = [finding for key in (RELEASE, *released) for finding in own(key)]
         # Its valid_until also passes when anything upstream goes stale.
-        found += [f for key in look.project.ancestors(*released) for f in look.of(key, Fault.STALE)]
+        found += [
+            f for key in look.project.ancestors(*released) for f in look.of(key, FindingKind.STALE)
+        ]
         yield RELEASE, found
 
 

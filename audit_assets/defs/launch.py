@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import dagster as dg
 from filelock import FileLock
 
-from audit_assets.build.pipeline import utc_now
 from audit_assets.defs.assembly import JOB, assemble
 from audit_assets.defs.event_log import open_instance
 from audit_assets.defs.instance import prepare_home, prune_runs
 from audit_assets.defs.selection import select
-from audit_assets.defs.warehouse import RESOURCE_KEY, Site
+from audit_assets.defs.warehouse import RESOURCE_KEY, LoadedProject
+from audit_assets.pipeline.runner import utc_now
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,9 @@ class Launched:
     """What Dagster says of the steps that failed."""
 
 
-def launch(site: Site, options: Mapping[str, object], selection: Sequence[str]) -> Launched:
+def launch(
+    site: LoadedProject, options: Mapping[str, object], selection: Sequence[str]
+) -> Launched:
     """`options` is the warehouse resource's config."""
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     definitions = assemble(site)

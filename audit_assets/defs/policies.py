@@ -10,9 +10,9 @@ from functools import cache
 
 import dagster as dg
 
-from audit_assets.project.calendars import five_fields
-from audit_assets.project.promises import longest_gap, shortest_gap
-from audit_assets.project.tables import Project, Table
+from audit_assets.project.model.calendars import five_fields
+from audit_assets.project.model.tables import Project, Table
+from audit_assets.project.validation.timing import longest_gap, shortest_gap
 
 _SHORTEST = timedelta(minutes=1)  # Dagster takes no shorter window.
 

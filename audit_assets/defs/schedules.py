@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import dagster as dg
 
 from audit_assets.defs.instance import PROJECT_TAG, run_tags
-from audit_assets.project.calendars import five_fields, holiday_name
-from audit_assets.project.tables import Project
+from audit_assets.project.model.calendars import five_fields, holiday_name
+from audit_assets.project.model.tables import Project
 
 if TYPE_CHECKING:
     from dagster._core.definitions.target import ExecutableDefinition

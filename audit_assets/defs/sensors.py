@@ -1,4 +1,4 @@
-"""The sensors: Dagster's side of the watch. The judgement itself is in `audit_assets.watch`."""
+"""The sensors: Dagster's side of the watch. The judgement itself is in `audit_assets.monitoring`."""
 
 import hashlib
 import json
@@ -13,19 +13,19 @@ from audit_assets.defs.fresh_checks import report_fresh_checks
 from audit_assets.defs.instance import PROJECT_TAG, prune_runs
 from audit_assets.defs.schedules import request_run
 from audit_assets.errors import AuditAssetsError
-from audit_assets.project.tables import Project
-from audit_assets.settings import Settings
-from audit_assets.watch.alerts import RETRY_PAUSE, Notified, notify
-from audit_assets.watch.deadlines import (
+from audit_assets.monitoring.alerts import RETRY_PAUSE, Notified, notify
+from audit_assets.monitoring.deadlines import (
     DAEMON,
     MISSING_SENSOR,
     RUN_LOOK_INTERVAL,
     RUNS_SENSOR,
     tolerance,
 )
-from audit_assets.watch.declarations import Declarations
-from audit_assets.watch.findings import Fault
-from audit_assets.watch.journal import Journal
+from audit_assets.monitoring.declarations import Declarations
+from audit_assets.monitoring.findings import FindingKind
+from audit_assets.project.model.tables import Project
+from audit_assets.settings import Settings
+from audit_assets.state.journal import Journal
 
 if TYPE_CHECKING:
     from dagster._core.definitions.target import ExecutableDefinition
@@ -70,7 +70,7 @@ def build_sensors(
         # Raising discards whatever a tick yields, so all of the above is stored directly.
         look = notified.look
         if missing := [
-            f"{k}: {f.message}" for k in look.findings for f in look.of(k, Fault.MISSED)
+            f"{k}: {f.message}" for k in look.findings for f in look.of(k, FindingKind.MISSED)
         ]:
             raise MissingMaterializationsError("\n".join([f"Missing: {len(missing)}.", *missing]))
         return _summary("No materialization is missing.", notified)

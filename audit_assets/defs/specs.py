@@ -3,7 +3,7 @@
 import dagster as dg
 
 from audit_assets.checks.catalog import check_of, checks_of, describe
-from audit_assets.project.tables import BATCH_COLUMNS, Model, Source, Table
+from audit_assets.project.model.tables import BATCH_COLUMNS, Model, Source, Table
 
 _BATCH_DESCRIPTIONS = {
     "_batch_id": "The batch that brought the row, as `audit-assets batches` lists it.",

@@ -12,22 +12,22 @@ from dagster_duckdb import DuckDBResource
 from duckdb import DuckDBPyConnection
 from pydantic import Field, PrivateAttr
 
-from audit_assets.build.pipeline import Pipeline, open_pipeline, utc_now
 from audit_assets.demo.files import refuse_mixture
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import UsageError
+from audit_assets.monitoring.alerts import notify
 from audit_assets.outcomes import Outcome
-from audit_assets.project.invocation import Invocation
-from audit_assets.project.tables import Project
+from audit_assets.pipeline.runner import Pipeline, open_pipeline, utc_now
+from audit_assets.project.model.invocation import Invocation
+from audit_assets.project.model.tables import Project
 from audit_assets.settings import Settings
-from audit_assets.watch.alerts import notify
-from audit_assets.watch.journal import Journal
+from audit_assets.state.journal import Journal
 
 RESOURCE_KEY = "warehouse"
 
 
 @dataclass(frozen=True, repr=False)
-class Site:
+class LoadedProject:
     """The project and where it runs. It is no config, which the UI would show, password and all."""
 
     settings: Settings
@@ -47,7 +47,7 @@ def _day(name: str, text: str | None) -> date | None:
 class Warehouse(DuckDBResource):
     """The audited warehouse. Runs take turns on it, and it is closed however a run ends."""
 
-    site: dg.ResourceDependency[Site]
+    site: dg.ResourceDependency[LoadedProject]
     full_refresh: bool = Field(default=False, description="Rebuild incremental models in full.")
     as_of: str | None = Field(default=None, description="The run's logical day. Default: today.")
     from_day: str | None = Field(default=None, description="Rebuild date partitions from this day.")

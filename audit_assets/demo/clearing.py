@@ -4,15 +4,15 @@ import os
 import shutil
 from collections.abc import Iterator
 
-from audit_assets.build.changelog import log_table
-from audit_assets.build.ledger import Ledger, Rejection, TableState
 from audit_assets.checks.audit import failures_table
 from audit_assets.demo.files import SOURCES, demo_files, is_demo_file, marker, real_files
-from audit_assets.engines.changes import Drop, Record
+from audit_assets.engines.changes import Drop, LedgerRecord
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import UsageError
-from audit_assets.project.tables import Project
+from audit_assets.pipeline.models.changelog import log_table
+from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
+from audit_assets.state.ledger import Ledger, Rejection, TableState
 
 _FED = tuple(f"bronze.{name}" for name in SOURCES)
 
@@ -52,7 +52,7 @@ def clear(data: DataDir, project: Project) -> int:
         has_others = any(batch.table not in _FED for batch in ledger.batches())
         records = engine.records()
         made = {*_FED, *project.descendants(*_FED)} if has_others else {r.table for r in records}
-        forgotten = [Record(r.kind, r.table, r.key, None) for r in records if r.table in made]
+        forgotten = [LedgerRecord(r.kind, r.table, r.key, None) for r in records if r.table in made]
         engine.publish([Drop(table) for table in _tables_of(ledger, made)], forgotten)
         is_bare = project.target.type == "duckdb" and not engine.rows(
             "select 1 from information_schema.tables where table_schema <> 'audit'"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from audit_assets.errors import UsageError
 from audit_assets.ingest.landing import day_of, scan
-from audit_assets.project.tables import Project
+from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
 
 DAYS = 60

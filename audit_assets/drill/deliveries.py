@@ -8,14 +8,14 @@ from itertools import count
 
 from duckdb import DuckDBPyConnection
 
-from audit_assets.build.ledger import Batch
 from audit_assets.checks.history.roles import roles_of
 from audit_assets.drill.results import Fault
 from audit_assets.drill.sample import Feed
 from audit_assets.engines.local import reported
-from audit_assets.project.tables import BATCH_COLUMNS, History, Project
+from audit_assets.project.model.tables import BATCH_COLUMNS, History, Project
 from audit_assets.settings import DataDir
-from audit_assets.sql import literal, quote
+from audit_assets.sql.quoting import literal, quote
+from audit_assets.state.ledger import Batch
 
 _USUALLY_FILLED = 0.25
 _serials = count()

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from audit_assets.build.evaluation import Evaluation
-from audit_assets.build.run import Run
 from audit_assets.drill.results import Fault
-from audit_assets.project.tables import Model
-from audit_assets.sql import quote_all, relation, subquery
+from audit_assets.pipeline.context import RunContext
+from audit_assets.pipeline.models.evaluation import Evaluation
+from audit_assets.project.model.tables import Model
+from audit_assets.sql.quoting import quote_all, relation, subquery
 
 _ONE_IN = 10
 _PYTHON = {
@@ -15,7 +15,7 @@ _PYTHON = {
 }
 
 
-def edited(run: Run, model: Model, fault: Fault) -> Model:
+def edited(run: RunContext, model: Model, fault: Fault) -> Model:
     """`run` has the model as the control built it."""
     if model.language == "python":
         spoiled = f"(lambda rows: {_PYTHON[fault].format(n=_ONE_IN)}.reset_index(drop=True))"
@@ -26,7 +26,7 @@ def edited(run: Run, model: Model, fault: Fault) -> Model:
     return replace(model, code=code, code_version=f"{model.code_version} {fault}")
 
 
-def _edited_sql(run: Run, model: Model, fault: Fault) -> str:
+def _edited_sql(run: RunContext, model: Model, fault: Fault) -> str:
     # Whole keys are picked, so that no earlier event of a key stands in for a lost one.
     built, columns = relation(model.key), run.state(model.key).columns
     if model.materialized in run.project.materializations:  # It may add columns of its own.

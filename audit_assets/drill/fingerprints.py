@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from audit_assets.build.run import Run
-from audit_assets.project.tables import BATCH_COLUMNS, Model, Project
-from audit_assets.sql import quote
+from audit_assets.pipeline.context import RunContext
+from audit_assets.project.model.tables import BATCH_COLUMNS, Model, Project
+from audit_assets.sql.quoting import quote
 
 Fingerprint = Mapping[str, object]
 """A hash for each column; under the empty name, the number of rows."""
@@ -16,11 +16,11 @@ def products(project: Project) -> list[str]:
     return [k for k, t in project.tables.items() if isinstance(t, Model) or k not in consumed]
 
 
-def fingerprints(run: Run, keys: Iterable[str]) -> dict[str, Fingerprint]:
+def fingerprints(run: RunContext, keys: Iterable[str]) -> dict[str, Fingerprint]:
     return {key: _fingerprint(run, key) for key in keys if key in run.ledger.states}
 
 
-def _fingerprint(run: Run, key: str) -> Fingerprint:
+def _fingerprint(run: RunContext, key: str) -> Fingerprint:
     # Which file a row came in is no part of its value.
     types = {n: kind for n, kind in run.state(key).columns.items() if n not in BATCH_COLUMNS}
     grain = [quote(name) for name in run.project.tables[key].grain if name in types]
@@ -38,7 +38,7 @@ def agreed(one: Fingerprint, other: Fingerprint) -> Fingerprint:
     return {name: value for name, value in one.items() if not name or other.get(name) == value}
 
 
-def differences(control: Mapping[str, Fingerprint], run: Run) -> dict[str, str]:
+def differences(control: Mapping[str, Fingerprint], run: RunContext) -> dict[str, str]:
     """In a few words for each table that differs, how it does."""
     found = {}
     for key, theirs in fingerprints(run, control).items():

@@ -7,13 +7,13 @@ from typing import Any
 
 import yaml
 
-from audit_assets.build.run import Run
 from audit_assets.checks.history.roles import is_temporal
 from audit_assets.drill.deliveries import Delivery, Spoiling
 from audit_assets.drill.results import Fault, Remedy
 from audit_assets.outcomes import Outcome, Verdict
-from audit_assets.project.tables import Model, Source
-from audit_assets.sql import quote, quote_all
+from audit_assets.pipeline.context import RunContext
+from audit_assets.project.model.tables import Model, Source
+from audit_assets.sql.quoting import quote, quote_all
 
 HISTORY_RULE = {
     Fault.TRUNCATED: "volume",
@@ -123,7 +123,7 @@ def _recency(delivery: Delivery) -> dict[str, Any] | None:
     )
 
 
-def for_model(run: Run, model: Model, fault: Fault) -> Remedy:
+def for_model(run: RunContext, model: Model, fault: Fault) -> Remedy:
     """`run` has the tables as the control built them."""
     advice = f"Add to the properties of model {model.name}:"
     if fault is Fault.DROPPED_ROWS and model.keeps_its_past:
@@ -145,7 +145,7 @@ def for_model(run: Run, model: Model, fault: Fault) -> Remedy:
     )
 
 
-def _shared_total(run: Run, model: Model, other: str) -> dict[str, str] | None:
+def _shared_total(run: RunContext, model: Model, other: str) -> dict[str, str] | None:
     """An aggregate of the model and one of its input that are equal now."""
 
     def totals(key: str, *more: str) -> list[tuple[str, object]]:

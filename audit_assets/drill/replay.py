@@ -8,20 +8,20 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from audit_assets.build.pipeline import Pipeline, build_in_order, open_run
 from audit_assets.drill import remedies, scratch
 from audit_assets.drill.deliveries import Delivery, Spoiling
 from audit_assets.drill.edits import edited
 from audit_assets.drill.fingerprints import Fingerprint, agreed, differences, fingerprints, products
 from audit_assets.drill.results import Fault, Result, Trial
 from audit_assets.drill.sample import Sample
+from audit_assets.monitoring import findings, freshness
 from audit_assets.outcomes import Outcome, Status, Verdict
-from audit_assets.project.calendars import span
-from audit_assets.project.tables import Model, Project
+from audit_assets.pipeline.runner import Pipeline, build_in_order, open_run
+from audit_assets.project.model.calendars import span
+from audit_assets.project.model.tables import Model, Project
 from audit_assets.settings import DataDir
-from audit_assets.sql import VOLATILE
-from audit_assets.watch import findings, freshness
-from audit_assets.watch.journal import Journal
+from audit_assets.sql.quoting import VOLATILE
+from audit_assets.state.journal import Journal
 
 _INSTANT = timedelta(microseconds=1)
 _SILENCE = timedelta(days=800)
@@ -153,11 +153,11 @@ class Replay:
     def time_trial(self) -> Trial:
         """What the sensor and the watchdog see, if the control's run was the last."""
         with Journal.read(self._control) as journal:
-            seen = findings.look(self.project, journal, self._now + _SILENCE)
+            seen = findings.assess(self.project, journal, self._now + _SILENCE)
         alarms = [
             (finding.since, key, finding.rule or "deadline")
             for key in self.project.tables
-            for finding in seen.of(key, findings.Fault.MISSED, findings.Fault.STALE)
+            for finding in seen.of(key, findings.FindingKind.MISSED, findings.FindingKind.STALE)
             if finding.since and finding.since > self._now
         ]
         detail = "No alert would come, and every table would stay trusted."

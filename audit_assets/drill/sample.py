@@ -7,13 +7,13 @@ from datetime import date, timedelta
 from itertools import pairwise
 from pathlib import Path
 
-from audit_assets.build.ledger import Accepted, Batch, Ledger, TableState
-from audit_assets.build.run import latest_snapshot
-from audit_assets.build.sources import standing
 from audit_assets.engines.base import Engine
-from audit_assets.project.calendars import holiday_name
-from audit_assets.project.tables import Project, Source
-from audit_assets.sql import literal, literals, relation
+from audit_assets.pipeline.context import latest_snapshot
+from audit_assets.pipeline.sources.candidate import summarize_batches
+from audit_assets.project.model.calendars import holiday_name
+from audit_assets.project.model.tables import Project, Source
+from audit_assets.sql.quoting import literal, literals, relation
+from audit_assets.state.ledger import Acceptance, Batch, Ledger, TableState
 
 _DAYS_SEARCHED = 7
 
@@ -63,7 +63,7 @@ class Sample:
     feeds: dict[str, Feed]
     drilled: tuple[str, ...]
     """The sources whose faults are tried on this day."""
-    acceptances: dict[str, Sequence[Accepted]]
+    acceptances: dict[str, Sequence[Acceptance]]
 
 
 def among(ids: Collection[int]) -> str:
@@ -134,7 +134,7 @@ def _feed(
     engine.export(
         f"select * from {relation(source.key)} where {among(wanted)}", folder / source.name
     )
-    state = standing(source, ledger.states[source.key], earlier)
+    state = summarize_batches(source, ledger.states[source.key], earlier)
     return Feed(
         source,
         f"read_parquet({literal(str(folder / source.name / 'all.parquet'))})",

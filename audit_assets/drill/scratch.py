@@ -9,16 +9,16 @@ from datetime import date, datetime
 from pathlib import Path
 from uuid import uuid4
 
-from audit_assets.build.ledger import acceptance_record, batch_record, state_record
-from audit_assets.build.pipeline import Pipeline, open_pipeline, open_run
 from audit_assets.drill.sample import Sample, among
 from audit_assets.engines.changes import Replace
 from audit_assets.outcomes import Outcome
-from audit_assets.project.invocation import Invocation
-from audit_assets.project.tables import Format, Model, Project, Source, Target
+from audit_assets.pipeline.runner import Pipeline, open_pipeline, open_run
+from audit_assets.project.model.invocation import Invocation
+from audit_assets.project.model.tables import Format, Model, Project, Source, Target
+from audit_assets.redaction import JOURNAL_URL
 from audit_assets.settings import DataDir
-from audit_assets.sql import quote
-from audit_assets.watch.redaction import JOURNAL_URL
+from audit_assets.sql.quoting import quote
+from audit_assets.state.ledger import acceptance_record, batch_record, state_record
 
 
 @contextmanager

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from audit_assets.engines.changes import Change, Patch, Record
+from audit_assets.engines.changes import Change, LedgerRecord, Patch
 from audit_assets.errors import UsageError
-from audit_assets.sql import quote, quote_all, same_key
+from audit_assets.sql.quoting import quote, quote_all, same_key
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -64,11 +64,11 @@ class Engine(ABC):
         """Drop every scratch table."""
 
     @abstractmethod
-    def publish(self, changes: Sequence[Change], records: Sequence[Record]) -> None:
+    def publish(self, changes: Sequence[Change], records: Sequence[LedgerRecord]) -> None:
         """Apply the changes and write the records: all of them or, whatever happens, none."""
 
     @abstractmethod
-    def records(self) -> list[Record]:
+    def records(self) -> list[LedgerRecord]:
         """The whole ledger."""
 
     @abstractmethod

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from audit_assets.sql import literals, quote_all, same_key
+from audit_assets.sql.quoting import literals, quote_all, same_key
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ Change = Replace | Patch | View | Drop | Comment
 
 
 @dataclass(frozen=True)
-class Record:
+class LedgerRecord:
     """One entry of the ledger. Writing a `body` of None removes the entry."""
 
     kind: str
@@ -70,7 +70,7 @@ class Record:
     body: Mapping[str, Any] | None
 
 
-def ledger_values(records: Sequence[Record]) -> tuple[str, str]:
+def ledger_values(records: Sequence[LedgerRecord]) -> tuple[str, str]:
     """As lists for `values`: the entries to delete, and those to insert, which may be none."""
     names = (f"({literals((r.kind, r.table, r.key))})" for r in records)
     rows = (

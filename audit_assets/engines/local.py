@@ -8,8 +8,8 @@ from pathlib import Path
 import duckdb
 
 from audit_assets.errors import BrokeError, QueryError
-from audit_assets.project.tables import Project
-from audit_assets.sql import literal, quote
+from audit_assets.project.model.tables import Project
+from audit_assets.sql.quoting import literal, quote
 
 # Trying a dictionary on every column takes a fifth of the time, and only short ones pay.
 _PARQUET = "format parquet, dictionary_size_limit 1024"

@@ -6,14 +6,10 @@ from importlib import import_module
 
 from audit_assets.engines.base import Engine
 from audit_assets.errors import UsageError
-from audit_assets.project.tables import Project
+from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
 
-_ENGINES = {
-    "duckdb": ("duckdb", "DuckDBEngine"),
-    "postgres": ("postgres", "PostgresEngine"),
-    "trino": ("trino.engine", "TrinoEngine"),
-}
+_ENGINES = {"duckdb": "DuckDBEngine", "postgres": "PostgresEngine", "trino": "TrinoEngine"}
 
 
 @contextmanager
@@ -26,10 +22,9 @@ def open_engine(
 ) -> Iterator[Engine]:
     """The project's warehouse. Unless `read_only`, the writer's lock is held to the block's end."""
     kind = project.target.type
-    place, name = _ENGINES[kind]
     try:
-        module = import_module(f"audit_assets.engines.{place}")
-        engine: Engine = getattr(module, name)(data, project, progress, read_only)
+        module = import_module(f"audit_assets.engines.{kind}.engine")
+        engine: Engine = getattr(module, _ENGINES[kind])(data, project, progress, read_only)
     except ImportError as error:
         if kind == "duckdb":
             raise

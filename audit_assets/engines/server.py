@@ -13,11 +13,11 @@ from zoneinfo import ZoneInfo
 
 from audit_assets.engines.base import Engine, Row
 from audit_assets.engines.local import connect, reported, write_parquet
-from audit_assets.engines.translation.shadow import Stored
+from audit_assets.engines.translation.schema_mirror import Stored
 from audit_assets.engines.translation.translator import Translated, Translator
 from audit_assets.engines.translation.typed import INSTANT, INTEGERS
 from audit_assets.engines.translation.writer import Dialect
-from audit_assets.project.tables import Project
+from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
 
 if TYPE_CHECKING:

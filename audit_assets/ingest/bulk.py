@@ -13,7 +13,7 @@ from audit_assets.ingest.expressions import ANYTHING, Shape, is_among, trimmed
 from audit_assets.ingest.headers import Layout, name_key
 from audit_assets.ingest.margins import DATED, MARGIN_START
 from audit_assets.ingest.rows import Batch
-from audit_assets.sql import literal, literals
+from audit_assets.sql.quoting import literal, literals
 
 _EDGES = literal(BLANKS + "\f")
 

@@ -11,7 +11,7 @@ from audit_assets.ingest.cells import BLANKS, UnreadableError, past_limit
 from audit_assets.ingest.headers import HEADER_SEARCH_ROWS, Binder, Layout
 from audit_assets.ingest.records import Reader, Record
 from audit_assets.ingest.text import TextFile, lines_within
-from audit_assets.project.tables import Source
+from audit_assets.project.model.tables import Source
 
 LONG_LINE = 2**18
 """Longer records are not given to the engine's CSV reader, whose buffers would grow with them."""

@@ -19,8 +19,8 @@ from audit_assets.ingest.values import (
     ColumnReader,
 )
 from audit_assets.ingest.zones import utc_micros_sql
-from audit_assets.project.tables import DataType
-from audit_assets.sql import literal, literals
+from audit_assets.project.model.tables import DataType
+from audit_assets.sql.quoting import literal, literals
 
 RARE = "\t\xa0\u200b\ufeff+#="
 """Looking for these in every cell is wasted on files that hold none."""

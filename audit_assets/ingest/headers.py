@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from audit_assets.ingest.cells import BLANKS, Cell, UnreadableError, past_limit, shown
-from audit_assets.project.tables import Source
+from audit_assets.project.model.tables import Source
 
 HEADER_SEARCH_ROWS = 100
 

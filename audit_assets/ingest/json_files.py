@@ -12,7 +12,7 @@ from audit_assets.ingest.envelopes import Envelopes, Pairs
 from audit_assets.ingest.headers import Binder
 from audit_assets.ingest.records import Reader, Record
 from audit_assets.ingest.text import BLOCK, TextFile, lines_within
-from audit_assets.project.tables import Source
+from audit_assets.project.model.tables import Source
 
 _SPACE = re.compile(r"\s*")
 _STRINGS_AND_BRACKETS = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]')

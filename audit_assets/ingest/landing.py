@@ -13,7 +13,7 @@ from typing import Literal
 
 from audit_assets.ingest.hashing import HashCache, Stamp, hash_files, stamp_of
 from audit_assets.ingest.writers import open_for_writing
-from audit_assets.project.tables import Project, Source
+from audit_assets.project.model.tables import Project, Source
 from audit_assets.settings import DataDir
 
 Kind = Literal["delimited", "json", "parquet", "xlsx"]

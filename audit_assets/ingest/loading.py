@@ -10,12 +10,12 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from audit_assets.engines.duckdb_columns import column_definitions
+from audit_assets.engines.duckdb.columns import column_definitions
 from audit_assets.ingest import refusals
 from audit_assets.ingest.batches import BatchReport, Loaded, Pending
 from audit_assets.ingest.worker import Destination, Worker
-from audit_assets.project.tables import BATCH_COLUMNS, Source
-from audit_assets.sql import quote
+from audit_assets.project.model.tables import BATCH_COLUMNS, Source
+from audit_assets.sql.quoting import quote
 
 __all__ = ["BatchReport", "Loaded", "Pending", "load"]
 

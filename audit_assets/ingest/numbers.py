@@ -5,7 +5,7 @@ import re
 from decimal import Context, Decimal
 
 from audit_assets.ingest.cells import BadValueError
-from audit_assets.project.tables import DataType
+from audit_assets.project.model.tables import DataType
 
 _CURRENCY = r"(?:R|US|U|A|C|AU|CA|MX)?\$|[€£¥₹]|BRL|USD|EUR|GBP|ARS|MXN|CLP|COP|CAD|CHF|JPY"
 _SPACES = str.maketrans({"\xa0": " ", "\u202f": " ", "\u2009": " ", "−": "-", "–": "-", "’": "'"})

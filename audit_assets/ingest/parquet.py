@@ -10,7 +10,7 @@ from audit_assets.ingest.cells import UnreadableError, past_limit, shown
 from audit_assets.ingest.headers import Binder
 from audit_assets.ingest.records import Reader, Record
 from audit_assets.ingest.staging import exact_paths, is_about_the_file
-from audit_assets.project.tables import Source
+from audit_assets.project.model.tables import Source
 
 _NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\([\d, ]+\)")
 _MOST_DIGITS = 38

@@ -7,7 +7,7 @@ from audit_assets.ingest.batches import Pending
 from audit_assets.ingest.cells import UnreadableError
 from audit_assets.ingest.records import Reader
 from audit_assets.ingest.rows import Batch
-from audit_assets.project.tables import Source
+from audit_assets.project.model.tables import Source
 
 _SHOWN_FILES = 5
 

@@ -19,7 +19,7 @@ from audit_assets.ingest.records import Reader, Record
 from audit_assets.ingest.staging import Sink
 from audit_assets.ingest.totals import Stretch
 from audit_assets.ingest.values import AmbiguousError, ColumnReader, MixedError
-from audit_assets.project.tables import Source
+from audit_assets.project.model.tables import Source
 
 SHOWN_FAULTS = 5
 _FAULTS_WORTH_COUNTING = 1_000

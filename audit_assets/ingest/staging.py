@@ -8,7 +8,7 @@ from typing import TextIO
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from audit_assets.sql import literal, literals
+from audit_assets.sql.quoting import literal, literals
 
 _FLUSH_AT = 2**27
 _CSV_DEFAULTS: dict[str, str | int] = {

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
 from audit_assets.ingest.cells import UnreadableError, past_limit, shown
-from audit_assets.project.tables import Format
+from audit_assets.project.model.tables import Format
 
 BLOCK = 2**18
 

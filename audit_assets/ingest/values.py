@@ -10,7 +10,7 @@ from audit_assets.ingest.cells import BLANKS, BadValueError, Cell, Faulty, Numbe
 from audit_assets.ingest.dates import ORDERS, read_moment
 from audit_assets.ingest.numbers import described, fit, read_number
 from audit_assets.ingest.zones import offset_at
-from audit_assets.project.tables import Column, DataType, Format
+from audit_assets.project.model.tables import Column, DataType, Format
 
 TEXT_NULLS = ("NULL", "null", "\\N", "N/A", "n/a")
 """`NA` is Namibia and `None` is an answer, so in a text column they stay."""

@@ -30,8 +30,8 @@ from audit_assets.ingest.regularity import ENGINE_ENCODINGS, Census, take_census
 from audit_assets.ingest.rows import Batch, Context
 from audit_assets.ingest.staging import Sink, is_about_the_file, read_text_sql
 from audit_assets.ingest.totals import Stretch
-from audit_assets.project.tables import Source
-from audit_assets.sql import literal, literals, quote
+from audit_assets.project.model.tables import Source
+from audit_assets.sql.quoting import literal, literals, quote
 
 _GROUP_BYTES = 2**28
 _GROUP_FILES = 1_000

@@ -17,7 +17,7 @@ from audit_assets.ingest.cells import Cell, Faulty, Number, UnreadableError, pas
 from audit_assets.ingest.headers import HEADER_SEARCH_ROWS, Binder, name_key
 from audit_assets.ingest.records import Reader, Record
 from audit_assets.ingest.spreadsheet_xml import Book, Figure, Stored
-from audit_assets.project.tables import DataType, Source
+from audit_assets.project.model.tables import DataType, Source
 
 _DIGIT_MASK = re.compile(r'(?:\[\$-\w+\])?(0[0\\\-./" ]*0)(?:;.*)?')
 _YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d\d", re.ASCII)

@@ -9,21 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from audit_assets.errors import Origin
-from audit_assets.project import consistency, python_models
-from audit_assets.project.compiler import compile_template, has_jinja
-from audit_assets.project.config import Config, Layer, Vocabulary
-from audit_assets.project.config_keys import INCREMENTAL_ONLY
-from audit_assets.project.data_tests import read_rules
-from audit_assets.project.files import File
-from audit_assets.project.materializations import Materialization
+from audit_assets.project.model.rules import NO_CHANGES_HERE, Reconciles, Rule
+from audit_assets.project.model.tables import Ages, Freshness, History, Model, Source, Table
+from audit_assets.project.parsing.config import Config, Layer, Vocabulary
+from audit_assets.project.parsing.config_keys import INCREMENTAL_ONLY
+from audit_assets.project.parsing.data_tests import read_rules
+from audit_assets.project.parsing.files import File
+from audit_assets.project.parsing.properties import Properties
 from audit_assets.project.problems import MistakeError, Problems
-from audit_assets.project.properties import Properties
-from audit_assets.project.rules import NO_CHANGES_HERE, Reconciles, Rule
-from audit_assets.project.scope import World
-from audit_assets.project.survey import Survey, declared_config, survey
-from audit_assets.project.tables import Ages, Freshness, History, Model, Source, Table
-from audit_assets.project.templates import placed, snippets
-from audit_assets.project.written_tables import refuse_written_tables
+from audit_assets.project.templating import python_models
+from audit_assets.project.templating.compiler import compile_template, has_jinja
+from audit_assets.project.templating.discovery import Discovery, declared_config, discover
+from audit_assets.project.templating.materializations import Materialization
+from audit_assets.project.templating.scope import World
+from audit_assets.project.templating.templates import placed, snippets
+from audit_assets.project.validation import consistency
+from audit_assets.project.validation.hardcoded_tables import refuse_written_tables
 
 _DECIDES_ROWS = (
     *("materialized", "incremental_strategy", "unique_key", "latest_by", "partition_by"),
@@ -64,7 +65,7 @@ class Assembler:
     def model(self, file: File, properties: Properties, lower: Sequence[Layer]) -> Model:
         layers = [*lower, *self._layers(self.model_keys, properties)]
         model, config = self._configured(file, properties, layers)
-        found: Survey | None = None
+        found: Discovery | None = None
         is_configured = False
         with self.problems.collecting(model.origin):
             if model.language == "python":
@@ -78,9 +79,9 @@ class Assembler:
                 model, config = self._configured(file, properties, layers)
             is_configured = bool(own) or "config(" not in file.text
             if model.language == "python":
-                found = python_models.survey(self.world, model, script, self.problems)
+                found = python_models.discover(self.world, model, script, self.problems)
             else:
-                found = survey(self.world, model, template, self.problems)
+                found = discover(self.world, model, template, self.problems)
             is_configured = True
 
         rules = self._rules(model, properties, found.tracked if found else None)
@@ -135,7 +136,7 @@ class Assembler:
                     continue
                 in_branches = Problems()
                 try:
-                    found = survey(self.world, table, compile_template(text, ""), in_branches)
+                    found = discover(self.world, table, compile_template(text, ""), in_branches)
                 except MistakeError as mistake:
                     raise placed(mistake, rule.origin) from None
                 for problem in in_branches:
@@ -210,7 +211,7 @@ class Assembler:
                         f"{model.materialized} requires.",
                     )
 
-    def _surveyed(self, model: Model, found: Survey, config: Config) -> Model:
+    def _surveyed(self, model: Model, found: Discovery, config: Config) -> Model:
         if not config.spoiled and (problem := _template_problem(model, found)):
             self.problems.add(model.origin, problem)
         parts = [found.code, found.values, self.world.timezone]
@@ -228,7 +229,7 @@ class Assembler:
         )
 
 
-def _template_problem(model: Model, found: Survey) -> str | None:
+def _template_problem(model: Model, found: Discovery) -> str | None:
     appends = model.materialized == "incremental" and model.incremental_strategy == "append"
     if found.is_blank:
         return f"{model.key} has no SQL. Write a select."

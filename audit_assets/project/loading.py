@@ -7,20 +7,21 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from audit_assets.errors import Origin
-from audit_assets.project import config_keys, consistency, graph, promises
 from audit_assets.project.assembly import Assembler
-from audit_assets.project.compiler import load_macros
-from audit_assets.project.config import Vocabulary, layers_along, path_layers
-from audit_assets.project.data_tests import BUILT_IN_CHECKS
-from audit_assets.project.documents import parse_yaml
-from audit_assets.project.files import File, Files, find_files, read_file
-from audit_assets.project.materializations import read_materialization
+from audit_assets.project.model.tables import Model, Project, Source
+from audit_assets.project.parsing import config_keys
+from audit_assets.project.parsing.config import Vocabulary, layers_along, path_layers
+from audit_assets.project.parsing.data_tests import BUILT_IN_CHECKS
+from audit_assets.project.parsing.documents import parse_yaml
+from audit_assets.project.parsing.files import File, Files, find_files, read_file
+from audit_assets.project.parsing.project_file import ProjectFile, read_kpis, read_project_file
+from audit_assets.project.parsing.properties import Declared, Properties
+from audit_assets.project.parsing.sql_checks import read_check
 from audit_assets.project.problems import MistakeError, Problems, reported, suggest
-from audit_assets.project.project_file import ProjectFile, read_kpis, read_project_file
-from audit_assets.project.properties import Declared, Properties
-from audit_assets.project.scope import BUILT_IN_NAMES, World
-from audit_assets.project.sql_checks import read_check
-from audit_assets.project.tables import Model, Project, Source
+from audit_assets.project.templating.compiler import load_macros
+from audit_assets.project.templating.materializations import read_materialization
+from audit_assets.project.templating.scope import BUILT_IN_NAMES, World
+from audit_assets.project.validation import consistency, graph, timing
 from audit_assets.settings import PROJECT_FILE
 
 
@@ -46,7 +47,7 @@ def load_project(
         _check_release_names(project, problems)
         if not project.tables and not len(problems):
             raise MistakeError("The project has no source and no model. Add one under models/.")
-        for problem in promises.broken_promises(project):
+        for problem in timing.find_impossible_limits(project):
             problems.add(problem.origin, problem.message)
     return project
 

@@ -6,9 +6,9 @@ from datetime import datetime
 
 from audit_assets.checks.catalog import checks_of
 from audit_assets.outcomes import Outcome, RuleResult, Status, Verdict
-from audit_assets.project.rules import Waiver
-from audit_assets.project.tables import Project, Table
-from audit_assets.watch.journal import Journal
+from audit_assets.project.model.rules import Waiver
+from audit_assets.project.model.tables import Project, Table
+from audit_assets.state.journal import Journal
 
 ATTEMPTS = 20
 _SHOWN = 12

@@ -11,8 +11,8 @@ from datetime import date, timedelta
 from statistics import quantiles
 
 from audit_assets.checks.history.judging import Point
-from audit_assets.project.tables import Kpi
-from audit_assets.reading.kpis import Period, Series, formatted
+from audit_assets.project.model.tables import Kpi
+from audit_assets.release.kpis import Period, Series, formatted
 
 _X_LABELS = 4
 

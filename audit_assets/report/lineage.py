@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from audit_assets.project.tables import Project
+from audit_assets.project.model.tables import Project
 
 WIDTH, HEIGHT = 196, 44
 _ACROSS, _DOWN = WIDTH + 68, HEIGHT + 14

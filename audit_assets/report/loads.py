@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
-from audit_assets.build.learning import source_past
-from audit_assets.build.ledger import Accepted, Batch, Ledger
-from audit_assets.build.run import Run
 from audit_assets.checks.history.judging import Point, volume_series
 from audit_assets.errors import AuditAssetsError
-from audit_assets.project.invocation import Invocation
-from audit_assets.project.tables import Project, Source
-from audit_assets.reading.release import reading_engine
+from audit_assets.pipeline.context import RunContext
+from audit_assets.pipeline.history import source_past
+from audit_assets.project.model.invocation import Invocation
+from audit_assets.project.model.tables import Project, Source
+from audit_assets.release.views import reading_engine
 from audit_assets.report import charts
 from audit_assets.report.audits import Audit
 from audit_assets.settings import DataDir
+from audit_assets.state.ledger import Acceptance, Batch, Ledger
 
 _NEWEST_BATCHES = 10
 _DAYS = 90
@@ -32,7 +32,7 @@ class Feed:
 @dataclass(frozen=True)
 class Loads:
     feeds: Sequence[Feed] = ()
-    accepted: Sequence[tuple[str, Accepted]] = ()
+    accepted: Sequence[tuple[str, Acceptance]] = ()
     problem: str = ""
     """Why the ledger could not be read."""
 
@@ -49,14 +49,16 @@ def loads(data: DataDir, project: Project, now: datetime) -> Loads:
         if "is held by" in str(error):
             return Loads(problem="A run or another program holds the warehouse. Try again after.")
         return Loads(problem=str(error))
-    run = Run(project, data, engine, ledger, Invocation(now.date()), lambda: now, lambda _: None)
+    run = RunContext(
+        project, data, engine, ledger, Invocation(now.date()), lambda: now, lambda _: None
+    )
     return Loads(
         [_feed(run, source) for source in project.sources if ledger.batches(source.key)],
         [(key, accepted) for key in project.tables for accepted in ledger.acceptances(key)],
     )
 
 
-def _feed(run: Run, source: Source) -> Feed:
+def _feed(run: RunContext, source: Source) -> Feed:
     batches = sorted(run.ledger.batches(source.key), key=lambda batch: batch.order, reverse=True)
     shown = [b for place, b in enumerate(batches) if place < _NEWEST_BATCHES or b.retracted]
     # Alone in its project, since the other sources would have their waiting files read and hashed.

@@ -13,26 +13,26 @@ from markupsafe import Markup, escape
 
 from audit_assets.demo.files import marker
 from audit_assets.errors import BrokeError
-from audit_assets.project.calendars import local_time, span
-from audit_assets.project.tables import Project
-from audit_assets.reading.kpis import formatted
+from audit_assets.monitoring.alerts import printable
+from audit_assets.monitoring.trust import Trust, assess_trust
+from audit_assets.project.model.calendars import local_time, span
+from audit_assets.project.model.tables import Project
+from audit_assets.redaction import redact
+from audit_assets.release.kpis import formatted
 from audit_assets.report import lineage
 from audit_assets.report.audits import ATTEMPTS, audits
 from audit_assets.report.loads import loads, volumes
 from audit_assets.report.results import results
 from audit_assets.settings import DataDir
-from audit_assets.watch.alerts import printable
-from audit_assets.watch.journal import Journal
-from audit_assets.watch.manifest import current_release
-from audit_assets.watch.redaction import redact
-from audit_assets.watch.trust import Trust, trust
+from audit_assets.state.journal import Journal
+from audit_assets.state.manifest import current_release
 
 _MINUTE = timedelta(minutes=1)
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
 def write_report(data: DataDir, project: Project, now: datetime, path: Path) -> Trust:
-    judged = trust(project, data, now)
+    judged = assess_trust(project, data, now)
     page = _render(data, project, judged)
     if path.exists() and not path.is_file():  # a pipe or a device, which must not be replaced
         path.write_text(page, encoding="utf-8")

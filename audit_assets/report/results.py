@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from audit_assets.errors import AuditAssetsError, QueryError
-from audit_assets.project.tables import Kpi, Project
-from audit_assets.reading.kpis import (
+from audit_assets.project.model.tables import Kpi, Project
+from audit_assets.release.kpis import (
     Breakdown,
     Figures,
     Series,
@@ -15,7 +15,7 @@ from audit_assets.reading.kpis import (
 )
 from audit_assets.report.charts import Chart, over_time
 from audit_assets.settings import DataDir
-from audit_assets.watch.manifest import Release
+from audit_assets.state.manifest import Release
 
 
 @dataclass(frozen=True)

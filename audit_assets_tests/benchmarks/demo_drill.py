@@ -13,8 +13,8 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 from audit_assets.demo.files import write_missing_days
-from audit_assets.drill.conduct import conduct
 from audit_assets.drill.results import Result
+from audit_assets.drill.runner import run_drill
 from audit_assets_tests.workspace import Workspace
 
 HOURS = (0, 9, 23, 14)
@@ -31,7 +31,7 @@ def alarms(outcomes):
 
 def misses(shop):
     wall, cpu = time.monotonic(), time.process_time()
-    found = conduct(shop.project, shop.data, shop.now)
+    found = run_drill(shop.project, shop.data, shop.now)
     took = f"{time.monotonic() - wall:.0f} s, {time.process_time() - cpu:.0f} s of CPU"
     print(f"drilled {found.days[0]}: {len(found.trials)} faults in {took}", flush=True)
     for trial in found.trials:

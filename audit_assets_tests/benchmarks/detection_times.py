@@ -12,9 +12,9 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from audit_assets.watch.journal import Journal
-from audit_assets_tests.watch.daemon import Stack
-from audit_assets_tests.watch.receiver import Receiver
+from audit_assets.state.journal import Journal
+from audit_assets_tests.monitoring.daemon import Stack
+from audit_assets_tests.monitoring.receiver import Receiver
 
 WATCHDOG = (sys.executable, "-m", "audit_assets", "watchdog")
 TRIALS = 5

@@ -7,7 +7,7 @@ from dagster_duckdb import DuckDBResource
 
 from audit_assets.defs.assembly import JOB, assemble
 from audit_assets.defs.selection import select
-from audit_assets.defs.warehouse import Site
+from audit_assets.defs.warehouse import LoadedProject
 from audit_assets.errors import UsageError
 from audit_assets.settings import Settings
 from audit_assets_tests.sales import (
@@ -20,7 +20,9 @@ from audit_assets_tests.sales import (
 
 
 def definitions(workspace):
-    return assemble(Site(Settings(workspace.project_dir, workspace.data), workspace.project))
+    return assemble(
+        LoadedProject(Settings(workspace.project_dir, workspace.data), workspace.project)
+    )
 
 
 def execute(workspace, **options):

@@ -9,7 +9,7 @@ from audit_assets.defs import instance as module
 from audit_assets.defs.event_log import open_instance
 from audit_assets.defs.instance import MANAGED, PROJECT_TAG, prepare_home, prune_runs, run_tags
 from audit_assets.settings import DataDir
-from audit_assets_tests.watch.shop import chain
+from audit_assets_tests.monitoring.shop import chain
 
 
 @pytest.fixture

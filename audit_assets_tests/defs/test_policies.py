@@ -2,8 +2,8 @@ import dagster as dg
 import pytest
 
 from audit_assets.defs.policies import freshness_policy, release_policy
-from audit_assets.project.tables import Ages, Calendar, Freshness
-from audit_assets_tests.watch.shop import DAY, HOUR, MINUTE, ORDERS, chain
+from audit_assets.project.model.tables import Ages, Calendar, Freshness
+from audit_assets_tests.monitoring.shop import DAY, HOUR, MINUTE, ORDERS, chain
 
 ZONE = "America/Sao_Paulo"
 NO_LIMIT = {"freshness": Freshness(reason="Static.")}

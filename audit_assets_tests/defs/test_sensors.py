@@ -14,11 +14,11 @@ from dagster._core.remote_origin import (
 from audit_assets.defs.instance import run_tags
 from audit_assets.defs.schedules import build_schedules
 from audit_assets.defs.sensors import MissingMaterializationsError, build_sensors, copy_runs
-from audit_assets.project.tables import Calendar, Retention
+from audit_assets.monitoring.deadlines import DAEMON, MISSING_SENSOR
+from audit_assets.project.model.tables import Calendar, Retention
 from audit_assets.settings import Settings
-from audit_assets.watch.deadlines import DAEMON, MISSING_SENSOR
-from audit_assets_tests.watch.conftest import data, open_shop, receiver, shop  # noqa: F401
-from audit_assets_tests.watch.shop import DAY, HOUR, MONDAY, chain
+from audit_assets_tests.monitoring.conftest import data, open_shop, receiver, shop  # noqa: F401
+from audit_assets_tests.monitoring.shop import DAY, HOUR, MONDAY, chain
 
 # ruff: noqa: F811  (the fixtures above are used by name)
 

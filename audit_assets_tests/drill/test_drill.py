@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from audit_assets.build import recovery
-from audit_assets.drill.conduct import conduct
 from audit_assets.drill.results import Fault, Result
+from audit_assets.drill.runner import run_drill
 from audit_assets.errors import BrokeError
+from audit_assets.pipeline import recovery
 from audit_assets_tests.drill.shop import (
     GOLD,
     GOLD_YML,
@@ -34,7 +34,7 @@ HISTORY = Path(__file__).parents[2] / "docs/examples/history.py"
 
 def drill(shop, table=None, *faults, **options):
     tables = [table] if table else []
-    return conduct(shop.project, shop.data, shop.clock(), tables=tables, faults=faults, **options)
+    return run_drill(shop.project, shop.data, shop.clock(), tables=tables, faults=faults, **options)
 
 
 def only(shop, table, fault, **options):

@@ -12,7 +12,7 @@ import pytest
 
 from audit_assets_tests.engines.postgres_server import free_port, program
 from audit_assets_tests.engines.supervised import DEPLOY, PROCESSES, Supervisor, example_environment
-from audit_assets_tests.watch.receiver import Receiver
+from audit_assets_tests.monitoring.receiver import Receiver
 
 pytestmark = pytest.mark.engines("postgres")
 

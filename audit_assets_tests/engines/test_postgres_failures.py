@@ -10,11 +10,11 @@ from contextlib import suppress
 
 import pytest
 
-from audit_assets.build import parquet
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import BrokeError, QueryError, UsageError
 from audit_assets.outcomes import Status
 from audit_assets.project.loading import load_project
+from audit_assets.release import parquet
 from audit_assets_tests.engines.postgres_server import free_port, program
 from audit_assets_tests.engines.shared_shop import ask, connect, open_shop, wait_until_blocked
 from audit_assets_tests.sales import declare_latest_sales, land_sales, sale
@@ -88,7 +88,7 @@ def test_a_connection_that_ends_or_freezes_is_given_up_and_not_retried(
         ((backend,),) = engine.rows("select cast(native.pg_backend_pid() as integer)")
         if fate == signal.SIGSTOP:
             grace = 0.5 - shop.project.run_deadline.total_seconds()
-            monkeypatch.setattr("audit_assets.engines.postgres_session._GRACE_SECONDS", grace)
+            monkeypatch.setattr("audit_assets.engines.postgres.session._GRACE_SECONDS", grace)
         os.kill(backend, fate)
         try:
             with pytest.raises(BrokeError, match=told) as raised:

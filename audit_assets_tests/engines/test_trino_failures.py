@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from audit_assets.engines.changes import Patch, Record, Replace
+from audit_assets.engines.changes import LedgerRecord, Patch, Replace
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import BrokeError, QueryError, UsageError
 from audit_assets.project.loading import load_project
@@ -131,7 +131,7 @@ def test_a_table_that_another_program_changed_meanwhile_is_not_overwritten(idle)
         rebuilt = Replace("gold.n", engine.stage("select 2 as n", becomes="gold.n"))
         trino_cluster.ask(address.port, f"insert into {address.prefix}gold.n values (3)")
         with pytest.raises(BrokeError, match="Another program changed"):
-            engine.publish([rebuilt], [Record("state", "gold.n", "", {})])
+            engine.publish([rebuilt], [LedgerRecord("state", "gold.n", "", {})])
         engine.clear_stage()
         assert engine.rows("select n from gold.n order by n") == [(1,), (3,)]
         assert engine.records() == []

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from audit_assets.reading.query import open_query
-from audit_assets_tests.reading import shop
+from audit_assets.release.query import open_query
+from audit_assets_tests.release import shop
 from audit_assets_tests.workspace import Workspace
 
 pytestmark = pytest.mark.engines("trino")

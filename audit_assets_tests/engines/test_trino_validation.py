@@ -2,8 +2,8 @@
 
 import pytest
 
-from audit_assets.engines.translation.validation import untranslatable
 from audit_assets.engines.trino.address import parse
+from audit_assets.engines.validation import untranslatable
 from audit_assets.errors import UsageError
 from audit_assets_tests.sales import declare_model, declare_sales
 from audit_assets_tests.workspace import Workspace

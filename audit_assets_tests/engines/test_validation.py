@@ -6,7 +6,7 @@ import pytest
 
 from audit_assets.engines.opening import open_engine
 from audit_assets.engines.passwords import is_misread
-from audit_assets.engines.translation.validation import untranslatable
+from audit_assets.engines.validation import untranslatable
 from audit_assets.errors import UsageError
 from audit_assets_tests.sales import declare_model, declare_sales
 from audit_assets_tests.workspace import Workspace
@@ -96,7 +96,7 @@ def test_a_password_is_never_left_to_be_read_as_an_address(url, is_refused):
 
 def test_a_missing_driver_names_the_extra(shop, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    for name in [name for name in sys.modules if name.startswith("audit_assets.engines.postgres")]:
+    for name in [name for name in sys.modules if name.startswith("audit_assets.engines.postgres.")]:
         monkeypatch.delitem(sys.modules, name)
     with (
         pytest.raises(UsageError, match=r"\.\[postgres\]"),

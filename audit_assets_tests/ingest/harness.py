@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 
 from audit_assets.errors import Origin
 from audit_assets.ingest.loading import Loaded, Pending, load
-from audit_assets.project.tables import Column, DataType, Format, Source
+from audit_assets.project.model.tables import Column, DataType, Format, Source
 
 LOADED_AT = datetime(2026, 3, 2, 6, tzinfo=UTC)
 

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from audit_assets.project.rules import Threshold
+from audit_assets.project.model.rules import Threshold
 from audit_assets_tests.ingest.test_formats import workbook
 
 COLUMNS = "k text, note text, n integer"

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl.utils.datetime import MAC_EPOCH
 
-from audit_assets.project.tables import Limits
+from audit_assets.project.model.tables import Limits
 
 COLUMNS = "id text, at timestamp, amount decimal(12,2)"
 ROW = ("12345", datetime(2026, 3, 4, 10, tzinfo=UTC), Decimal("1.5"))

@@ -9,7 +9,7 @@ import pytest
 
 from audit_assets.ingest import hashing, landing
 from audit_assets.ingest.landing import day_of, scan, unread_files
-from audit_assets.project.tables import Project
+from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
 from audit_assets_tests.ingest.harness import source_of
 

@@ -10,8 +10,8 @@ import pytest
 
 from audit_assets.ingest import bulk, loading, rows, worker
 from audit_assets.ingest.landing import scan
-from audit_assets.project.rules import Threshold
-from audit_assets.project.tables import BATCH_COLUMNS
+from audit_assets.project.model.rules import Threshold
+from audit_assets.project.model.tables import BATCH_COLUMNS
 from audit_assets.settings import DataDir
 from audit_assets_tests.ingest.harness import LOADED_AT, load_pending, pending_of, source_of
 

@@ -12,7 +12,7 @@ import pytest
 
 from audit_assets.errors import FileRefusedError
 from audit_assets.ingest import bulk
-from audit_assets.project.rules import Threshold
+from audit_assets.project.model.rules import Threshold
 
 ZONE = "America/Chicago"
 COLUMNS = (

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from audit_assets.project.rules import Threshold
+from audit_assets.project.model.rules import Threshold
 
 MONEY = "decimal(12,2)"
 utc = partial(datetime, tzinfo=UTC)

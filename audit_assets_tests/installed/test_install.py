@@ -8,7 +8,7 @@ import pytest
 
 from audit_assets_tests.installed.browser import fetch, serving
 from audit_assets_tests.installed.conftest import CHECKOUT, shipped
-from audit_assets_tests.reading import shop
+from audit_assets_tests.release import shop
 
 pytestmark = pytest.mark.installed
 

@@ -8,9 +8,9 @@ from textwrap import dedent
 import pytest
 
 from audit_assets.errors import DeclarationError
-from audit_assets.project.invocation import Invocation
 from audit_assets.project.loading import load_project
-from audit_assets.project.tables import Model, Project
+from audit_assets.project.model.invocation import Invocation
+from audit_assets.project.model.tables import Model, Project
 
 TODAY = date(2026, 3, 1)
 RUN = Invocation(as_of=TODAY)

@@ -3,8 +3,8 @@ from itertools import islice
 
 import pytest
 
-from audit_assets.project import calendars
-from audit_assets.project.tables import Calendar
+from audit_assets.project.model import calendars
+from audit_assets.project.model.tables import Calendar
 
 WEEKDAYS = Calendar("0 6 * * 1-5", "America/Sao_Paulo", "BR")
 

@@ -6,8 +6,8 @@ from decimal import Decimal
 import pytest
 
 from audit_assets.errors import Origin
-from audit_assets.project import rules
-from audit_assets.project.tables import Ages, Calendar
+from audit_assets.project.model import rules
+from audit_assets.project.model.tables import Ages, Calendar
 from audit_assets_tests.project.shop import (
     DAILY,
     LATEST,

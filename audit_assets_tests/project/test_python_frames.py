@@ -7,8 +7,8 @@ import duckdb
 import pytest
 
 from audit_assets.errors import BrokeError, DeclarationError
-from audit_assets.project.invocation import Bindings
-from audit_assets.project.python_models import run_python_model
+from audit_assets.project.model.invocation import Bindings
+from audit_assets.project.templating.python_models import run_python_model
 from audit_assets_tests.project.shop import FILES, RUN, SOURCES, load, model
 
 CODE = """\

@@ -8,9 +8,9 @@ import duckdb
 import pytest
 
 from audit_assets.errors import BrokeError
-from audit_assets.project.invocation import Bindings
-from audit_assets.project.materializations import render_materialization
-from audit_assets.project.python_models import run_python_model
+from audit_assets.project.model.invocation import Bindings
+from audit_assets.project.templating.materializations import render_materialization
+from audit_assets.project.templating.python_models import run_python_model
 from audit_assets_tests.project.shop import DAILY, RUN, daily, load, model, problems
 
 HISTORY = (Path(__file__).parents[2] / "docs/examples/history.py").read_text()

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from audit_assets.project.invocation import Bindings
-from audit_assets.project.templates import render_model
+from audit_assets.project.model.invocation import Bindings
+from audit_assets.project.templating.templates import render_model
 from audit_assets_tests.project.shop import (
     DAILY,
     LATEST_YML,

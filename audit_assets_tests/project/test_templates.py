@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from audit_assets.errors import DeclarationError
-from audit_assets.project.invocation import Bindings
-from audit_assets.project.templates import render_model, render_snippet
+from audit_assets.project.model.invocation import Bindings
+from audit_assets.project.templating.templates import render_model, render_snippet
 from audit_assets_tests.project.shop import DAILY, PROJECT, RUN, daily, load, model
 
 MACROS = """

@@ -3,8 +3,8 @@ from datetime import date, timedelta
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from audit_assets.project.tables import Kpi
-from audit_assets.reading.kpis import Series
+from audit_assets.project.model.tables import Kpi
+from audit_assets.release.kpis import Series
 from audit_assets.report.charts import over_time
 
 START = date(2026, 3, 1)

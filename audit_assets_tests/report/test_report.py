@@ -7,8 +7,8 @@ from html.parser import HTMLParser
 import pytest
 
 from audit_assets.demo.files import marker
-from audit_assets_tests.reading import shop
-from audit_assets_tests.reading.test_query import held_by_another_program
+from audit_assets_tests.release import shop
+from audit_assets_tests.release.test_query import held_by_another_program
 
 HOSTILE = "<img src=x onerror=alert(1)>'&</title></style>"
 

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
-from audit_assets_tests.watch.daemon import Stack
-from audit_assets_tests.watch.receiver import SECRET, Receiver
+from audit_assets_tests.monitoring.daemon import Stack
+from audit_assets_tests.monitoring.receiver import SECRET, Receiver
 
 FRESH = dg.AssetCheckKey(dg.AssetKey(["gold", "facts"]), "fresh")
 

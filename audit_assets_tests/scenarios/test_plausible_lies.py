@@ -5,10 +5,10 @@ from decimal import Decimal
 
 import pytest
 
-from audit_assets.build import recovery
 from audit_assets.demo.shop import extracts
+from audit_assets.monitoring.trust import assess_trust
 from audit_assets.outcomes import RELEASE, Verdict
-from audit_assets.watch.trust import trust
+from audit_assets.pipeline import recovery
 from audit_assets_tests.drill.shop import blocking, copy_into, run_on
 from audit_assets_tests.workspace import Workspace
 
@@ -67,7 +67,7 @@ def assert_blocked(shop, day, table, rule):
     assert RELEASE not in outcomes
     assert shop.data.current_release.resolve() == release
     assert shop.value(f"select count(*) from {table}") == before
-    seen = trust(shop.project, shop.data, shop.now)
+    seen = assess_trust(shop.project, shop.data, shop.now)
     assert seen.tables["gold.daily_kpis"].state == "blocked"
     assert any(table in alert.title for alert in seen.alerts)
 

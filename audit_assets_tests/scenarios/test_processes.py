@@ -23,8 +23,8 @@ TOTAL = "select 1 as id, count(*) as sales from {{ ref('ids') }} as ids"
 KILLED = """
 import os, signal, sys
 from datetime import date
-from audit_assets.build.pipeline import build_in_order, open_pipeline
-from audit_assets.project.invocation import Invocation
+from audit_assets.pipeline.runner import build_in_order, open_pipeline
+from audit_assets.project.model.invocation import Invocation
 from audit_assets.project.loading import load_project
 from audit_assets.settings import Settings
 
@@ -83,11 +83,11 @@ def kill_at(shop, function, nth):
 @pytest.mark.parametrize(
     ("function", "nth"),
     [
-        ("source_candidate", 1),  # loaded, not audited
+        ("build_source_candidate", 1),  # loaded, not audited
         ("_apply", 1),  # rows written, ledger not
         ("_apply", 4),  # a table dropped, its successor not yet renamed
         ("_write", 2),  # ledger written, not committed
-        ("model_candidate", 3),  # a whole table staged beside the published one
+        ("build_model_candidate", 3),  # a whole table staged beside the published one
         ("export_table", 1),  # half a release
         ("_flush", 1),
     ],
@@ -102,7 +102,7 @@ def test_after_a_kill_the_last_release_is_whole_and_the_next_run_needs_no_help(s
 
 @pytest.mark.contract
 def test_a_kill_between_two_tables_loses_and_repeats_nothing(shop):
-    kill_at(shop, "model_candidate", 2)
+    kill_at(shop, "build_model_candidate", 2)
     assert released_sales(shop) == 1
     assert_the_next_run_finishes_the_job(shop)
 

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from audit_assets.build import recovery
 from audit_assets.errors import BlockedError, UsageError
+from audit_assets.pipeline import recovery
 from audit_assets_tests.drill.shop import (
     GOLD,
     GOLD_YML,

@@ -4,10 +4,10 @@ from datetime import UTC, datetime, time, timedelta
 
 import pytest
 
-from audit_assets.build import recovery
 from audit_assets.checks.history.double_counts import counting_twice
 from audit_assets.errors import BlockedError
 from audit_assets.outcomes import Verdict
+from audit_assets.pipeline import recovery
 from audit_assets_tests.drill.shop import (
     HEADER,
     TODAY,

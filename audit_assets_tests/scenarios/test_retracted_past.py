@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from audit_assets.build import recovery
 from audit_assets.checks.catalog import checks_of
-from audit_assets.watch.trust import trust
+from audit_assets.monitoring.trust import assess_trust
+from audit_assets.pipeline import recovery
 from audit_assets_tests.drill.shop import TODAY, ago, blocking, land, run_on
 from audit_assets_tests.sales import declare_model
 
@@ -48,12 +48,12 @@ def test_it_is_untrusted_until_a_person_accepts_each_retraction(shop, kind):
         assert blocking(outcomes, KEPT) == {"retracted_rows"}
     assert outcomes.result(KEPT, "retracted_rows").check in checks_of(shop.project.tables[KEPT])
     assert f"sales_{ago(2)}.csv" in outcomes[KEPT].message
-    assert trust(shop.project, shop.data, shop.now).tables[KEPT].state == "blocked"
+    assert assess_trust(shop.project, shop.data, shop.now).tables[KEPT].state == "blocked"
 
     assert shop.invoke("accept", KEPT, "--reason", "Only a log").exit_code == 0
     land(shop, TODAY)
     run_on(shop, TODAY).good()
-    assert trust(shop.project, shop.data, shop.now).trusted
+    assert assess_trust(shop.project, shop.data, shop.now).trusted
     assert (rows_of(shop, ago(2)), rows_of(shop, TODAY)) == (60, 60)
     retract(shop, ago(3))
     assert blocking(run_on(shop, TODAY), KEPT) == {"retracted_rows"}

@@ -3,8 +3,8 @@
 import pytest
 
 from audit_assets.errors import DeclarationError
+from audit_assets.monitoring.trust import assess_trust
 from audit_assets.outcomes import Verdict
-from audit_assets.watch.trust import trust
 from audit_assets_tests.drill.shop import (
     GOLD,
     GOLD_YML,
@@ -30,14 +30,14 @@ def test_a_waived_check_is_shown_on_every_run_and_blocks_again_after_its_last_da
     for day in (ago(1), TODAY):
         result = run_on(shop, day).good().result("gold.per_day", RULE)
         assert (result.verdict, TERMS in result.message) == (Verdict.WAIVED, True)
-    seen = trust(shop.project, shop.data, shop.now)
+    seen = assess_trust(shop.project, shop.data, shop.now)
     assert seen.trusted
     assert any(f"ends on {TODAY}" in alert.what for alert in seen.alerts)
 
     outcomes = run_on(shop, ago(-1))
     assert blocking(outcomes, "gold.per_day") == {RULE}
     assert f"The waiver of Ana ended on {TODAY}" in outcomes["gold.per_day"].message
-    assert trust(shop.project, shop.data, shop.now).tables["gold.per_day"].state == "blocked"
+    assert assess_trust(shop.project, shop.data, shop.now).tables["gold.per_day"].state == "blocked"
 
 
 def test_an_earlier_as_of_does_not_revive_a_waiver(shop):
@@ -71,7 +71,7 @@ def test_a_warning_that_lasts_14_days_is_alerted_as_ignored(shop):
     ignored = []
     for day in (TODAY, ago(-13), ago(-15)):
         run_on(shop, day).good()
-        alerts = trust(shop.project, shop.data, shop.now).alerts
+        alerts = assess_trust(shop.project, shop.data, shop.now).alerts
         ignored.append(
             any(alert.kind.value == "ignored" and RULE in alert.what for alert in alerts)
         )

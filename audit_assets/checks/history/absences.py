@@ -9,8 +9,8 @@ from audit_assets.checks.history.recency import named_ahead
 from audit_assets.checks.history.verdicts import finished
 from audit_assets.checks.history.volume import daily_range
 from audit_assets.outcomes import RuleResult, Verdict
-from audit_assets.project.calendars import local_time
-from audit_assets.project.tables import Source, Table
+from audit_assets.project.model.calendars import local_time
+from audit_assets.project.model.tables import Source, Table
 
 MOST_LISTED = 14
 """The rest of a longer absence is one result, and is accepted as one."""

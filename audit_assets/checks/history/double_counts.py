@@ -8,10 +8,10 @@ from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
 
 from audit_assets.errors import AuditAssetsError
-from audit_assets.project.invocation import Invocation
-from audit_assets.project.tables import BATCH_ORDER, Model, Project, Table
-from audit_assets.project.templates import render_model
-from audit_assets.sql import subquery
+from audit_assets.project.model.invocation import Invocation
+from audit_assets.project.model.tables import BATCH_ORDER, Model, Project, Table
+from audit_assets.project.templating.templates import render_model
+from audit_assets.sql.quoting import subquery
 
 _RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank)
 _UNMOVED_BY_REPEATS = (

@@ -10,16 +10,16 @@ from audit_assets.checks.history import recency, volume
 from audit_assets.checks.history.absences import Absences
 from audit_assets.checks.history.measures import Measures, is_snapshot
 from audit_assets.checks.history.parents import judge_parents
-from audit_assets.checks.history.past import WINDOW, Acceptance, Arrival, Day, Past
+from audit_assets.checks.history.past import WINDOW, AcceptedDay, Arrival, Day, Past
 from audit_assets.checks.history.roles import is_temporal, roles_of
 from audit_assets.checks.history.statistics import median
 from audit_assets.checks.history.verdicts import finished, is_skipped
 from audit_assets.outcomes import RuleResult, Verdict
-from audit_assets.project.calendars import holiday_name
-from audit_assets.project.tables import Project, Source, Table
+from audit_assets.project.model.calendars import holiday_name
+from audit_assets.project.model.tables import Project, Source, Table
 
 __all__ = [
-    "Acceptance",
+    "AcceptedDay",
     "Arrival",
     "Past",
     "Point",

@@ -10,7 +10,7 @@ from audit_assets.checks.history.past import Day
 from audit_assets.checks.history.roles import declared_categories
 from audit_assets.checks.history.statistics import median
 from audit_assets.outcomes import RuleResult, Verdict
-from audit_assets.project.tables import Project, Source, Table
+from audit_assets.project.model.tables import Project, Source, Table
 
 SUBSTANTIAL = 0.25
 CORRECTION_ROWS = 10

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from datetime import date
 
 from audit_assets.checks.history.contents import FEWEST_ROWS, UNLIKELY
-from audit_assets.checks.history.past import WINDOW, Acceptance
+from audit_assets.checks.history.past import WINDOW, AcceptedDay
 from audit_assets.checks.history.statistics import quantile, surprise
 from audit_assets.checks.history.verdicts import finished, is_skipped
 from audit_assets.outcomes import RuleResult, Verdict
-from audit_assets.project.rules import Relationship
-from audit_assets.project.tables import Table
+from audit_assets.project.model.rules import Relationship
+from audit_assets.project.model.tables import Table
 
 FALL = 0.3
 FEWEST_PUBLISHES = 5
@@ -22,7 +22,7 @@ def judge_parents(
     found: int,
     total: int,
     day: date,
-    acceptances: Sequence[Acceptance] = (),
+    acceptances: Sequence[AcceptedDay] = (),
 ) -> RuleResult:
     """Judge `found` of `total` new keys, against the same counts of earlier publishes.
 

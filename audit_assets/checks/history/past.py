@@ -26,7 +26,7 @@ class Arrival:
 
 
 @dataclass(frozen=True)
-class Acceptance:
+class AcceptedDay:
     rule: str
     day: date
     batch_ids: tuple[int, ...] = ()
@@ -37,7 +37,7 @@ class Acceptance:
 class Past:
     arrivals: Sequence[Arrival]
     """Published and new, without retracted ones."""
-    acceptances: Sequence[Acceptance] = ()
+    acceptances: Sequence[AcceptedDay] = ()
     explained_days: frozenset[date] = frozenset()
     """Days with a retracted batch."""
     companions: Mapping[str, frozenset[date]] = field(default_factory=dict)

@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 from audit_assets.checks.history.past import WINDOW, Arrival, Day
 from audit_assets.checks.history.statistics import median
 from audit_assets.checks.history.volume import DROP
-from audit_assets.project.calendars import is_expected, moments_after
-from audit_assets.project.tables import Calendar
+from audit_assets.project.model.calendars import is_expected, moments_after
+from audit_assets.project.model.tables import Calendar
 
 ONE_DAY = timedelta(days=1)
 FEWEST_CHANCES = 10

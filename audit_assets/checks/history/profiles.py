@@ -13,8 +13,8 @@ from zoneinfo import ZoneInfo
 
 from audit_assets.checks.history.roles import Roles, is_temporal, roles_of
 from audit_assets.checks.history.summary import WITNESS, Group, Magnitudes, Profile, combined
-from audit_assets.project.tables import Project, Source, Table
-from audit_assets.sql import literal, quote
+from audit_assets.project.model.tables import Project, Source, Table
+from audit_assets.sql.quoting import literal, quote
 
 __all__ = ["Profile", "profile_batches", "profile_days"]
 

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from audit_assets.project.rules import AcceptedValues
-from audit_assets.project.tables import BATCH_COLUMNS, Project, Source, Table
+from audit_assets.project.model.rules import AcceptedValues
+from audit_assets.project.model.tables import BATCH_COLUMNS, Project, Source, Table
 
 _NUMBER = re.compile(
     r"(DECIMAL|NUMERIC|DOUBLE|FLOAT|REAL)[^\[]*$|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?$"

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import date
 
 from audit_assets.outcomes import RuleResult, Verdict
-from audit_assets.project.tables import Source, Table
+from audit_assets.project.model.tables import Source, Table
 
 _CURES = {
     "volume": "If rows are missing, replace the file with a whole one.",

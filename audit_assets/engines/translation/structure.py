@@ -7,8 +7,8 @@ from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
 from audit_assets.engines.translation.refusal import refusal
-from audit_assets.engines.translation.shadow import Stored
-from audit_assets.sql import quote
+from audit_assets.engines.translation.schema_mirror import Stored
+from audit_assets.sql.quoting import quote
 
 _AFTER_FILTERING = ("distinct", "order", "limit", "offset")
 

@@ -9,12 +9,12 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
 from audit_assets.engines.translation.refusal import UntranslatableError, refusal
-from audit_assets.engines.translation.shadow import NULL, Lookup, Shadow, Stored
+from audit_assets.engines.translation.schema_mirror import NULL, Lookup, SchemaMirror, Stored
 from audit_assets.engines.translation.structure import standardized
 from audit_assets.engines.translation.typed import Typer, folded, is_native
 from audit_assets.engines.translation.writer import Dialect, Writer
 from audit_assets.errors import QueryError
-from audit_assets.sql import quote
+from audit_assets.sql.quoting import quote
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Translated:
 class Translator:
     def __init__(self, dialect: Dialect, lookup: Lookup) -> None:
         self.dialect, self._lookup = dialect, lookup
-        self._shadow = Shadow()
+        self._shadow = SchemaMirror()
 
     def describe(self, select: str) -> list[tuple[str, str]]:
         described = self._bind(select)[2]

@@ -7,7 +7,7 @@ from typing import Any
 from sqlglot import exp
 
 from audit_assets.engines.translation.refusal import refusal
-from audit_assets.engines.translation.shadow import NULL, Shadow, Stored
+from audit_assets.engines.translation.schema_mirror import NULL, SchemaMirror, Stored
 
 INTEGERS = frozenset(
     sign + size
@@ -53,7 +53,7 @@ def is_native(node: exp.Expr | None) -> bool:
 class Typer:
     """Knows the names in sight at one place of a query."""
 
-    shadow: Shadow
+    shadow: SchemaMirror
     tables: Mapping[tuple[str, str], Stored]
     ctes: Mapping[str, Columns]
     columns: Mapping[tuple[str, str], str]

@@ -10,9 +10,9 @@ import sqlglot
 from sqlglot import exp
 
 from audit_assets.engines.translation.refusal import refusal
-from audit_assets.engines.translation.shadow import NULL, Stored
+from audit_assets.engines.translation.schema_mirror import NULL, Stored
 from audit_assets.engines.translation.typed import WRAPPERS, folded, is_native, type_of
-from audit_assets.sql import quote
+from audit_assets.sql.quoting import quote
 
 Correction = str | Callable[["Writer", Any], str | None]
 """The server's SQL for a node: a template such as `strpos({this}, {substr})`, or `f({0}, {1})`

@@ -14,7 +14,7 @@ from trino.mapper import RowMapperFactory
 
 from audit_assets.engines.trino.address import Address
 from audit_assets.errors import BrokeError, QueryError
-from audit_assets.project.tables import Project
+from audit_assets.project.model.tables import Project
 
 SILENCE_SECONDS = 30
 """How long the coordinator may take to answer. A healthy one answers every second."""

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 from uuid import uuid4
 
 from audit_assets.engines.base import Kind
-from audit_assets.engines.changes import Record
+from audit_assets.engines.changes import LedgerRecord
 from audit_assets.engines.trino.address import Address
 from audit_assets.engines.trino.lake import Lake
 from audit_assets.engines.trino.metastore import Entry, Metastore, Place, folder_of
-from audit_assets.sql import quote
+from audit_assets.sql.quoting import quote
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Drafts:
         return Draft(place, folder, becomes, None)
 
     def commit(
-        self, drafts: Sequence[Draft], dropped: Sequence[Place], records: Sequence[Record]
+        self, drafts: Sequence[Draft], dropped: Sequence[Place], records: Sequence[LedgerRecord]
     ) -> None:
         """The one step that changes what readers and the next run see."""
         metastore = self._metastore

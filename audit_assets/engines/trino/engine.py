@@ -11,24 +11,24 @@ import pyarrow.parquet as pq
 from pyiceberg.table import Table
 
 from audit_assets.engines.base import Kind, Pin, Row
-from audit_assets.engines.changes import Change, Comment, Drop, Patch, Record, Replace, View
+from audit_assets.engines.changes import Change, Comment, Drop, LedgerRecord, Patch, Replace, View
 from audit_assets.engines.local import reported
 from audit_assets.engines.server import ServerEngine
-from audit_assets.engines.translation.shadow import Stored
+from audit_assets.engines.translation.schema_mirror import Stored
 from audit_assets.engines.translation.translator import Translated
-from audit_assets.engines.translation.trino import Trino
-from audit_assets.engines.translation.trino_types import held_as
 from audit_assets.engines.translation.typed import folded
 from audit_assets.engines.trino.address import parse
 from audit_assets.engines.trino.client import Client
+from audit_assets.engines.trino.dialect.definition import TrinoDialect
+from audit_assets.engines.trino.dialect.types import held_as
 from audit_assets.engines.trino.drafts import Draft, Drafts, on_trino
 from audit_assets.engines.trino.lake import Lake, duckdb_type, schema_at
 from audit_assets.engines.trino.metastore import Metastore, Place
 from audit_assets.engines.trino.upkeep import Upkeep
 from audit_assets.errors import BrokeError, QueryError, UsageError
-from audit_assets.project.tables import Project
+from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
-from audit_assets.sql import literal, quote, quote_all, relation, same_key
+from audit_assets.sql.quoting import literal, quote, quote_all, relation, same_key
 
 _STAGED, _PINNED = "_unaudited", "_pinned"
 _WHOLE_TABLE = re.compile(r'select \* from "([^"]+)"\."([^"]+)"( as \w+)?')
@@ -52,7 +52,7 @@ class TrinoEngine(ServerEngine):
         read_only: bool = False,
     ) -> None:
         self._address = parse(project.target.url)
-        super().__init__(data, project, Trino(), read_only)
+        super().__init__(data, project, TrinoDialect(), read_only)
         self._staged: dict[str, Draft] = {}
         self._versions: dict[Place, _Version | None] = {}
         self._pins: dict[str, _Version] = {}
@@ -195,7 +195,7 @@ class TrinoEngine(ServerEngine):
         pattern = literal(re.sub(r"[\[*?]", r"[\g<0>]", str(path)))
         return f"(select {typed} from read_parquet({pattern}, hive_partitioning = false))"
 
-    def publish(self, changes: Sequence[Change], records: Sequence[Record]) -> None:
+    def publish(self, changes: Sequence[Change], records: Sequence[LedgerRecord]) -> None:
         self._require_lock()
         ready: dict[str, Draft] = {}
         dropped: list[str] = []
@@ -259,7 +259,7 @@ class TrinoEngine(ServerEngine):
             f"values ({quote_all(patch.columns, 'news')})"
         )
 
-    def records(self) -> list[Record]:
+    def records(self) -> list[LedgerRecord]:
         return self._metastore.records()
 
     def pin(self, table: str) -> Pin | None:

@@ -12,10 +12,10 @@ from sqlglot.errors import SqlglotError
 from audit_assets.engines.base import Engine, Pin
 from audit_assets.engines.server import BATCH_ROWS, ServerEngine
 from audit_assets.engines.translation.refusal import UntranslatableError
-from audit_assets.engines.translation.shadow import Stored
+from audit_assets.engines.translation.schema_mirror import Stored
 from audit_assets.engines.translation.translator import Translator
 from audit_assets.errors import QueryError, UsageError
-from audit_assets.sql import quote, relation
+from audit_assets.sql.quoting import quote, relation
 
 MOST_ROWS_COPIED = 1_000_000
 _LEDGER = "audit.ledger"

@@ -16,7 +16,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from audit_assets.engines.base import Kind
-from audit_assets.engines.changes import Record
+from audit_assets.engines.changes import LedgerRecord
 from audit_assets.engines.passwords import without_password
 from audit_assets.engines.trino.address import Address
 from audit_assets.errors import BrokeError, UsageError
@@ -238,15 +238,17 @@ class Metastore:
             snapshot=entry.snapshot_id,
         )
 
-    def records(self) -> list[Record]:
+    def records(self) -> list[LedgerRecord]:
         if not self._is_prepared:
             return []
         found = self._run(
             f"select kind, table_name, entry, body from audit_assets_ledger where {_OURS}"
         )
-        return [Record(kind, table, key, json.loads(body)) for kind, table, key, body in found]
+        return [
+            LedgerRecord(kind, table, key, json.loads(body)) for kind, table, key, body in found
+        ]
 
-    def write(self, records: Sequence[Record]) -> None:
+    def write(self, records: Sequence[LedgerRecord]) -> None:
         for record in records:
             values = {"kind": record.kind, "table": record.table, "key": record.key}
             self._run(

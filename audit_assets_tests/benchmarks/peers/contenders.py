@@ -19,7 +19,7 @@ import duckdb
 
 import audit_assets
 from audit_assets.settings import DELIVERY_AUDIT, DataDir
-from audit_assets.sql import literal
+from audit_assets.sql.quoting import literal
 from audit_assets_tests.benchmarks.peers.extracts import day_of
 from audit_assets_tests.benchmarks.peers.measuring import BenchmarkError, Cost, environment, measure
 

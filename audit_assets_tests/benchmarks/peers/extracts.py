@@ -15,7 +15,7 @@ from pathlib import Path
 
 import duckdb
 
-from audit_assets.sql import literal
+from audit_assets.sql.quoting import literal
 
 WEEKLY_RHYTHM = (1.15, 1.12, 1.08, 1.04, 0.98, 0.78, 0.85)
 

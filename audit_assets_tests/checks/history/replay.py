@@ -7,13 +7,13 @@ from pathlib import Path
 
 import duckdb
 
-from audit_assets.checks.history.judging import Acceptance, Arrival, Past, judge
+from audit_assets.checks.history.judging import AcceptedDay, Arrival, Past, judge
 from audit_assets.checks.history.presence import days_between
 from audit_assets.checks.history.profiles import Profile, profile_batches
 from audit_assets.errors import Origin
 from audit_assets.outcomes import Verdict
-from audit_assets.project.tables import History, Project, Source
-from audit_assets.sql import quote
+from audit_assets.project.model.tables import History, Project, Source
+from audit_assets.sql.quoting import quote
 
 NOW = datetime(2026, 6, 1, 9, tzinfo=UTC)
 ORIGIN = Origin(Path("sources.yml"), 1)
@@ -175,7 +175,7 @@ def _replay(connection, project, feed, profiles, others, period, tally):
             subject = date.fromisoformat(result.subject)
             if result.blocks:
                 tally.blocked[subject].append(f"{name} {result.rule}: {result.message}")
-                acceptances.append(Acceptance(result.rule, subject, (subject.toordinal(),)))
+                acceptances.append(AcceptedDay(result.rule, subject, (subject.toordinal(),)))
             elif result.verdict == Verdict.WARNED:
                 tally.warned[subject].append(f"{name} {result.rule}: {result.message}")
         published += [arrival(day, profiles[day])] if new else []

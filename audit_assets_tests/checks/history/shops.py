@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta
 
 import pyarrow as pa
 
-from audit_assets.project.calendars import holiday_name
+from audit_assets.project.model.calendars import holiday_name
 from audit_assets_tests.checks.history.replay import Feed, source
 
 START = date(2025, 1, 6)

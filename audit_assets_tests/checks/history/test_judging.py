@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from audit_assets.checks.history.judging import Acceptance, Past, judge_parents, volume_series
+from audit_assets.checks.history.judging import AcceptedDay, Past, judge_parents, volume_series
 from audit_assets.outcomes import Verdict
-from audit_assets.project.rules import Relationship, Rule
-from audit_assets.project.tables import History, Model
+from audit_assets.project.model.rules import Relationship, Rule
+from audit_assets.project.model.tables import History, Model
 from audit_assets_tests.checks.history.feeds import (
     NEXT,
     SALES,
@@ -159,7 +159,7 @@ def test_the_future_allows_for_tonight_and_for_time_zones():
 
 def test_in_a_replay_an_event_years_after_its_file_is_blocked_and_cannot_be_accepted():
     arrivals = [file(NEXT, change=YEARS_AHEAD)]
-    given = [Acceptance("future:sold_at", NEXT)]
+    given = [AcceptedDay("future:sold_at", NEXT)]
     results = judged(arrivals, now=at(date(2040, 1, 1)), acceptances=given)
     assert "long after the day in the file's name" in only("future:sold_at", results).message
     assert failed(results) == ["future:sold_at"]
@@ -221,9 +221,9 @@ def test_a_day_of_several_files_is_judged_on_those_due_so_far():
 
 def test_an_acceptance_covers_its_rule_and_batch_and_survives_new_files():
     odd = file(NEXT, 10, CENTS)
-    given = [Acceptance("volume", NEXT, (odd.batch_id,))]
+    given = [AcceptedDay("volume", NEXT, (odd.batch_id,))]
     assert failed(judged([*published(), odd], acceptances=given)) == ["scale:total"]
-    given.append(Acceptance("scale:total", NEXT, (odd.batch_id,)))
+    given.append(AcceptedDay("scale:total", NEXT, (odd.batch_id,)))
     results = judged([*published(), odd, file(NEXT, 6), file(day(1))], acceptances=given)
     assert failed(results) == []
     assert sum(result.message.startswith("Accepted as real") for result in results) == 2
@@ -233,7 +233,7 @@ def test_an_acceptance_covers_its_rule_and_batch_and_survives_new_files():
 
 def test_a_new_normal_restarts_the_baseline_and_a_plain_acceptance_does_not():
     arrivals = [*published(), *(file(day(n), change=CENTS) for n in range(2))]
-    given = Acceptance("scale:total", NEXT)
+    given = AcceptedDay("scale:total", NEXT)
     assert failed(judged(arrivals, acceptances=[given])) == ["scale:total"]
     restart = [replace(given, new_normal=True)]
     assert ("scale", str(day(1))) in having(Verdict.LEARNING, judged(arrivals, acceptances=restart))
@@ -299,7 +299,7 @@ def test_keys_must_find_their_parents_about_as_often_as_before(history, found, t
 
 
 def test_lost_parents_can_be_accepted_once_or_as_the_new_normal():
-    history, given = [(98, 100)] * 20, Acceptance("parents:buyer_id", NEXT)
+    history, given = [(98, 100)] * 20, AcceptedDay("parents:buyer_id", NEXT)
 
     def verdict(history, on, acceptance):
         return judge_parents(MODEL, "known_buyer", history, 20, 100, on, [acceptance]).verdict

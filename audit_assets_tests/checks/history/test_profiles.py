@@ -10,7 +10,7 @@ import sqlglot
 from audit_assets.checks.history.profiles import Profile, profile_batches, profile_days
 from audit_assets.checks.history.roles import roles_of
 from audit_assets.errors import UsageError
-from audit_assets.project.tables import Freshness, History, Model
+from audit_assets.project.model.tables import Freshness, History, Model
 from audit_assets_tests.checks.history.replay import (
     NOW,
     ORIGIN,

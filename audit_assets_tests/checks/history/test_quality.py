@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from audit_assets.project.calendars import holiday_name
+from audit_assets.project.model.calendars import holiday_name
 from audit_assets_tests.checks.history import shops
 from audit_assets_tests.checks.history.replay import connect, replay
 

@@ -1,1 +1,0 @@
-"""Candidate, audit, publish, and the release."""

@@ -1,0 +1,1 @@
+"""Writes DuckDB's SQL as PostgreSQL's, with the same results."""

@@ -1,0 +1,184 @@
+"""PostgreSQL as a shared warehouse. Candidates are temporary tables, which nobody else can read."""
+
+import glob
+import json
+from collections.abc import Callable, Mapping, Sequence
+
+from audit_assets.engines.base import Kind, Row
+from audit_assets.engines.changes import Change, LedgerRecord, Patch, ledger_values
+from audit_assets.engines.postgres.catalog import Catalog, definitions, name_of
+from audit_assets.engines.postgres.dialect.definition import PostgresDialect
+from audit_assets.engines.postgres.dialect.types import converted
+from audit_assets.engines.postgres.publishing import Publisher
+from audit_assets.engines.postgres.session import Session
+from audit_assets.engines.server import ServerEngine
+from audit_assets.engines.translation.schema_mirror import Stored
+from audit_assets.engines.translation.translator import Translated
+from audit_assets.engines.translation.typed import INSTANT
+from audit_assets.project.model.tables import Project
+from audit_assets.settings import DataDir
+from audit_assets.sql.quoting import literal, quote
+
+_LEDGER = "audit.ledger"
+_STAGE = "pg_temp"
+_AS_ARROW = ("BOOLEAN", "SMALLINT", "INTEGER", "BIGINT", "DOUBLE", "VARCHAR", "DATE", INSTANT)
+
+
+class PostgresEngine(ServerEngine):
+    def __init__(
+        self,
+        data: DataDir,
+        project: Project,
+        progress: Callable[[str], None],
+        read_only: bool = False,
+    ) -> None:
+        super().__init__(data, project, PostgresDialect(), read_only)
+        self._known: dict[str, Stored | None] = {}
+        self._staged: dict[str, Stored] = {}
+        try:
+            self._session = Session(project, read_only)
+            self.resources.callback(self._session.close)
+            if read_only:  # one state for all of its queries, as under DuckDB's lock
+                self._session.run("begin isolation level repeatable read")
+            else:
+                self._session.take_turn(progress)
+        except BaseException:
+            self.close()
+            raise
+        self._catalog = Catalog(self._session)
+        self._publisher = Publisher(self._session, self.translator, project)
+
+    def lookup(self, schema: str, name: str) -> Stored | None:
+        if schema == _STAGE:
+            return self._staged.get(name)
+        table = f"{quote(schema)}.{quote(name)}"
+        if table not in self._known:
+            self.translator.require_short(name)
+            self._known[table] = self._catalog.stored(table)
+        return self._known[table]
+
+    def fetch(self, query: Translated) -> list[Row]:
+        if not self.read_only:
+            return self._session.run(query.sql)
+        with self._session.transaction():  # a failed query must not end the reader's snapshot
+            return self._session.run(query.sql)
+
+    def kind(self, table: str) -> Kind | None:
+        self.translator.require_short(table.partition(".")[2])
+        kind = self._catalog.kind(name_of(table))
+        return None if kind is None else "view" if kind == "view" else "table"
+
+    def _create(self, columns: Mapping[str, str]) -> str:
+        name = f"unaudited_{next(self._numbers)}"
+        self._session.run(f"create temporary table {name} ({definitions(columns)})")
+        self._staged[name] = Stored(f"{_STAGE}.{name}", columns)
+        return self._staged[name].sql
+
+    def stage(self, select: str, *, becomes: str | None = None) -> str:
+        query, name = self.translator.for_storing(select), f"unaudited_{next(self._numbers)}"
+        # Unlike an insert, this may use parallel workers. Autovacuum never sees such a table.
+        self._session.run(f"create temporary table {name} as {query.sql}; analyze {name}")
+        self._staged[name] = Stored(f"{_STAGE}.{name}", dict(query.columns))
+        return self._staged[name].sql
+
+    def upload(self, local_table: str, columns: Mapping[str, str], becomes: str | None) -> str:
+        from pyarrow import BufferOutputStream, csv
+
+        staged = self._create(columns)
+        values = ", ".join(
+            quote(name) if kind.startswith("DECIMAL") else _for_arrow(name, kind)
+            for name, kind in columns.items()
+        )
+        with (
+            self.arrow(f"select {values} from {local_table}") as batches,
+            self._session.reported(),
+            self._session.connection.cursor() as cursor,
+            cursor.copy(f"copy {staged} from stdin (format csv)".encode()) as copy,
+        ):
+            for batch in batches:
+                sink = BufferOutputStream()
+                csv.write_csv(batch, sink, csv.WriteOptions(include_header=False))
+                copy.write(memoryview(sink.getvalue()).cast("B"))
+        self._session.run(f"analyze {staged}")
+        return staged
+
+    def download(self, query: Translated) -> str:
+        places = [f"c{place}" for place in range(len(query.columns))]
+        values = ", ".join(
+            converted(place, kind, "VARCHAR") if kind == "INTERVAL" else place
+            for place, (_, kind) in zip(places, query.columns, strict=True)
+        )
+        # The constant keeps a row of one null from being a blank line.
+        select = f"select {values}, 1 from ({query.sql}) as t ({', '.join(places)})"
+        path, longest = self.scratch_file(".csv"), 0
+        with (
+            path.open("wb") as file,
+            self._session.transaction(),
+            self._session.connection.cursor() as cursor,
+            cursor.copy(f"copy ({select}) to stdout (format csv)".encode()) as copy,
+        ):
+            for line in copy:
+                file.write(line)
+                longest = max(longest, len(line))
+        types = ", ".join(
+            f"{place}: {literal(kind)}"
+            for place, (_, kind) in zip(places, query.columns, strict=True)
+        )
+        names = ", ".join(
+            f"{place} as {quote(name)}"
+            for place, (name, _) in zip(places, query.columns, strict=True)
+        )
+        pattern = glob.escape(str(path))
+        return (
+            f"(select {names} from read_csv({literal(pattern)}, "
+            f"columns = {{{types}, one: 'INTEGER'}}, "
+            "auto_detect = false, header = false, delim = ',', quote = '\"', escape = '\"', "
+            "new_line = '\\n', allow_quoted_nulls = false, hive_partitioning = false, "
+            f"parallel = false, max_line_size = {max(2 * longest, 2**21)}))"
+        )
+
+    def drop_staged(self) -> None:
+        staged, self._staged = self._staged, {}
+        if staged:
+            self._session.run(f"drop table {', '.join(table.sql for table in staged.values())}")
+
+    def publish(self, changes: Sequence[Change], records: Sequence[LedgerRecord]) -> None:
+        try:
+            with self._session.transaction():
+                for change in changes:
+                    self._publisher.apply(change)
+                    if not isinstance(change, Patch):
+                        self._known.clear()
+                self._write(records)
+        except BaseException:
+            self._known.clear()
+            raise
+
+    def _write(self, records: Sequence[LedgerRecord]) -> None:
+        if not records:
+            return
+        if self.kind(_LEDGER) is None:
+            self._publisher.prepare(_LEDGER)
+            columns = dict.fromkeys(("kind", "table_name", "entry", "body"), "VARCHAR")
+            self._session.run(f"create table {_LEDGER} ({definitions(columns)})")
+            self._known.clear()
+        names, values = ledger_values(records)
+        self._session.run(
+            f"delete from {_LEDGER} where (kind, table_name, entry) in (values {names})"
+        )
+        if values:
+            self._session.run(f"insert into {_LEDGER} values {values}")
+
+    def records(self) -> list[LedgerRecord]:
+        if self.kind(_LEDGER) is None:
+            return []
+        found = self._session.run(f"select kind, table_name, entry, body from {_LEDGER}")
+        return [
+            LedgerRecord(kind, table, key, json.loads(body)) for kind, table, key, body in found
+        ]
+
+
+def _for_arrow(name: str, kind: str) -> str:
+    """Arrow writes these types as PostgreSQL reads them. DuckDB spells out the others."""
+    value = f"cast({quote(name)} as {kind})"
+    return value if kind in _AS_ARROW else f"cast({value} as varchar)"

@@ -1,0 +1,207 @@
+"""Applying changes inside one PostgreSQL transaction, without breaking readers, views or grants."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+from audit_assets.engines.changes import Change, Comment, Drop, Patch, Replace, View
+from audit_assets.engines.postgres.catalog import Catalog, Dependent, definitions, name_of
+from audit_assets.engines.postgres.session import Session
+from audit_assets.engines.translation.translator import Translator
+from audit_assets.engines.translation.typed import folded
+from audit_assets.errors import BlockedError, QueryError
+from audit_assets.project.model.tables import Project
+from audit_assets.sql.quoting import literal, quote, quote_all
+
+_WORTH_AN_INDEX = 10_000
+_FEW_REPEATS = 100
+
+
+class Publisher:
+    def __init__(self, session: Session, translator: Translator, project: Project) -> None:
+        self._session, self._run, self._translator = session, session.run, translator
+        self._catalog = Catalog(session)
+        self._own_views = {folded(m.key) for m in project.models if m.materialized == "view"}
+
+    def apply(self, change: Change) -> None:
+        name = name_of(change.table)
+        match change:
+            case Drop(table):
+                self._drop(table, name)
+            case Replace(table, staged):
+                self._replace(table, name, staged)
+            case View(table, select):
+                self._view(table, name, select)
+            case Patch():
+                self._patch(name, change)
+            case Comment(_, description, columns):
+                texts = {f"column {name}.{quote(column)}": t for column, t in columns.items()}
+                texts[f"{self._catalog.kind(name)} {name}"] = description
+                self._run_all([f"comment on {w} is {literal(t or None)}" for w, t in texts.items()])
+
+    def prepare(self, table: str) -> str:
+        """Make sure of the table's schema, and give it. An existing one needs no privilege."""
+        for part in table.split(".", 1):
+            self._translator.require_short(part)
+        schema = quote(folded(table).partition(".")[0])
+        if self._run(f"select to_regnamespace({literal(schema)})")[0][0] is None:
+            self._run(f"create schema {schema}")
+        return schema
+
+    def _run_all(self, statements: Sequence[str]) -> None:
+        if statements:
+            self._run("; ".join(statements))
+
+    def _columns(self, name: str) -> Mapping[str, str]:
+        stored = self._catalog.stored(name)
+        return stored.columns if stored else {}
+
+    def _clear_comments(self, name: str) -> None:
+        self._run_all([f"comment on {what} is null" for what, _ in self._catalog.described(name)])
+
+    def _require_no_cascade(self, table: str, name: str) -> None:
+        if others := self._catalog.cascades_to(name):
+            raise BlockedError(
+                f"Publishing {table} deletes and inserts its rows, and a foreign key would then "
+                f"delete or change rows of {others[0]}. Make that key `on delete no action "
+                f"deferrable initially deferred`, or drop it. {table} is as it was."
+            )
+
+    def _drop(self, table: str, name: str) -> None:
+        if (kind := self._catalog.kind(name)) is None:
+            return
+        others = [v.table for v in self._catalog.dependents(name) if v.table not in self._own_views]
+        if others and table.startswith("failures."):
+            self._run(f"delete from {name}")
+        elif others:
+            raise BlockedError(
+                f"{table} has to go, but the view {others[0]} reads it. Drop that view, and try "
+                "again. The warehouse is as it was."
+            )
+        else:
+            self._session.politely(lambda: self._run_all([f"drop {kind} {name} cascade"]))
+
+    def _replace(self, table: str, name: str, staged: str) -> None:
+        rows = self._translator.for_storing(f"select * from {staged} as staged")
+        columns, kind = dict(rows.columns), self._catalog.kind(name)
+        if kind == "table" and list(self._columns(name).items()) == list(columns.items()):
+            # Unlike truncate or a swap, this leaves an older snapshot its rows, and blocks nobody.
+            self._require_no_cascade(table, name)
+            self._run_all([f"delete from {name}", f"insert into {name} {rows.sql}"])
+            self._clear_comments(name)
+        else:
+            schema = self.prepare(table)
+            new = f"{schema}._successor" if kind else name
+            self._run(f"create table {new} ({definitions(columns)}); insert into {new} {rows.sql}")
+            if kind:
+                rename = f"alter table {new} rename to {quote(folded(table).partition('.')[2])}"
+                self._succeed(table, name, rename, columns)
+        self._run(f"analyze {name}")
+
+    def _view(self, table: str, name: str, select: str) -> None:
+        rows = self._translator.for_storing(select)
+        self.prepare(table)
+        create, kind = f"create or replace view {name} as {rows.sql}", self._catalog.kind(name)
+        if kind is None or (kind, *self._columns(name).items()) == ("view", *rows.columns):
+            self._session.politely(lambda: self._run_all([create]))
+            self._clear_comments(name)
+        else:
+            self._succeed(table, name, create, dict(rows.columns))
+
+    def _succeed(self, table: str, name: str, create: str, columns: Mapping[str, str]) -> None:
+        """Put something with other columns in a relation's place, with all that hung on it."""
+        catalog = self._catalog
+        if catalog.has_rules_of_its_own(name):
+            raise BlockedError(
+                f"The columns of {table} changed, so it must be made anew, and would lose its row "
+                "security, triggers or publication. Remove those, run, and put them back."
+            )
+
+        def swap() -> None:
+            views, kind = catalog.dependents(name), catalog.kind(name)
+            trimmings = catalog.trimmings(name, columns)
+            indexes = [
+                i for each in (name, *(v.name for v in views)) for i in catalog.indexes(each)
+            ]
+            stand_ins = {v.table: self._columns(v.name) for v in views}
+            self._run_all([f"drop {view.kind} {view.name}" for view in reversed(views)])
+            self._run_all([f"drop {kind} {name}", create])
+            self._trim(name, trimmings)
+            for view in views:
+                self._restore(table, view, stand_ins[view.table])
+            for index in indexes:
+                with suppress(QueryError), self._session.transaction():  # its column may be gone
+                    self._run(index)
+
+        self._session.politely(_explained(table, swap))
+
+    def _trim(self, name: str, trimmings: Sequence[str]) -> None:
+        """Default privileges must not give back what someone had revoked."""
+        revokes = [f"revoke all on {name} from {role}" for role in self._catalog.grantees(name)]
+        self._run_all([*revokes, *trimmings])
+
+    def _restore(self, table: str, view: Dependent, columns: Mapping[str, str]) -> None:
+        create = f"create {view.kind} {view.name}{view.options} as"
+        try:
+            with self._session.transaction():
+                self._run(f"{create} {view.select}")
+        except QueryError as error:
+            if view.table not in self._own_views:
+                raise BlockedError(
+                    f"The new columns of {table} would break the view {view.table} ({error}). "
+                    f"Change or drop that view, and run again. {table} is as it was."
+                ) from None
+            # It is rebuilt later in the run. Until then it keeps its grants, and fails when read.
+            spell = self._translator.dialect.spelling
+            nulls = ", ".join(f"cast(null as {spell(k)}) as {quote(c)}" for c, k in columns.items())
+            never = "current_setting('audit_assets.view_awaits_its_rebuild') = ''"
+            self._run(f"{create} select {nulls} where {never}")
+        self._trim(view.name, view.trimmings)
+
+    def _patch(self, name: str, patch: Patch) -> None:
+        rows = self._translator.for_storing(
+            f"select {quote_all(patch.columns)} from {patch.staged} as staged"
+        )
+        stored = {folded(column): column for column in self._columns(name)}
+        if patch.keys is not None:
+            keys = self._translator.translate(
+                f"select {quote_all(patch.key_columns)} from {patch.keys} as gone"
+            )
+            names = quote_all(stored[folded(column)] for column in patch.key_columns)
+            self._require_no_cascade(patch.table, name)
+            self._run(f"delete from {name} where ({names}) in ({keys.sql})")
+        names = quote_all(stored[folded(column)] for column in patch.columns)
+        self._run(f"insert into {name} ({names}) {rows.sql}")
+        # The next model is planned before autovacuum comes by, and must know of the new keys.
+        self._run(f"analyze {name}")
+        self._index(name, patch.key_columns or ("_batch_id",))
+
+    def _index(self, name: str, key: tuple[str, ...]) -> None:
+        """Let later patches, and later batches, find their rows without reading all the others."""
+        catalog = self._catalog
+        if catalog.estimated_rows(name) < _WORTH_AN_INDEX:
+            return
+        index = "audit_" + hashlib.sha256(repr((name, key)).encode()).hexdigest()[:16]
+        if any(index in known for known in catalog.indexes(name)):
+            return
+        if found := catalog.most_selective(name, key):
+            column, repeats = found
+            # A b-tree refuses long text; a hash takes any, but is slow on values that repeat.
+            if self._columns(name)[column] != "VARCHAR":
+                self._run(f"create index {index} on {name} ({quote(column)})")
+            elif repeats <= _FEW_REPEATS:
+                self._run(f"create index {index} on {name} using hash ({quote(column)})")
+
+
+def _explained(table: str, swap: Callable[[], None]) -> Callable[[], None]:
+    def explaining() -> None:
+        try:
+            swap()
+        except QueryError as error:
+            raise BlockedError(
+                f"The columns of {table} changed, so it must be made anew with the views that read "
+                f"it. {error}. Make the run's role a member of the role that owns them, or drop "
+                f"them. {table} is as it was."
+            ) from None
+
+    return explaining

@@ -1,0 +1,1 @@
+"""Writes DuckDB's SQL as Trino's, with the same results."""

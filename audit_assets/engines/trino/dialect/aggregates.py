@@ -1,0 +1,206 @@
+"""Aggregates and window functions on Trino, with DuckDB's meaning."""
+
+from sqlglot import exp
+
+from audit_assets.engines.translation.refusal import refusal
+from audit_assets.engines.translation.typed import FLOATS, WRAPPERS, is_number, type_of
+from audit_assets.engines.translation.writer import Correction, Writer
+from audit_assets.engines.trino.dialect.types import scale_of
+
+_ON_DOUBLES: dict[type[exp.Expr], str] = {
+    exp.Stddev: "stddev_samp", exp.StddevSamp: "stddev_samp", exp.StddevPop: "stddev_pop",
+    exp.Variance: "var_samp", exp.VariancePop: "var_pop",
+}  # fmt: skip
+_OPPOSITE = {"lag": "lead", "lead": "lag"}
+
+
+class Call:
+    """An aggregate's argument, and the `distinct`, `order by`, `filter` and `over` around it."""
+
+    def __init__(self, w: Writer, node: exp.Expr) -> None:
+        self.w, self.node, self.distinct, self.order = w, node, "", ""
+        value = node.this
+        if isinstance(value, exp.Order):
+            self.order = f" order by {', '.join(map(w.default, value.expressions))}"
+            value = value.this
+        if isinstance(value, exp.Distinct):
+            if len(value.expressions) != 1:
+                raise refusal(node)
+            self.distinct, value = "distinct ", value.expressions[0]
+        if isinstance(value, exp.Tuple):
+            raise refusal(node, "Count the rows of a `select distinct`.")
+        self.value, self.kind = value, type_of(value)
+        around: dict[type[exp.Expr], exp.Expr] = {}
+        while isinstance(node.parent, WRAPPERS) and node.arg_key == "this":
+            node = node.parent
+            around[type(node)] = node
+        self.result, self.is_window, self.only = type_of(node), exp.Window in around, ""
+        kept = around.get(exp.Filter)
+        self.filter = w.to(kept.expression.this, "BOOLEAN") if kept and not self.is_window else ""
+        if self.is_window and kept:
+            # Trino has no `filter` over a window, so the rows left out become nulls.
+            self.only = w.to(kept.expression.this, "BOOLEAN")
+            kept.replace(kept.this)
+
+    def of(self, function: str, arguments: str, where: str = "", *, ordered: bool = False) -> str:
+        order = self.order if ordered else ""
+        keeps_nulls = function in ("array_agg", "max_by", "min_by")
+        if self.is_window and (where or order or self.distinct or (self.only and keeps_nulls)):
+            raise refusal(self.node, "Trino cannot do this over a window: group, then join.")
+        if self.only:
+            arguments = f"if({self.only}, {1 if arguments == '*' else arguments})"
+        if condition := where or self.filter:
+            # Trino 434 turns false into null in a value that is both a filter and an argument, as
+            # in `count(*) filter (where late), count(late)`. So no filter stays as written.
+            where = f"coalesce(cast({condition} as tinyint), 0) > 0"
+        return self.w.called(self.node, f"{function}({self.distinct}{arguments}{order})", where)
+
+    def plain(self, function: str) -> str:
+        return self.of(function, self.w.sql(self.value))
+
+    def require_order(self) -> None:
+        if not self.order:
+            raise refusal(self.node, "Rows have no order of their own here: give it an `order by`.")
+
+    def collected(self, kind: str) -> str:
+        """An array of the values that are not null."""
+        value = self.w.to(self.value, kind)
+        return self.of("array_agg", value, f"{value} is not null", ordered=True)
+
+
+def _count(w: Writer, node: exp.Count) -> str:
+    call = Call(w, node)
+    is_of_rows = call.value is None or isinstance(call.value, exp.Star)
+    return call.of("count", "*") if is_of_rows else call.plain("count")
+
+
+def _sum(w: Writer, node: exp.Sum) -> str:
+    call = Call(w, node)
+    kind = "BIGINT" if call.kind in ("INTEGER", "BOOLEAN") else call.result
+    return call.of("sum", w.to(call.value, kind))
+
+
+def _average(w: Writer, node: exp.Avg) -> str:
+    """Trino would round the average of decimals to their own scale."""
+    call = Call(w, node)
+    if not is_number(call.kind):
+        raise refusal(node, "Average a number, such as epoch() of it.")
+    if not call.kind.startswith("DECIMAL"):
+        return call.of("avg", w.to(call.value, "DOUBLE"))
+    return f"(cast({call.plain('sum')} as double) / {call.plain('count')})"
+
+
+def _greatest(w: Writer, node: exp.Max | exp.Min) -> str:
+    if node.expressions:
+        raise refusal(node)
+    call = Call(w, node)
+    if isinstance(node, exp.Max) and call.kind in FLOATS:
+        has_nan = call.of("bool_or", f"is_nan({w.sql(call.value)})")
+        return f"if({has_nan}, nan(), {call.plain('max')})"
+    return call.plain(node.key)
+
+
+def _at_extreme(w: Writer, node: exp.ArgMax | exp.ArgMin) -> str:
+    if node.args.get("count") or node.args.get("include_nulls"):
+        raise refusal(node)
+    if isinstance(node.expression, exp.Order):
+        raise refusal(node, "Use first() with the whole order.")
+    value, by = w.sql(node.this), w.sql(node.expression)
+    name = "max_by" if isinstance(node, exp.ArgMax) else "min_by"
+    counts = f"{value} is not null"
+    if type_of(node.expression) in FLOATS:  # NaN is the greatest
+        counts += f" and {by} is not null"
+        by = f"row(is_nan({by}), if(is_nan({by}), 0, {by}))"
+    return Call(w, node).of(name, f"{value}, if({counts}, {by})")
+
+
+def _quantile(w: Writer, node: exp.Expr) -> str:
+    """Exact, where Trino has only an approximation."""
+    call, share = Call(w, node), node.args.get("expression") or exp.Literal.number(0.5)
+    if call.order or not is_number(call.kind) or not isinstance(share, exp.Literal):
+        raise refusal(node, "Give it a number, and one constant share.")
+    kind, part = call.result, f"cast({share.name} as double)"
+    place = f"(cardinality(_all) - 1) * {part}"
+    low, high = (f"_all[cast({cut}({place}) as bigint) + 1]" for cut in ("floor", "ceil"))
+    if isinstance(node, exp.PercentileDisc):
+        found = f"_all[greatest(cast(ceil(cardinality(_all) * {share.name}) as bigint), 1)]"
+    elif kind.startswith("DECIMAL"):
+        between = f"{low} + ({high} - {low}) * ((cardinality(_all) - 1) * {share.name} % 1)"
+        found = f"truncate({between}, {scale_of(kind)})"
+    else:
+        found = f"{low} + ({high} - {low}) * ({place} % 1)"
+    return f"transform(array[array_sort({call.collected(kind)})], _all -> {found})[1]"
+
+
+def _joined(w: Writer, node: exp.GroupConcat) -> str:
+    separator = w.sql(node.args["separator"]) if node.args.get("separator") else "','"
+    call = Call(w, node)
+    values = call.collected("VARCHAR")
+    call.require_order()
+    return f"array_join({values}, {separator})"
+
+
+def _listed(w: Writer, node: exp.Expr) -> str:
+    call = Call(w, node)
+    values = call.of("array_agg", w.sql(call.value), ordered=True)
+    call.require_order()
+    if isinstance(node, exp.ArrayAgg):
+        return values
+    return f"element_at({values}, {1 if isinstance(node, exp.First) else -1})"
+
+
+def _navigated(w: Writer, node: exp.Func) -> str:
+    """lag, lead and the nth values, which may ignore nulls."""
+    name, arguments = node.sql_name().lower(), [w.sql(node.this)]
+    if offset := node.args.get("offset"):
+        if isinstance(offset, exp.Neg) and name in _OPPOSITE:  # Trino rejects a negative offset
+            name, offset = _OPPOSITE[name], offset.this
+        arguments.append(w.sql(offset))
+    if node.args.get("default"):
+        arguments.append(w.to(node.args["default"], type_of(node.this)))
+    call = f"{name}({', '.join(arguments)})"
+    if isinstance(node.parent, exp.IgnoreNulls):
+        node.parent.replace(node)
+        call += " ignore nulls"
+    return w.called(node, call)
+
+
+def _any(w: Writer, node: exp.AnyValue) -> str:
+    call = Call(w, node)
+    if call.order:
+        return f"element_at({call.collected(call.kind)}, 1)"
+    return call.plain("arbitrary")
+
+
+def _count_if(w: Writer, node: exp.CountIf) -> str:
+    return Call(w, node).of("sum", f"cast({w.to(node.this, 'BOOLEAN')} as integer)")
+
+
+def _on_doubles(w: Writer, node: exp.Expr) -> str:
+    call = Call(w, node)
+    return call.of(_ON_DOUBLES[type(node)], w.to(call.value, "DOUBLE"))
+
+
+def _ranked(w: Writer, node: exp.Expr) -> None:
+    if node.find(exp.Order):
+        raise refusal(node, "Put its `order by` in the window.")
+
+
+_RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile)
+CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
+    **dict.fromkeys((exp.Max, exp.Min), _greatest),
+    **dict.fromkeys((exp.ArgMax, exp.ArgMin), _at_extreme),
+    **dict.fromkeys((exp.Median, exp.PercentileCont, exp.PercentileDisc), _quantile),
+    **dict.fromkeys((exp.ArrayAgg, exp.First, exp.Last), _listed),
+    **dict.fromkeys((exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue), _navigated),
+    **dict.fromkeys(_ON_DOUBLES, _on_doubles),
+    **dict.fromkeys(_RANKS, _ranked),
+    exp.Count: _count,
+    exp.CountIf: _count_if,
+    exp.Sum: _sum,
+    exp.Avg: _average,
+    exp.AnyValue: _any,
+    exp.GroupConcat: _joined,
+    exp.LogicalAnd: lambda w, node: Call(w, node).plain("bool_and"),
+    exp.LogicalOr: lambda w, node: Call(w, node).plain("bool_or"),
+}

@@ -1,0 +1,45 @@
+"""The project as it is on disk now, for monitors that outlive an edit.
+
+Sensor and watchdog share one alert state. If one of them kept old limits, they would take turns
+announcing an alert and its recovery.
+"""
+
+import threading
+from contextlib import suppress
+
+from audit_assets.project.loading import load_project
+from audit_assets.project.model.tables import Project
+from audit_assets.settings import PROJECT_FILE, Settings
+
+_FOLDERS = ("models", "checks", "macros", "materializations")
+
+
+class Declarations:
+    def __init__(self, settings: Settings, loaded: Project | None = None) -> None:
+        self._settings = settings
+        self._project = loaded
+        self._files = self._stamps() if loaded else None
+        self._lock = threading.Lock()
+        self.error: Exception | None = None
+        """Why the files on disk do not load."""
+
+    def current(self) -> Project | None:
+        """The last declarations that loaded, read again if a file has changed."""
+        with self._lock:
+            files = self._stamps()
+            if files != self._files or self.error:
+                self._files = files
+                try:
+                    self._project = load_project(self._settings.project_dir, self._settings.target)
+                    self.error = None
+                except Exception as error:
+                    self.error = error
+            return self._project
+
+    def _stamps(self) -> set[tuple[str, int, int]]:
+        root, stamps = self._settings.project_dir, set()
+        for path in (root / PROJECT_FILE, *(p for f in _FOLDERS for p in (root / f).rglob("*.*"))):
+            with suppress(OSError):
+                stat = path.stat()
+                stamps.add((str(path), stat.st_mtime_ns, stat.st_size))
+        return stamps

@@ -1,0 +1,341 @@
+"""What is wrong with each table itself. Trust, alerts and sensors all start from this."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, time, timedelta
+from enum import Enum, auto
+from zoneinfo import ZoneInfo
+
+from audit_assets.errors import AuditAssetsError
+from audit_assets.monitoring import freshness
+from audit_assets.monitoring.deadlines import Due, next_due
+from audit_assets.outcomes import RELEASE, Outcome, Status, Verdict
+from audit_assets.project.model.calendars import DAY, local_time, span
+from audit_assets.project.model.tables import Model, Project, Table
+from audit_assets.redaction import JOURNAL_URL, redact
+from audit_assets.state.journal import Journal
+from audit_assets.state.journal_records import Snapshot, TableRecord
+from audit_assets.state.manifest import MANIFEST, current_release
+
+WAIVER_NOTICE = timedelta(days=7)
+IGNORED_AFTER = timedelta(days=14)
+RUN_AGAIN = "Run `audit-assets run`."
+
+
+class FindingKind(Enum):
+    BROKE = auto()
+    BLOCKED = auto()
+    HELD = auto()
+    NEVER_BUILT = auto()
+    GONE = auto()  # built, says the journal, but no longer on disk
+    STALE = auto()
+    UNRELEASED = auto()  # the release lacks the version that the warehouse has
+    RETRACTED = auto()  # it may still hold rows of a retracted batch
+    BEHIND = auto()  # an input has changed since it was built
+    MISSED = auto()
+    AGING = auto()
+    WARNED = auto()
+    IGNORED = auto()
+    WAIVER = auto()
+
+
+@dataclass(frozen=True)
+class Finding:
+    fault: FindingKind
+    message: str
+    since: datetime | None
+    advice: str = ""
+    rule: str = ""
+    is_warning: bool = False
+    """It leaves the table trusted."""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """One judgement of the whole project."""
+
+    project: Project
+    now: datetime
+    snapshot: Snapshot
+    findings: Mapping[str, tuple[Finding, ...]]
+    """For every table, and for the release if there is one."""
+    due: Mapping[str, Due]
+    sees_the_disk: bool
+    """False for a watchdog on another host, which has only the journal."""
+
+    def of(self, key: str, *faults: FindingKind) -> list[Finding]:
+        return [finding for finding in self.findings.get(key, ()) if finding.fault in faults]
+
+    def readable(self, key: str) -> Outcome | None:
+        """The version that readers have: for a released table, the one in the release."""
+        return _readable(self.project.tables.get(key), self.snapshot.tables.get(key))
+
+
+def assess(project: Project, journal: Journal, now: datetime) -> Assessment:
+    snapshot = journal.snapshot()
+    due = next_due(project, snapshot)
+    found = {
+        key: list(_of_table(project, table, snapshot, due.get(key), now))
+        for key, table in project.tables.items()
+    }
+    if not snapshot.tables and (journal.data.current_release / MANIFEST).is_file():
+        found = {key: [_unrecorded(journal)] for key in found}
+    if project.released:
+        state = snapshot.tables.get(RELEASE)
+        found[RELEASE] = [*_failure(project, state, snapshot), *_retracted(state)] if state else []
+    for key, finding in _gone(project, journal, snapshot):
+        found[key].append(finding)
+    findings = {
+        key: tuple(replace(f, message=redact(f.message, project.target.url)) for f in own)
+        for key, own in found.items()
+    }
+    return Assessment(project, now, snapshot, findings, due, _sees_the_disk(journal))
+
+
+def _unrecorded(journal: Journal) -> Finding:
+    return Finding(
+        FindingKind.GONE,
+        f"There is a release in {journal.data.published}, but the journal knows of no table: "
+        f"it was lost, or {JOURNAL_URL} is not what the runs have.",
+        None,
+        f"Set {JOURNAL_URL} as the runs do. If the journal was lost, run `audit-assets run`.",
+    )
+
+
+def _sees_the_disk(journal: Journal) -> bool:
+    data = journal.data
+    if journal.database.name == str(data.journal) or data.published.exists():
+        return True
+    return any(data.landing.glob("*/*"))  # Where the files land, the release belongs too.
+
+
+def _is_released(table: Table | None) -> bool:
+    return isinstance(table, Model) and table.release
+
+
+def _readable(table: Table | None, state: TableRecord | None) -> Outcome | None:
+    if state is None:
+        return None
+    return state.released if _is_released(table) and state.unreleased_since else state.good
+
+
+def _of_table(
+    project: Project, table: Table, snapshot: Snapshot, due: Due | None, now: datetime
+) -> Iterator[Finding]:
+    state = snapshot.tables.get(table.key)
+    if state:
+        yield from _failure(project, state, snapshot)
+    if state is None or state.good is None:
+        since, message = snapshot.watched_since.get(table.key), "It has never been built."
+        if state and state.retracted_at:
+            since, message = state.retracted_at, "All that it was made of has been retracted."
+        yield Finding(FindingKind.NEVER_BUILT, message, since, RUN_AGAIN)
+    elif state.good.status is Status.NOT_CONNECTED:
+        return
+    else:
+        yield from _age(project, table, state, now)
+        yield from _warnings(state, now)
+        yield from _retracted(state)
+        yield from _behind(project, table, snapshot, now)
+        if _is_released(table) and state.unreleased_since:
+            yield _unreleased(project, state, state.unreleased_since, snapshot, now)
+    if due and now > due.at:
+        yield _missed(project, table, state, due)
+    yield from _waivers(project, table, now)
+
+
+def upstream_of(project: Project, key: str) -> Sequence[str]:
+    if key != RELEASE:
+        return project.ancestors(key)
+    released = [model.key for model in project.released]
+    return [*project.ancestors(*released), *released]
+
+
+def _is_mended_above(project: Project, held: Outcome, snapshot: Snapshot) -> bool:
+    """Something upstream has turned good since, and nothing there fails any more."""
+    above = [*filter(None, map(snapshot.tables.get, upstream_of(project, held.table)))]
+    fails = any(state.latest.status in (Status.BLOCKED, Status.BROKE) for state in above)
+    return not fails and any(s.latest.status.is_good and s.since > held.at for s in above)
+
+
+def _failure(project: Project, state: TableRecord, snapshot: Snapshot) -> Iterator[Finding]:
+    outcome = state.latest
+    if outcome.status.is_good:
+        return
+    if outcome.status is Status.HELD and _is_mended_above(project, outcome, snapshot):
+        message = "It was held back by a table upstream that has since passed, and awaits a run."
+        yield Finding(FindingKind.HELD, message, state.since, RUN_AGAIN)
+        return
+    fault = {Status.BROKE: FindingKind.BROKE, Status.HELD: FindingKind.HELD}.get(
+        outcome.status, FindingKind.BLOCKED
+    )
+    failed = [result for result in outcome.results if result.blocks]
+    lines = [outcome.message] if outcome.message else []
+    lines += [f"{r.rule}: {r.message}" for r in failed[:5] if r.message not in outcome.message]
+    lines += [f"{len(failed) - 5} more checks failed."] * (len(failed) > 5)
+    advice = " ".join(dict.fromkeys(result.advice for result in failed[:5] if result.advice))
+    yield Finding(
+        fault,
+        "\n".join(lines) or f"Its last attempt ended as {outcome.status}.",
+        state.since,
+        advice or "Remove the cause, then run `audit-assets run`.",
+    )
+
+
+def _retracted(state: TableRecord) -> Iterator[Finding]:
+    if state.retracted_at:
+        message = "A batch was retracted, and it has not been rebuilt without those rows."
+        yield Finding(FindingKind.RETRACTED, message, state.retracted_at, RUN_AGAIN)
+
+
+def _behind(project: Project, table: Table, snapshot: Snapshot, now: datetime) -> Iterator[Finding]:
+    """Only a warning: how far behind it may be is for its freshness rule to say."""
+    own = snapshot.tables[table.key].latest
+    under_way = {run.run_id for run in snapshot.runs if not run.ended_at and now <= run.deadline}
+    for key in table.inputs if own.status.is_good else ():
+        state = snapshot.tables.get(key)
+        changed = state.changed_at if state and state.run_id not in under_way else None
+        if changed and changed > own.at:
+            when = local_time(changed, project.timezone)
+            message = f"It was built before the last change to {key}, {when}."
+            yield Finding(FindingKind.BEHIND, message, changed, RUN_AGAIN, is_warning=True)
+
+
+def _age(project: Project, table: Table, state: TableRecord, now: datetime) -> Iterator[Finding]:
+    outcome = _readable(table, state)
+    for age in freshness.ages(project, table, outcome, now) if outcome else ():
+        result = age.result
+        if result.verdict is Verdict.FAILED:
+            yield Finding(
+                FindingKind.STALE, result.message, age.fails_at, result.advice, result.rule
+            )
+        elif result.verdict is Verdict.WARNED:
+            yield Finding(
+                FindingKind.AGING, result.message, age.warns_at, result.advice, result.rule, True
+            )
+
+
+def _warnings(state: TableRecord, now: datetime) -> Iterator[Finding]:
+    for warning in state.warnings:
+        result, since = warning.result, warning.since
+        if result.check != freshness.CHECK:
+            message = f"{result.rule}: {result.message}"
+            advice = result.advice or "Look at the rows, and fix the data or the check."
+            yield Finding(FindingKind.WARNED, message, since, advice, result.rule, True)
+        # A waiver has an owner and an end, so it is not ignored.
+        if result.verdict is Verdict.WARNED and now - since >= IGNORED_AFTER:
+            message = f"{result.rule} has warned for {span(now - since)} running."
+            advice = "Fix the data, or change the check: a warning that is always on tells nothing."
+            yield Finding(FindingKind.IGNORED, message, since, advice, result.rule, True)
+
+
+def _unreleased(
+    project: Project, state: TableRecord, since: datetime, snapshot: Snapshot, now: datetime
+) -> Finding:
+    if state.released is None:
+        return Finding(
+            FindingKind.UNRELEASED, "It is built, but not in the release.", since, RUN_AGAIN
+        )
+    run_failed = any(run.run_id == state.run_id and run.ended_at for run in snapshot.runs)
+    return Finding(
+        FindingKind.UNRELEASED,
+        "The release holds an older version than the warehouse, built "
+        f"{local_time(state.released.at, project.timezone)}.",
+        since,
+        RUN_AGAIN,
+        is_warning=not run_failed and now - since <= project.run_deadline,
+    )
+
+
+def _missed(project: Project, table: Table, state: TableRecord | None, due: Due) -> Finding:
+    zone, rule = project.timezone, table.freshness
+    built = (
+        f"last built {local_time(state.good.at, zone)}" if state and state.good else "never built"
+    )
+    # Trust follows the data's age. Where that has no limit, the deadline is the only promise.
+    has_limit = rule.arrival.error_after or rule.event.error_after
+    return Finding(
+        FindingKind.MISSED,
+        f"Not materialized by {due.by}, {local_time(due.at, zone)}; {built}.",
+        due.at,
+        "See that the daemon runs and the schedule is on, or run `audit-assets run`."
+        if project.schedule
+        else "The project has no schedule. See that whatever starts `audit-assets run` works.",
+        is_warning=bool(has_limit) or not due.is_declared,
+    )
+
+
+def _waivers(project: Project, table: Table, now: datetime) -> Iterator[Finding]:
+    waivers = [(rule.name, rule.waiver) for rule in table.rules]
+    for name, waiver in [*waivers, ("history", table.history.waiver)]:
+        if waiver is None:
+            continue
+        ends = datetime.combine(waiver.until + DAY, time(), ZoneInfo(project.timezone))
+        if now < ends - WAIVER_NOTICE:
+            continue
+        has_ended = now >= ends
+        tense = f"ended on {waiver.until}, so the check blocks again"
+        tense = tense if has_ended else f"ends on {waiver.until}, and then the check blocks again"
+        yield Finding(
+            FindingKind.WAIVER,
+            f"The waiver of {name} {tense}. Owner: {waiver.owner}. Reason: {waiver.reason}",
+            ends if has_ended else ends - WAIVER_NOTICE,
+            "Fix the data and remove the waiver, or renew it.",
+            f"{name} ended" if has_ended else name,
+            is_warning=True,
+        )
+
+
+def _gone(project: Project, journal: Journal, snapshot: Snapshot) -> Iterator[tuple[str, Finding]]:
+    """What the journal remembers and the disk has lost, as far as this host can see the disk."""
+    data = journal.data
+    sees_the_disk = _sees_the_disk(journal)
+    built = [key for key, state in snapshot.tables.items() if state.good and key in project.tables]
+    is_deleted = (
+        journal.database.name == str(data.journal)
+        and project.target.type == "duckdb"
+        and not project.target.url
+        and not data.warehouse.exists()
+    )
+    message = (
+        f"The warehouse, {data.warehouse}, is gone."
+        if is_deleted
+        else "The warehouse lacks what was last built: it is a new one, or an older copy."
+    )
+    for key in built:
+        if is_deleted or snapshot.tables[key].is_lost:
+            yield key, Finding(FindingKind.GONE, message, None, RUN_AGAIN)
+
+    release = snapshot.tables.get(RELEASE)
+    if not (project.released and release and release.good):
+        return
+    problem = None
+    if release.good.status is Status.NOT_CONNECTED:
+        problem = "The release was withdrawn."
+    elif sees_the_disk:
+        folder = data.current_release.resolve()
+        problem = _release_problem(project, journal, snapshot)
+        if problem and data.current_release.resolve() != folder:  # It was replaced meanwhile.
+            problem = _release_problem(project, journal, snapshot)
+    if problem:
+        yield RELEASE, Finding(FindingKind.GONE, problem, None, RUN_AGAIN)
+
+
+def _release_problem(project: Project, journal: Journal, snapshot: Snapshot) -> str | None:
+    folder = journal.data.current_release
+    try:
+        release = current_release(journal.data)
+    except AuditAssetsError as error:
+        return str(error)
+    if release is None:
+        return f"There is no release in {folder}: it was withdrawn or removed."
+    for model in project.released:
+        state = snapshot.tables.get(model.key)
+        if state and state.released and state.good:
+            if (table := release.tables.get(model.key)) is None:
+                return f"The release in {folder} lacks {model.key}."
+            if table.version < min(state.released.version, state.good.version):
+                return f"The release in {folder} is not the last one published."
+            if damage := table.damage():
+                return damage
+    return None

@@ -1,0 +1,125 @@
+"""Is the data new? The same judgement in a run and between runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from audit_assets.outcomes import Outcome, RuleResult, Status, Verdict
+from audit_assets.project.model.calendars import after_counting, feeding_calendars, local_time, span
+from audit_assets.project.model.tables import Ages, Project, Source, Table
+
+CHECK = "fresh"
+ARRIVAL = "fresh_arrival"
+EVENT = "fresh_event"
+_HOUR = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Age:
+    """A verdict on one clock, and the moments at which it turns."""
+
+    result: RuleResult
+    warns_at: datetime | None = None
+    fails_at: datetime | None = None
+
+
+def freshness_results(
+    project: Project, table: Table, outcome: Outcome, now: datetime
+) -> tuple[RuleResult, ...]:
+    """At least one result. `observed` and `high` are in hours."""
+    return tuple(age.result for age in ages(project, table, outcome, now))
+
+
+def valid_until(project: Project, key: str, outcomes: Mapping[str, Outcome]) -> datetime | None:
+    """The first moment at which the table, or anything upstream, passes an `error_after`."""
+    moments = [
+        age.fails_at
+        for other in (*project.ancestors(key), key)
+        if (outcome := outcomes.get(other))
+        for age in ages(project, project.tables[other], outcome, outcome.at)
+    ]
+    return min(filter(None, moments), default=None)
+
+
+def ages(project: Project, table: Table, outcome: Outcome, now: datetime) -> list[Age]:
+    rule = table.freshness
+    has_event_rule = rule.loaded_at_field is not None and rule.event != Ages()
+    if outcome.status is Status.NOT_CONNECTED:
+        return [_exempt("Not connected: no file has come yet.")]
+    if rule.arrival == Ages() and not has_event_rule:
+        return [
+            _exempt(f"No freshness rule: {rule.reason}" if rule.reason else "No freshness rule.")
+        ]
+    is_built = outcome.status.is_good or outcome.version > 0
+    if outcome.rows == 0 and not (table.allow_empty and is_built):
+        message = "It is empty, and an empty table is not fresh."
+        result = RuleResult(CHECK, ARRIVAL, Verdict.FAILED, message, 1, _advice(table))
+        return [Age(result, fails_at=outcome.at)]
+
+    found = []
+    # A model that no source feeds is as new as its last build.
+    data_at = outcome.data_at or (None if isinstance(table, Source) else outcome.at)
+    if rule.arrival != Ages() and (data_at or outcome.rows):
+        what = "last batch with rows"
+        found.append(_age(project, table, ARRIVAL, what, data_at, rule.arrival, outcome, now))
+    if has_event_rule and outcome.rows:
+        what = f"newest {rule.loaded_at_field}"
+        found.append(
+            _age(project, table, EVENT, what, outcome.newest_event, rule.event, outcome, now)
+        )
+    return found or [_exempt(f"It may be empty: {table.allow_empty}")]
+
+
+def _exempt(message: str) -> Age:
+    return Age(RuleResult(CHECK, ARRIVAL, Verdict.EXEMPT, message))
+
+
+def _age(
+    project: Project,
+    table: Table,
+    rule: str,
+    what: str,
+    newest: datetime | None,
+    limits: Ages,
+    outcome: Outcome,
+    now: datetime,
+) -> Age:
+    if newest is None:
+        verdict = Verdict.FAILED if limits.error_after else Verdict.WARNED
+        result = RuleResult(CHECK, rule, verdict, f"It has no {what}.", 1, _advice(table))
+        return Age(result, outcome.at, outcome.at if limits.error_after else None)
+
+    # Within one time zone Python subtracts wall clocks, which is an hour off twice a year.
+    newest = (newest if newest.tzinfo else newest.replace(tzinfo=UTC)).astimezone(UTC)
+    calendars = feeding_calendars(project, table)
+    warns_at, fails_at = (
+        None if limit is None else after_counting(calendars, newest, limit)
+        for limit in (limits.warn_after, limits.error_after)
+    )
+    if fails_at and now > fails_at:
+        verdict, name, limit = Verdict.FAILED, "past error_after", limits.error_after
+    elif warns_at and now > warns_at:
+        verdict, name, limit = Verdict.WARNED, "past warn_after", limits.warn_after
+    else:
+        verdict, name, limit = Verdict.PASSED, "within", limits.warn_after or limits.error_after
+    is_late = verdict is not Verdict.PASSED
+    result = RuleResult(
+        CHECK,
+        rule,
+        verdict,
+        f"Its {what} is from {local_time(newest, project.timezone)}, {span(now - newest)} ago: "
+        f"{name} {span(limit or timedelta())}{' of expected days' if calendars else ''}.",
+        failures=int(is_late),
+        advice=_advice(table) if is_late else "",
+        observed=round((now - newest) / _HOUR, 3),
+        high=round(((fails_at or warns_at or newest) - newest) / _HOUR, 3),
+    )
+    return Age(result, warns_at, fails_at)
+
+
+def _advice(table: Table) -> str:
+    if isinstance(table, Source):
+        return (
+            f"Find out why no new data reaches landing/{table.name}/, then run `audit-assets run`."
+        )
+    return "See that its sources get new data, then run `audit-assets run`."

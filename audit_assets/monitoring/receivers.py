@@ -1,0 +1,121 @@
+"""Delivery to the apprise URLs in the environment. A URL is a secret, and is never shown."""
+
+import hashlib
+import logging
+import re
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from audit_assets.monitoring.incidents import Kind
+from audit_assets.redaction import ALERT_URLS, alert_urls
+
+SEND_SECONDS = 8.0
+_SHORT_BODY = 700
+_CUT = "... Cut short; see `audit-assets status`."
+NO_RECEIVER = f"No alert receiver is set, so nobody is told of a failure. Set {ALERT_URLS}."
+
+
+@dataclass(frozen=True)
+class Receiver:
+    url: str = field(repr=False)
+    position: int
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(self.url.encode()).hexdigest()[:12]
+
+    def __str__(self) -> str:
+        scheme = re.match(r"\w+://", self.url)
+        return f"receiver {self.position}" + (f" ({scheme[0]})" if scheme else "")
+
+
+@dataclass(frozen=True)
+class Text:
+    kind: Kind
+    title: str
+    body: str
+
+
+@dataclass
+class Sent:
+    """How far one receiver got."""
+
+    count: int = 0
+    error: str = ""
+
+
+def receivers() -> list[Receiver]:
+    return [Receiver(url, position) for position, url in enumerate(alert_urls(), start=1)]
+
+
+def receiver_problems() -> list[str]:
+    """What `validate` should say of the receivers. Nothing is sent."""
+    if not receivers():
+        return [NO_RECEIVER]
+    _silence_logs()
+    import apprise
+
+    return [_unknown(r) for r in receivers() if not apprise.Apprise().add(r.url)]
+
+
+def send(
+    texts: Mapping[Receiver, Sequence[Text]], seconds: float = SEND_SECONDS
+) -> dict[Receiver, Sent]:
+    """Send each receiver its texts in order, until one fails. A slow one holds up no other."""
+    _silence_logs()
+    import apprise
+
+    progress = {receiver: Sent() for receiver in texts}
+
+    def accepts(client: apprise.Apprise, text: Text, body: str) -> bool:
+        level = "failure" if text.kind.is_grave else "warning"
+        kind = apprise.NotifyType("success" if text.kind is Kind.RECOVERED else level)
+        try:
+            return bool(client.notify(body, text.title, kind, apprise.NotifyFormat.TEXT))
+        except Exception:  # Its text may quote the URL.
+            return False
+
+    def work(receiver: Receiver, client: apprise.Apprise, give_up: float) -> None:
+        sent = progress[receiver]
+        for text in texts[receiver]:
+            if time.monotonic() > give_up:
+                return
+            # Chat services refuse a long message for good, and all later ones would wait behind it.
+            is_long = len(text.body) > _SHORT_BODY + len(_CUT)
+            bodies = [text.body, text.body[:_SHORT_BODY] + _CUT] if is_long else [text.body]
+            if not any(accepts(client, text, body) for body in bodies):
+                sent.error = f"{receiver} is down or refused the message."
+                return
+            sent.count += 1
+
+    # Loading the plugins is slow, and no part of the time that a receiver is given.
+    clients = {receiver: apprise.Apprise(receiver.url) for receiver in texts}
+    start, threads = time.monotonic(), []
+    for receiver, client in clients.items():
+        if not len(client):
+            progress[receiver].error = _unknown(receiver)
+            continue
+        # No send starts in the second half, so few are still under way when the waiting ends.
+        arguments = (receiver, client, start + seconds / 2)
+        threads.append(threading.Thread(target=work, args=arguments, daemon=True))
+        threads[-1].start()
+    for thread in threads:
+        thread.join(max(0.0, start + seconds - time.monotonic()))
+    return {
+        receiver: Sent(sent.count, sent.error or f"{receiver} did not answer in time.")
+        if sent.count < len(texts[receiver])
+        else Sent(sent.count)
+        for receiver, sent in progress.items()
+    }
+
+
+def _unknown(receiver: Receiver) -> str:
+    return f"{receiver} in {ALERT_URLS} is not a URL that apprise knows."
+
+
+def _silence_logs() -> None:
+    """These libraries quote URLs when they log."""
+    for name in ("apprise", "urllib3.connectionpool", "urllib3.connection"):
+        logging.getLogger(name).disabled = True

@@ -1,0 +1,1 @@
+"""The gate, the kinds of candidate that pass through it, and recovery."""

@@ -1,0 +1,39 @@
+"""A table's next version, built and not yet audited."""
+
+from dataclasses import dataclass
+from uuid import uuid4
+
+from audit_assets.engines.changes import Change
+from audit_assets.outcomes import RuleResult
+from audit_assets.project.model.invocation import Bindings
+from audit_assets.project.model.tables import Table
+from audit_assets.project.templating.templates import FULL_BUILD
+from audit_assets.state.ledger import Batch, TableState, Watermark
+
+
+@dataclass(frozen=True)
+class Candidate:
+    table: Table
+    state: TableState
+    """What the ledger will say."""
+    relation: str
+    """The table as it would be."""
+    how: str
+    changes: tuple[Change, ...] = ()
+    new_rows: str | None = None
+    """The rows that the published table lacks. None if any row may be new."""
+    replaced_by: tuple[str, ...] = ()
+    bindings: Bindings = FULL_BUILD
+    """What `changes()` and `touched()` gave the build."""
+    is_unchanged: bool = False
+    batches: tuple[Batch, ...] = ()
+    loaded: str | None = None
+    """The rows of those batches."""
+    results: tuple[RuleResult, ...] = ()
+    """Verdicts reached while building it."""
+    notices: tuple[str, ...] = ()
+
+
+def new_epoch(mark: Watermark) -> Watermark:
+    """The next version, of a kind that makes incremental consumers start again."""
+    return Watermark(uuid4().hex[:12], mark.version + 1, mark.last_batch)

@@ -1,0 +1,72 @@
+"""What every step of one run shares, and how it reads the published tables."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
+
+from audit_assets.engines.base import Engine
+from audit_assets.ingest.landing import Scan, scan
+from audit_assets.project.model.invocation import Invocation
+from audit_assets.project.model.tables import Project, Source, Table
+from audit_assets.settings import DataDir
+from audit_assets.sql import quoting
+from audit_assets.state.ledger import Batch, Ledger, TableState
+
+
+@dataclass(frozen=True)
+class RunContext:
+    project: Project
+    data: DataDir
+    engine: Engine
+    ledger: Ledger
+    invocation: Invocation
+    clock: Callable[[], datetime]
+    progress: Callable[[str], None]
+    held_logs: dict[tuple[str, str, int], str] = field(default_factory=dict)
+    """By table, epoch and version, the logs of changes that are not stored."""
+    _scans: dict[str, Scan] = field(default_factory=dict)
+
+    @property
+    def today(self) -> date:
+        """By the wall clock, whatever `as_of` is."""
+        return self.clock().astimezone(ZoneInfo(self.project.timezone)).date()
+
+    def landing(self, source: Source) -> Scan:
+        if source.key not in self._scans:
+            self._scans[source.key] = scan(self.data, source)
+        return self._scans[source.key]
+
+    def state(self, key: str) -> TableState:
+        return self.ledger.states.get(key, TableState())
+
+    def relation(self, key: str) -> str:
+        """A published table as its consumers see it."""
+        table = self.project.tables[key]
+        if isinstance(table, Source):
+            return live_rows(table, quoting.relation(key), self.ledger.batches(key))
+        return quoting.relation(key)
+
+    def retractions(self, table: Table) -> int:
+        upstream = self.project.ancestors(table.key)
+        return sum(1 for key in upstream for batch in self.ledger.batches(key) if batch.retracted)
+
+
+def latest_snapshot(batches: Iterable[Batch]) -> int:
+    """The batch that holds the rows of the latest snapshot; 0 if there is none."""
+    standing = [batch for batch in batches if not batch.retracted]
+    if not standing:
+        return 0
+    latest = max(standing, key=lambda batch: batch.order)
+    return latest.repeat_of or latest.id
+
+
+def live_rows(source: Source, bronze: str, batches: list[Batch]) -> str:
+    """Bronze keeps everything. Consumers see neither retracted batches nor older snapshots."""
+    if source.extract == "snapshot":
+        condition = f"_batch_id = {latest_snapshot(batches)}"
+    elif retracted := [batch.id for batch in batches if batch.retracted]:
+        condition = f"_batch_id not in ({quoting.literals(retracted)})"
+    else:
+        return bronze
+    return f"(select * from {bronze} as bronze where {condition})"

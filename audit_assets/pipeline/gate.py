@@ -1,0 +1,211 @@
+"""Candidate, audit, publish. No other path writes a table."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from audit_assets.checks.audit import Audit, audit
+from audit_assets.checks.probes import Subject
+from audit_assets.engines.changes import Change, Comment, Drop, Replace, View
+from audit_assets.errors import FileRefusedError
+from audit_assets.outcomes import Outcome, RuleResult, Status, Verdict
+from audit_assets.pipeline import history
+from audit_assets.pipeline.candidate import Candidate
+from audit_assets.pipeline.context import RunContext
+from audit_assets.pipeline.models.candidate import build_model_candidate
+from audit_assets.pipeline.sources.candidate import READABLE, build_source_candidate
+from audit_assets.project.model.tables import Model, Source
+from audit_assets.project.templating.templates import FULL_BUILD, render_snippet
+from audit_assets.sql.quoting import quote
+from audit_assets.state.ledger import (
+    HistoryFailure,
+    Rejection,
+    TableState,
+    batch_record,
+    rejection_record,
+    state_record,
+)
+
+
+def build_table(run: RunContext, table: Source | Model) -> Outcome:
+    if obstacle := find_upstream_failure(run, run.project.ancestors(table.key)):
+        return make_outcome(run, table.key, Status.HELD, obstacle)
+    try:
+        candidate = (
+            build_source_candidate(run, table)
+            if isinstance(table, Source)
+            else build_model_candidate(run, table)
+        )
+    except FileRefusedError as refusal:
+        refused = RuleResult("contract", READABLE, Verdict.FAILED, str(refusal), failures=1)
+        return _reject(run, table.key, [refused])
+
+    before = run.state(table.key)
+    audited = audit(
+        run.engine,
+        _subject(run, candidate),
+        before.findings,
+        today=run.today,
+        store_warnings=run.invocation.store_failures,
+    )
+    candidate, held = history.check_history(run, candidate)
+    results = [escalate_warning(run, result) for result in (*audited.results, *candidate.results)]
+
+    if any(result.blocks for result in results):
+        rejected = _reject(run, table.key, results, audited.evidence, held)
+        return replace(rejected, notices=tuple(candidate.notices))
+    _publish(run, candidate, audited)
+    status = Status.UNCHANGED if candidate.is_unchanged else Status.PUBLISHED
+    growth = candidate.state.rows - before.rows
+    return replace(
+        make_outcome(
+            run, table.key, status if candidate.state.is_connected else Status.NOT_CONNECTED
+        ),
+        message=candidate.how,
+        results=tuple(results),
+        notices=candidate.notices,
+        rows_added=max(growth, 0),
+        rows_removed=max(-growth, 0),
+    )
+
+
+def find_upstream_failure(run: RunContext, upstream: Sequence[str]) -> str | None:
+    """Dagster's blocking checks hold within one run only, so the ledger remembers."""
+    for key in upstream:
+        if rejection := run.ledger.rejections.get(key):
+            return (
+                f"The last candidate of {key} was rejected, so nothing is built on it: "
+                f"{rejection.message} Mend that, then run {key} too."
+            )
+        if key not in run.ledger.states:
+            return f"{key} has never been built. Run it first."
+    return None
+
+
+def make_outcome(run: RunContext, key: str, status: Status, message: str = "") -> Outcome:
+    """An outcome that tells what readers have now."""
+    state = run.state(key)
+    return Outcome(
+        key,
+        status,
+        run.clock(),
+        message,
+        rows=state.rows,
+        version=state.mark.version,
+        data_at=state.data_at,
+        newest_event=state.newest_event,
+        columns=state.columns,
+    )
+
+
+def escalate_warning(run: RunContext, result: RuleResult) -> RuleResult:
+    if result.verdict is Verdict.WARNED and run.invocation.warn_error:
+        message = f"{result.message} (A warning, which --warn-error makes a failure.)"
+        return replace(result, verdict=Verdict.FAILED, message=message)
+    return result
+
+
+def _subject(run: RunContext, candidate: Candidate) -> Subject:
+    table = candidate.table
+
+    def render(template: str, this: str, as_built: bool) -> str:
+        bindings = replace(
+            candidate.bindings if as_built else FULL_BUILD,
+            is_incremental=False,
+            relation=lambda key: this if key == table.key else run.relation(key),
+        )
+        return render_snippet(run.project, table, template, run.invocation, bindings)
+
+    return Subject(
+        table,
+        candidate.relation,
+        candidate.state.columns,
+        candidate.state.rows,
+        candidate.new_rows,
+        candidate.is_unchanged,
+        candidate.state.is_connected,
+        candidate.replaced_by,
+        render,
+        lambda key: run.relation(key) if run.state(key).is_connected else None,
+        lambda key: repr(run.state(key).mark),
+        run.project.timezone,
+    )
+
+
+def _reject(
+    run: RunContext,
+    key: str,
+    results: Sequence[RuleResult],
+    evidence: Sequence[Replace] = (),
+    held: Sequence[HistoryFailure] = (),
+) -> Outcome:
+    blocking = [result for result in results if result.blocks]
+    first = blocking[0]
+    message = f"{first.rule}: {first.message}"
+    if len(blocking) > 1:
+        message += f" {len(blocking) - 1} more failed."
+    stored = [change.table for change in evidence]
+    earlier = run.ledger.rejections.get(key, Rejection("")).stored
+    outdated = [Drop(table) for table in earlier if table not in stored]
+    rejection = Rejection(message, stored, held)
+    run.ledger.commit([*outdated, *evidence], [rejection_record(key, rejection)])
+    # Rows set aside are kept with their batch, and this one was not loaded.
+    kept = [replace(r, stored_in=None) if r.rule == READABLE else r for r in results]
+    could_not_run = all(result.verdict is Verdict.ERRORED for result in blocking)
+    outcome = make_outcome(run, key, Status.BROKE if could_not_run else Status.BLOCKED, message)
+    return replace(outcome, results=tuple(kept))
+
+
+def _publish(run: RunContext, candidate: Candidate, audited: Audit) -> None:
+    key = candidate.table.key
+    before, rejection = run.state(key), run.ledger.rejections.get(key)
+    state = _with_newest_event(run, candidate, replace(candidate.state, findings=audited.findings))
+    state, comments = _with_docs(candidate, state)
+    wanted = {finding.stored_in for finding in audited.findings.values()}
+    stored = {finding.stored_in for finding in before.findings.values()}
+    stored |= set(rejection.stored if rejection else ())
+    outdated = [Drop(table) for table in stored - wanted if table]
+    records = [batch_record(batch) for batch in candidate.batches]
+    if state != before:
+        records.append(state_record(key, state))
+    # An engine may take names that differ only in case for one table.
+    records += [
+        state_record(k, None) for k in run.ledger.states if k != key and k.lower() == key.lower()
+    ]
+    if rejection:
+        records.append(rejection_record(key, None))
+    run.ledger.commit([*candidate.changes, *comments, *outdated, *audited.evidence], records)
+
+
+def _with_newest_event(run: RunContext, candidate: Candidate, state: TableState) -> TableState:
+    field = candidate.table.freshness.loaded_at_field
+    if field is None:
+        return replace(state, newest_event=None, event_field=None)
+    if candidate.is_unchanged and field == state.event_field:
+        return state
+    # A source only gains rows within an epoch.
+    is_known = isinstance(candidate.table, Source) and field == state.event_field
+    rows = (is_known and candidate.new_rows) or candidate.relation
+    newest = run.engine.value(
+        f"select epoch(cast(max({quote(field)}) as timestamptz)) from {rows} as t"
+    )
+    moments = [] if newest is None else [datetime.fromtimestamp(float(newest), UTC)]
+    if rows != candidate.relation and state.newest_event:
+        moments.append(state.newest_event)
+    return replace(state, newest_event=max(moments, default=None), event_field=field)
+
+
+def _with_docs(candidate: Candidate, state: TableState) -> tuple[TableState, list[Change]]:
+    table = candidate.table
+    description = table.description if table.persist_relation_docs else ""
+    described = {c.name.lower(): c.description for c in table.columns if table.persist_column_docs}
+    columns = {name: described.get(name.lower(), "") for name in state.columns}
+    has_docs = description or any(columns.values())
+    docs = (
+        hashlib.sha256(repr((description, columns)).encode()).hexdigest()[:16] if has_docs else ""
+    )
+    is_new = any(isinstance(c, Replace | View) and c.table == table.key for c in candidate.changes)
+    if docs == ("" if is_new else state.docs):
+        return replace(state, docs=docs), []
+    return replace(state, docs=docs), [Comment(table.key, description, columns)]

@@ -1,0 +1,1 @@
+"""Builds a model's candidate, in full or as a patch."""

@@ -1,0 +1,261 @@
+"""The candidate for a model: nothing new, a patch, or the whole table again."""
+
+import hashlib
+from dataclasses import replace
+
+from audit_assets.checks.probes import reads_outside
+from audit_assets.engines.changes import Change, Patch, Replace, View
+from audit_assets.pipeline.candidate import Candidate, new_epoch
+from audit_assets.pipeline.context import RunContext
+from audit_assets.pipeline.models import changelog
+from audit_assets.pipeline.models.columns import (
+    conformed,
+    refuse_odd_columns,
+    refuse_repeats,
+    settle_columns,
+)
+from audit_assets.pipeline.models.evaluation import Evaluation
+from audit_assets.pipeline.models.incremental import Delta, Incremental
+from audit_assets.pipeline.models.latest import stage_latest
+from audit_assets.project.model.tables import Model
+from audit_assets.project.templating.materializations import render_materialization
+from audit_assets.release.parquet import ANY_DAY
+from audit_assets.sql.quoting import VOLATILE, quote, relation, subquery
+from audit_assets.state.ledger import TableState
+
+
+def build_model_candidate(run: RunContext, declared: Model) -> Candidate:
+    first = Evaluation(run, declared)
+    model = first.full.model
+    evaluation = first if model == declared else Evaluation(run, model)
+    before = run.state(model.key)
+    inputs = [run.state(key) for key in model.inputs]
+    state = replace(
+        before,
+        code_version=model.code_version,
+        sql_hash=hashlib.sha256(evaluation.full.sql.encode()).hexdigest()[:16],
+        materialized=model.materialized,
+        as_of=run.invocation.as_of if _follows_the_date(model) else None,
+        consumed={key: run.state(key).mark for key in model.inputs},
+        retractions=run.retractions(model),
+        is_connected=not inputs or any(other.is_connected for other in inputs),
+        data_at=max((other.data_at for other in inputs if other.data_at), default=None),
+        is_rowwise=before.is_rowwise if before.code_version == model.code_version else None,
+    )
+    if not inputs:
+        state = replace(state, data_at=run.clock())
+    if reason := _reason_to_start_again(run, model, before):
+        return _whole(evaluation, state, f"built in full: {reason}", restart=True)
+    if state.code_version != before.code_version:
+        # With another partition_by or time zone, the rows that stay may belong to other days.
+        state = replace(state, partitions={**state.partitions, ANY_DAY: state.mark.version + 1})
+
+    is_volatile = model.language == "python" or bool(VOLATILE.search(evaluation.full.sql))
+    has_news = (state.consumed, state.as_of) != (before.consumed, before.as_of)
+    if model.materialized == "incremental":
+        return _incremental(evaluation, before, state, has_news, is_volatile)
+    is_rewritten = (state.sql_hash, state.code_version) != (before.sql_hash, before.code_version)
+    if has_news or is_rewritten or is_volatile or not inputs or reads_outside(evaluation.full.sql):
+        return _whole(evaluation, state, "rebuilt")
+    return _unchanged(model, state)
+
+
+def _is_custom(model: Model) -> bool:
+    return model.materialized not in ("table", "view", "incremental")
+
+
+def _follows_the_date(model: Model) -> bool:
+    return model.uses_as_of or _is_custom(model)
+
+
+def _refresh_is_asked(run: RunContext, model: Model) -> bool:
+    return run.invocation.full_refresh if model.full_refresh is None else model.full_refresh
+
+
+def _reason_to_start_again(run: RunContext, model: Model, before: TableState) -> str | None:
+    kind = run.engine.kind(model.key)
+    if kind is None or not before.mark.version:
+        return "first build"
+    if before.materialized != model.materialized:
+        return f"it was materialized as {before.materialized}"
+    if (kind == "view") != (model.materialized == "view"):
+        return f"it was a {kind}"
+    if _refresh_is_asked(run, model):
+        return "full refresh"
+    if before.code_version != model.code_version and model.full_refresh is not False:
+        return "its code or config changed"
+    return None
+
+
+def _incremental(
+    evaluation: Evaluation, before: TableState, state: TableState, has_news: bool, is_volatile: bool
+) -> Candidate:
+    model, invocation = evaluation.model, evaluation.run.invocation
+    build = Incremental(evaluation, before)
+    if model.partition_by and (invocation.first_day or invocation.last_day):
+        if has_news and not build.can_leave_news_unread:
+            return _whole(
+                evaluation, state, "recomputed: its inputs changed beyond --from and --to"
+            )
+        window = build.window(invocation.first_day, invocation.last_day)
+        if not has_news:
+            return _patched(evaluation, state, window)
+        # What is new for other days has not been consumed.
+        unread = replace(
+            state, consumed=before.consumed, as_of=before.as_of, data_at=before.data_at
+        )
+        candidate = _patched(evaluation, unread, window)
+        notice = "Changes to its inputs outside --from and --to wait for the next run."
+        return replace(candidate, notices=(*candidate.notices, notice))
+    if model.tracked and model.language == "sql" and reads_outside(evaluation.full.sql):
+        return _whole(
+            evaluation, state, "recomputed: it reads a file or a table outside the project"
+        )
+    may_differ = is_volatile or state.code_version != before.code_version
+    notice = ""
+    if state.code_version != before.code_version:
+        notice = (
+            "Its code changed. With full_refresh: false, the rows already built stay as they are."
+        )
+    if not has_news and not (may_differ and not model.tracked and build.strategy != "append"):
+        return _unchanged(model, state, notice)
+    if model.tracked and state.is_rowwise is None and not build.names_its_keys:
+        state = replace(state, is_rowwise=evaluation.is_rowwise())
+    build = Incremental(evaluation, replace(before, is_rowwise=state.is_rowwise))
+    if obstacle := build.obstacle():
+        return _whole(evaluation, state, f"recomputed: {obstacle}")
+    return replace(_patched(evaluation, state, build.delta()), bindings=build.bindings())
+
+
+def _unchanged(model: Model, state: TableState, notice: str = "") -> Candidate:
+    notices = (notice,) if notice else ()
+    return Candidate(
+        model, state, relation(model.key), "nothing new", is_unchanged=True, notices=notices
+    )
+
+
+def _whole(
+    evaluation: Evaluation, state: TableState, how: str, *, restart: bool = False
+) -> Candidate:
+    """Compute every row. Unless this is a new start, consumers are told only what differs."""
+    run, model, engine = evaluation.run, evaluation.model, evaluation.run.engine
+    rows = evaluation.all_rows()
+    columns, notice = engine.describe(rows), ""
+    refuse_repeats(
+        model, columns, [name for key in model.inputs for name in run.state(key).columns]
+    )
+    if _is_custom(model):
+        was_this = run.state(model.key).materialized == model.materialized
+        continues = was_this and engine.kind(model.key) and not _refresh_is_asked(run, model)
+        widened = {
+            **state.columns,
+            **{n: kind for n, kind in columns.items() if n not in state.columns},
+        }
+        this = conformed(relation(model.key), state.columns, widened) if continues else None
+        select = render_materialization(
+            run.project, model, run.invocation, rows, this, tuple(columns)
+        )
+        rows = subquery(select)
+        columns = engine.describe(rows)
+    elif model.materialized == "incremental" and not restart:
+        selected = columns
+        columns, notice = settle_columns(model, state.columns, selected)
+        rows = conformed(rows, selected, columns)
+    refuse_odd_columns(model, columns)
+    if model.materialized == "view":
+        state = replace(state, rows=engine.count(rows), columns=columns)
+        return _restarted(
+            run, model, state, rows, View(model.key, f"select * from {rows} as viewed"), how
+        )
+    staged = stage_latest(evaluation, rows, columns, becomes=model.key)
+    return _replaced(run, model, state, staged, how, notice, restart=restart)
+
+
+def _replaced(
+    run: RunContext,
+    model: Model,
+    state: TableState,
+    staged: str,
+    how: str,
+    notice: str,
+    *,
+    restart: bool,
+) -> Candidate:
+    before = run.state(model.key)
+    state = replace(state, rows=run.engine.count(staged), columns=run.engine.describe(staged))
+    change = Replace(model.key, staged)
+    is_comparable = list(state.columns.items()) == list(before.columns.items())
+    # Comparing is worth its scan if it spares a consumer a full build, or the run a new release.
+    is_wanted = changelog.followers(run, model.key) or _is_custom(model)
+    is_wanted = is_wanted or model.language == "python" or state.consumed == before.consumed
+    if restart or not (is_wanted and is_comparable and model.grain and state.rows and before.rows):
+        candidate = _restarted(run, model, state, staged, change, how)
+        return replace(candidate, notices=(notice,) if notice else ())
+    return _differing(run, model, state, relation(model.key), change, staged, how, notice)
+
+
+def _restarted(
+    run: RunContext, model: Model, state: TableState, rows: str, change: Change, how: str
+) -> Candidate:
+    state = replace(state, mark=new_epoch(state.mark), partitions={})
+    state, logs = changelog.keep(run, model, state, None)
+    return Candidate(model, state, rows, how, (change, *logs))
+
+
+def _patched(evaluation: Evaluation, state: TableState, delta: Delta) -> Candidate:
+    run, model, patch = evaluation.run, evaluation.model, delta.patch
+    would_be = patch.applied_to(delta.current)
+    if dict(delta.columns) != dict(state.columns):
+        staged = run.engine.stage(f"select * from {would_be} as widened", becomes=model.key)
+        return _replaced(run, model, state, staged, delta.how, delta.notice, restart=True)
+    old_rows = delta.old_rows or f"(select * from {patch.staged} as nothing where false)"
+    rows = state.rows - run.engine.count(old_rows) + run.engine.count(patch.staged)
+    state = replace(state, rows=rows)
+    candidate = _differing(run, model, state, old_rows, patch, would_be, delta.how, delta.notice)
+    if candidate.is_unchanged:
+        return candidate
+    return replace(candidate, new_rows=patch.staged, replaced_by=patch.key_columns)
+
+
+def _differing(
+    run: RunContext,
+    model: Model,
+    state: TableState,
+    old_rows: str,
+    change: Replace | Patch,
+    would_be: str,
+    how: str,
+    notice: str,
+) -> Candidate:
+    """The next version within the same epoch, if `change` changes anything at all."""
+    difference = changelog.stage_difference(run, model.key, old_rows, change.staged, state.columns)
+    day = (
+        f"cast(cast({quote(model.partition_by)} as date) as varchar)"
+        if model.partition_by
+        else "''"
+    )
+    images = f"(select {day} as _day, _removed from {difference}) as images"
+    groups = run.engine.rows(
+        f"select _day, _removed, count(*) from {images} group by _day, _removed"
+    )
+    if not groups:
+        return _unchanged(model, state, notice)
+    version = state.mark.version + 1
+    removed = sum(count for _, is_removed, count in groups if is_removed)
+    added = sum(count for _, is_removed, count in groups if not is_removed)
+    state = replace(
+        state,
+        mark=replace(state.mark, version=version),
+        last_removal=version if removed else state.last_removal,
+        partitions={**state.partitions, **{day or ANY_DAY: version for day, _, _ in groups}},
+    )
+    # A log has each row once, and is matched to its table by the grain.
+    state, logs = changelog.keep(run, model, state, difference if model.grain else None)
+    return Candidate(
+        model,
+        state,
+        would_be,
+        f"{how}: {added:,} in, {removed:,} out" if ":" not in how else how,
+        (change, *logs),
+        notices=(notice,) if notice else (),
+    )

@@ -1,0 +1,71 @@
+"""`latest_by`: of a key's rows the last event wins, and among equal events the later batch."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from audit_assets.engines.changes import Patch
+from audit_assets.pipeline.models.columns import conformed
+from audit_assets.pipeline.models.evaluation import ARRIVAL, Evaluation
+from audit_assets.sql.quoting import VOLATILE, quote_all, same_key
+
+_DEPENDS_ON_THREADS = re.compile(
+    r"\b(group\s+by|over|distinct|limit|fetch|pivot|\w*sample|nextval"
+    r"|any_value|arbitrary|first|last|arg_?m(in|ax)|m(in|ax)_by|sum|avg)\b",
+    re.IGNORECASE,
+)
+
+
+def _reads_the_same_twice(evaluation: Evaluation, rows: str, columns: Mapping[str, str]) -> bool:
+    """Doubles added in another order differ in their last bits, and `first` picks any row."""
+    run, model = evaluation.run, evaluation.model
+    types = {name.lower(): kind for name, kind in columns.items()}
+    return not (
+        types.get(model.latest_by[0].lower()) in ("DOUBLE", "FLOAT")
+        or VOLATILE.search(rows)
+        or _DEPENDS_ON_THREADS.search(rows)
+        or any(run.state(key).materialized == "view" for key in model.inputs)
+    )
+
+
+def stage_latest(
+    evaluation: Evaluation, rows: str, columns: Mapping[str, str], *, becomes: str | None = None
+) -> str:
+    """Stage one row a key. Ties that nothing settles are left in, for the audit to refuse."""
+    engine, model = evaluation.run.engine, evaluation.model
+    names = tuple(columns)
+    if not model.latest_by:
+        return engine.stage(f"select * from {rows} as built", becomes=becomes)
+    key = model.grain or model.unique_key
+    # `contenders` may read the rows twice, and would lose a key whose value was not the same.
+    pick = engine.contenders if _reads_the_same_twice(evaluation, rows, columns) else engine.latest
+    staged = engine.stage(pick(rows, names, key, model.latest_by), becomes=becomes)
+
+    def repeated_in(relation: str) -> str:
+        return engine.stage(
+            f"select {quote_all(key)} from {relation} as latest "
+            f"group by {quote_all(key)} having count(*) > 1"
+        )
+
+    def having(keys: str, relation: str, select: str = "*") -> str:
+        is_tied = f"exists (select 1 from {keys} as tied where {same_key(key, 'tied', 'event')})"
+        return f"(select {select} from {relation} as event where {is_tied})"
+
+    if engine.is_surely_unique(staged, key):
+        return staged
+    tied = repeated_in(staged)
+    if not engine.count(tied):
+        return staged
+    rivals = having(tied, staged, "distinct *")
+    distinct = engine.stage(engine.latest(rivals, names, key, model.latest_by))
+    settled = Patch(model.key, distinct, names, tied, key)
+    contested = repeated_in(distinct)
+    if engine.count(contested) and (arrived := evaluation.all_rows_with_arrival()):
+        # Stored rows do not remember their batch, so these few keys are worked out from Bronze.
+        has = engine.describe(arrived)
+        wanted = {**columns, **{name: has[name] for name in ARRIVAL}}
+        events = conformed(having(contested, arrived), has, wanted)
+        winners = engine.latest(events, tuple(wanted), key, (*model.latest_by, *ARRIVAL))
+        patch = Patch(model.key, engine.stage(winners), names, contested, key)
+        settled = replace(settled, staged=patch.applied_to(distinct))
+    return engine.amend(settled, staged, becomes=becomes)

@@ -1,0 +1,217 @@
+"""A person's say: let through a day that was odd but real, or withdraw a batch that was wrong."""
+
+import getpass
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from pathlib import Path, PurePath
+
+from audit_assets.engines.changes import Change, Drop
+from audit_assets.errors import BlockedError, UsageError
+from audit_assets.outcomes import RELEASE
+from audit_assets.pipeline.candidate import new_epoch
+from audit_assets.pipeline.context import RunContext
+from audit_assets.pipeline.models import changelog
+from audit_assets.pipeline.release import withdraw_release
+from audit_assets.pipeline.retracted_rows import find_retracted_inputs
+from audit_assets.pipeline.sources.candidate import summarize_batches
+from audit_assets.project.model.tables import Model, Project, Source
+from audit_assets.settings import DataDir
+from audit_assets.state.journal import Journal
+from audit_assets.state.ledger import (
+    Acceptance,
+    Batch,
+    Decision,
+    HistoryFailure,
+    ProbeResult,
+    acceptance_record,
+    batch_record,
+    rejection_record,
+    state_record,
+)
+
+
+@dataclass(frozen=True)
+class Retraction:
+    batches: tuple[Batch, ...]
+    emptied: tuple[str, ...]
+    """The needed sources that have no row left. Nothing can be built until they have a file."""
+    withdrew_release: bool
+    unrebuilt: tuple[str, ...]
+    """The models downstream that keep their own past, and so are blocked until a person decides."""
+
+
+def require_warehouse(project: Project, data: DataDir) -> None:
+    """Opening one would create it, in what may be a mistyped folder."""
+    if project.target.type == "duckdb" and not data.warehouse.exists():
+        raise UsageError(f"Nothing has been run in {data.root}. Is --data-dir right?")
+
+
+def _decision(run: RunContext, reason: str) -> Decision:
+    if not reason.strip():
+        raise UsageError("--reason is empty. Say why, for whoever reads the record later.")
+    try:
+        user = getpass.getuser()
+    except (OSError, KeyError):  # a container's user may have no name
+        user = f"uid {os.getuid()}"
+    return Decision(user, run.clock().isoformat(), reason.strip())
+
+
+def accept(
+    run: RunContext, key: str, reason: str, *, day: str | None = None, new_normal: bool = False
+) -> list[HistoryFailure]:
+    """Overrule the checks on history that held the table's last candidate."""
+    decision = _decision(run, reason)
+    rejection = run.ledger.rejections.get(key)
+    if rejection is None:
+        waiting = [table for table, other in run.ledger.rejections.items() if other.held]
+        hint = f" Held now: {', '.join(waiting)}." if waiting else ""
+        raise UsageError(f"Nothing is held on {key}, so there is nothing to accept.{hint}")
+    if not rejection.held and rejection.message.startswith("future"):
+        raise BlockedError(
+            "accept overrules only checks that learn from history, so a time in the future cannot "
+            f"be accepted. Correct the file, or set event_time on {key} if the column is a "
+            f"promise. It is blocked by {rejection.message}"
+        )
+    if not rejection.held:
+        raise BlockedError(
+            f"accept overrules only checks that learn from history, and {key} is blocked by "
+            f"something else: {rejection.message}"
+        )
+    held = [entry for entry in rejection.held if day in (None, entry.subject)]
+    if not held:
+        days = ", ".join(sorted({entry.subject for entry in rejection.held}))
+        raise UsageError(f"Nothing is held on {key} for {day}. Held: {days}.")
+    # The baseline starts again at the first of the days, so that the others are part of it.
+    first = min(entry.subject for entry in held)
+    restarts = [e for e in held if e.subject == first or e.rule.startswith("parents")]
+    records = [
+        acceptance_record(key, Acceptance(entry, decision, new_normal and entry in restarts))
+        for entry in held
+    ]
+    run.ledger.commit([], records)
+    return held
+
+
+def find_batches(run: RunContext, wanted: str) -> list[Batch]:
+    """The batch with that number, or the one loaded from that file."""
+    batches = [batch for batch in run.ledger.batches() if batch.table in run.project.tables]
+
+    def path_of(batch: Batch) -> Path:
+        return run.data.landing / batch.table.partition(".")[2] / batch.file
+
+    ending = PurePath(wanted).parts or (wanted,)
+    found = [batch for batch in batches if str(batch.id) == wanted] or [
+        batch
+        for batch in batches
+        if path_of(batch).parts[-len(ending) :] == ending
+        or path_of(batch) == Path(wanted).resolve()
+    ]
+    if not found:
+        close = get_close_matches(PurePath(wanted).name, [batch.file for batch in batches], n=1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise UsageError(
+            f"No loaded batch is called {wanted}.{hint} `audit-assets batches` lists them. A file "
+            "that was blocked is not loaded: remove it from the landing folder instead."
+        )
+    return found
+
+
+def retract(
+    run: RunContext, wanted: Sequence[str], reason: str, *, reload: bool = False
+) -> Retraction:
+    """Withdraw batches. The next build makes everything downstream as if they had never come."""
+    decision = _decision(run, reason)
+    chosen = {_one_batch(run, name, reload).id for name in wanted}
+    batches = [
+        replace(batch, retracted=decision, reload=reload)
+        for batch in run.ledger.batches()
+        if batch.id in chosen
+        or (batch.repeat_of in chosen and not batch.reload and (reload or not batch.retracted))
+    ]
+    if reload:
+        _require_files(run, [batch for batch in batches if batch.id in chosen])
+    records = [batch_record(batch) for batch in batches]
+    emptied = []
+    for key in dict.fromkeys(batch.table for batch in batches):
+        source, before = run.project.tables[key], run.state(key)
+        assert isinstance(source, Source)
+        after = {
+            batch.id: batch for batch in (*run.ledger.batches(key), *batches) if batch.table == key
+        }
+        state = summarize_batches(source, before, list(after.values()))
+        last_load = max(batch.loaded_at for batch in after.values())
+        was_last = any(batch.table == key and batch.loaded_at == last_load for batch in batches)
+        findings = {rule: _without(found, was_last) for rule, found in before.findings.items()}
+        state = replace(state, mark=new_epoch(before.mark), findings=findings, event_field=None)
+        records.append(state_record(key, state))
+        if state.is_connected and not state.rows and not source.allow_empty and not reload:
+            emptied.append(key)
+
+    # With a needed source empty no build can pass, so what was made of it is taken away here.
+    changes: list[Change] = []
+    gone = set(emptied)
+    orphaned = [run.project.tables[key] for key in run.project.descendants(*emptied)]
+    for model in reversed(orphaned):
+        if isinstance(model, Model) and not model.keeps_its_past:
+            gone.add(model.key)
+            changes += [Drop(table) for table in _tables_of(run, model.key)]
+            records += [state_record(model.key, None), rejection_record(model.key, None)]
+    withdraws = any(isinstance(model, Model) and model.release for model in orphaned)
+    sources = {batch.table for batch in batches}
+    downstream = run.project.descendants(*sources)
+    released = [RELEASE for model in run.project.released if model.key in downstream]
+    # First, so that nobody trusts the retracted rows if the run that follows never ends.
+    with Journal.open(run.data) as journal:
+        journal.note_retraction({*sources, *downstream, *released}, run.clock(), gone)
+    if withdraws:
+        withdraw_release(run.data)
+    run.ledger.commit(changes, records)
+    unrebuilt = [m.key for m in run.project.models if find_retracted_inputs(run, m)]
+    return Retraction(tuple(batches), tuple(emptied), withdraws, tuple(unrebuilt))
+
+
+def _without(found: ProbeResult, was_last: bool) -> ProbeResult:
+    """Each delivery was judged by itself, and those that stay are not judged again as one."""
+    if not found.only_new:
+        return replace(found, fingerprint="")
+    return replace(found, failures=0, sample=()) if was_last else found
+
+
+def _require_files(run: RunContext, batches: Sequence[Batch]) -> None:
+    for batch in batches:
+        source = run.project.tables[batch.table]
+        assert isinstance(source, Source)
+        files = run.landing(source).files
+        if not any(file.name == batch.file or file.sha256 == batch.sha256 for file in files):
+            raise UsageError(
+                f"--reload reads {batch.file} anew, and it is no longer in landing/{source.name}/. "
+                "Put it back, or leave --reload out to withdraw its rows for good."
+            )
+
+
+def _tables_of(run: RunContext, key: str) -> list[str]:
+    """The table, its logs of changes, and the offending rows kept for it."""
+    state, rejection = run.state(key), run.ledger.rejections.get(key)
+    stored = [found.stored_in for found in state.findings.values() if found.stored_in]
+    logs = [changelog.log_table(key, version) for version in state.logged]
+    return [key, *logs, *stored, *(rejection.stored if rejection else ())]
+
+
+def _one_batch(run: RunContext, wanted: str, reload: bool) -> Batch:
+    found = find_batches(run, wanted)
+    open_to_it = [batch for batch in found if not batch.retracted]
+    if reload and not open_to_it:
+        open_to_it = [batch for batch in found[-1:] if not batch.reload]
+    if not open_to_it:
+        decision = found[-1].retracted
+        assert decision is not None
+        raise UsageError(f"{wanted} was already retracted by {decision.by}: {decision.reason}")
+    if len(open_to_it) > 1:
+        choices = "; ".join(
+            f"{batch.id} ({batch.table}, {batch.file}, loaded {batch.loaded_at:%Y-%m-%d %H:%M} UTC)"
+            for batch in open_to_it
+        )
+        raise UsageError(f"{wanted} names several batches. Give the number of one: {choices}.")
+    return open_to_it[0]

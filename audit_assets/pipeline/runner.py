@@ -1,0 +1,205 @@
+"""One run's hold on the warehouse: builds tables on request, and tells the journal."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from audit_assets.engines.opening import open_engine
+from audit_assets.errors import AuditAssetsError, BlockedError, BrokeError
+from audit_assets.monitoring.freshness import freshness_results
+from audit_assets.outcomes import RELEASE, Outcome, Status
+from audit_assets.pipeline.context import RunContext
+from audit_assets.pipeline.gate import build_table, escalate_warning, make_outcome
+from audit_assets.pipeline.models.changelog import store_unread
+from audit_assets.pipeline.release import kept_snapshots, publish_release
+from audit_assets.project.model.invocation import Invocation
+from audit_assets.project.model.tables import Project
+from audit_assets.settings import DELIVERY_AUDIT, DataDir
+from audit_assets.state.journal import Journal
+from audit_assets.state.ledger import Ledger, Rejection, rejection_record
+
+_INIT_HINT = (
+    "To change a setting of the Delivery Audit, make your own copy with `audit-assets init DIR`; "
+    "it carries on with the same data folder."
+)
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Pipeline:
+    """The warehouse is opened at the first build, and held until the pipeline ends."""
+
+    def __init__(
+        self,
+        open_run: Callable[[], RunContext],
+        journal: Journal,
+        run_id: str,
+        clock: Callable[[], datetime],
+    ) -> None:
+        self._open_run, self._journal, self._run_id, self._clock = open_run, journal, run_id, clock
+        self._run: RunContext | None = None
+        self._cannot_open: Outcome | None = None
+        self.outcomes: dict[str, Outcome] = {}
+        self.errors: dict[str, Exception] = {}
+        """What was raised, for the tables whose last attempt ended in an exception."""
+        self.is_building = False
+        """Still true at the end if a build was interrupted."""
+
+    @property
+    def run(self) -> RunContext:
+        if self._run is None:
+            self._run = self._open_run()
+        return self._run
+
+    def build(self, key: str) -> Outcome:
+        """Build one table, or the release. Whatever goes wrong comes back as its outcome."""
+        started, self.is_building = time.monotonic(), True
+        self.errors.pop(key, None)
+        try:
+            outcome = self._attempt(key)
+        except Exception as error:
+            outcome = self._failure(key, error)
+        finally:
+            if self._run is not None:
+                with suppress(BrokeError):  # the next run to open the warehouse clears it
+                    self._run.engine.clear_stage()
+        self.outcomes[key] = outcome = replace(outcome, seconds=time.monotonic() - started)
+        self._journal.record(self._run_id, outcome)
+        self.is_building = False
+        return outcome
+
+    def tidy(self) -> None:
+        if self._run and any(o.status is Status.PUBLISHED for o in self.outcomes.values()):
+            self._run.engine.maintain(kept_snapshots(self._run.data))
+
+    def _attempt(self, key: str) -> Outcome:
+        # Every table would wait for the same lock or server. A retry of the first one does try.
+        if self._run is None and self._cannot_open and self._cannot_open.table != key:
+            raise BrokeError(self._cannot_open.message)
+        run = self.run
+        failed = [
+            o.table for o in self.outcomes.values() if not o.status.is_good and o.table != key
+        ]
+        if failed and run.invocation.fail_fast:
+            return make_outcome(
+                run, key, Status.HELD, f"Not attempted: --fail-fast, and {failed[0]} failed."
+            )
+        if key == RELEASE:
+            return publish_release(run, self._published(run))
+        table = run.project.tables[key]
+        outcome = build_table(run, table)
+        if outcome.status.is_good:
+            fresh = freshness_results(run.project, table, outcome, run.clock())
+            outcome = replace(
+                outcome, results=(*outcome.results, *(escalate_warning(run, r) for r in fresh))
+            )
+        elif run.project.root == DELIVERY_AUDIT.resolve() and outcome.status is Status.BLOCKED:
+            outcome = replace(outcome, notices=(*outcome.notices, _INIT_HINT))
+        return outcome
+
+    def _published(self, run: RunContext) -> dict[str, Outcome]:
+        """Each table as the ledger has it, with the results of its latest audit."""
+        audited = self.outcomes
+        if set(run.project.tables) - set(audited):
+            audited = self._journal.latest() | audited
+        return {
+            key: replace(
+                make_outcome(
+                    run, key, Status.UNCHANGED if state.is_connected else Status.NOT_CONNECTED
+                ),
+                results=audited[key].results if key in audited else (),
+            )
+            for key, state in run.ledger.states.items()
+        }
+
+    def _failure(self, key: str, error: Exception) -> Outcome:
+        status = Status.BLOCKED if isinstance(error, BlockedError) else Status.BROKE
+        is_explained = isinstance(error, AuditAssetsError | OSError)
+        message = str(error) if is_explained else f"{type(error).__name__}: {error}"
+        self.errors[key] = error
+        if self._run is None:
+            last = self._journal.latest().get(key, Outcome(key, status, self._clock()))
+            self._cannot_open = Outcome(key, status, self._clock(), message)
+            return replace(
+                last,
+                status=status,
+                at=self._clock(),
+                message=message,
+                results=(),
+                notices=(),
+                rows_added=0,
+                rows_removed=0,
+            )
+        if key != RELEASE:
+            stored = self._run.ledger.rejections.get(key, Rejection("")).stored
+            with suppress(BrokeError):  # the warehouse itself may be what broke
+                self._run.ledger.commit([], [rejection_record(key, Rejection(message, stored))])
+        return make_outcome(self._run, key, status, message)
+
+
+@contextmanager
+def open_run(
+    project: Project,
+    data: DataDir,
+    invocation: Invocation | None = None,
+    *,
+    clock: Callable[[], datetime] = utc_now,
+    progress: Callable[[str], None] = lambda message: None,
+) -> Iterator[RunContext]:
+    """The warehouse and its ledger, under the writer's lock."""
+    invocation = invocation or Invocation(clock().astimezone(ZoneInfo(project.timezone)).date())
+    with open_engine(data, project, progress) as engine:
+        run = RunContext(project, data, engine, Ledger(engine), invocation, clock, progress)
+        yield run
+        with suppress(BrokeError):  # it only saves the next run time
+            store_unread(run)
+
+
+@contextmanager
+def open_pipeline(
+    project: Project,
+    data: DataDir,
+    invocation: Invocation,
+    run_id: str,
+    *,
+    clock: Callable[[], datetime] = utc_now,
+    progress: Callable[[str], None] = lambda message: None,
+) -> Iterator[Pipeline]:
+    with Journal.open(data) as journal, ExitStack() as warehouse:
+        journal.run_started(run_id, clock(), clock() + project.run_deadline)
+
+        def opened() -> RunContext:
+            run = open_run(project, data, invocation, clock=clock, progress=progress)
+            held = warehouse.enter_context(run)
+            # The warehouse may be new, or restored, and so behind what the journal remembers.
+            journal.note_warehouse({key: s.mark.version for key, s in held.ledger.states.items()})
+            return held
+
+        pipeline = Pipeline(opened, journal, run_id, clock)
+        problem = "The run was interrupted."
+        try:
+            yield pipeline
+            failures = [o for o in pipeline.outcomes.values() if not o.status.is_good]
+            if not pipeline.is_building:
+                problem = f"{failures[0].table}: {failures[0].message}" if failures else ""
+            if not problem:
+                pipeline.tidy()
+        finally:
+            journal.run_ended(run_id, clock(), not problem, problem)
+            journal.prune(clock() - project.retention.history)
+
+
+def build_in_order(pipeline: Pipeline, project: Project) -> dict[str, Outcome]:
+    """What a Dagster run of every asset does, without Dagster: for drills, which record no run."""
+    skipped: set[str] = set()
+    for key in project.tables:
+        if key not in skipped and not pipeline.build(key).status.is_good:
+            skipped.update([key, *project.descendants(key)])
+    if project.released and not any(model.key in skipped for model in project.released):
+        pipeline.build(RELEASE)
+    return pipeline.outcomes

@@ -1,0 +1,1 @@
+"""Builds a Bronze table's candidate from its landing files."""

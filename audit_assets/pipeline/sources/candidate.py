@@ -1,0 +1,228 @@
+"""The candidate for a Bronze table: what it has, and all of its pending files."""
+
+from dataclasses import replace
+
+from audit_assets.checks.audit import failures_table
+from audit_assets.engines.changes import Change, Patch, Replace
+from audit_assets.engines.duckdb.columns import id_names
+from audit_assets.engines.local import reported
+from audit_assets.errors import BlockedError, BrokeError
+from audit_assets.ingest.loading import Pending, load
+from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.pipeline.candidate import Candidate, new_epoch
+from audit_assets.pipeline.context import RunContext, latest_snapshot, live_rows
+from audit_assets.pipeline.sources.arrivals import NewFile, find_new_files
+from audit_assets.project.model.tables import BATCH_COLUMNS, Source
+from audit_assets.sql.quoting import literal, quote, relation
+from audit_assets.state.ledger import Batch, TableState
+
+READABLE = "files_are_readable"
+_NOTICES_SHOWN = 10
+
+
+def build_source_candidate(run: RunContext, source: Source) -> Candidate:
+    key, before = source.key, run.state(source.key)
+    known = run.ledger.batches(key)
+    exists = run.engine.kind(key) is not None
+    if known and not exists:
+        raise BrokeError(
+            f"{key} is gone from the warehouse, but the ledger lists its batches. Restore a "
+            "backup, or start a new warehouse and load the landing files again."
+        )
+    scan = run.landing(source)
+    news = find_new_files(
+        source,
+        scan.files,
+        known,
+        first_id=run.ledger.next_batch_id(),
+        now=run.clock(),
+        today=run.today,
+    )
+    columns = {c.name: c.data_type.sql for c in source.columns if c.data_type} | BATCH_COLUMNS
+    is_redeclared = exists and before.columns != columns
+    bronze, staged, notices = relation(key), None, list(scan.notices)
+    changes: list[Change] = []
+    batches = [arrival.batch for arrival in news]
+    if not exists or is_redeclared or any(batch.repeat_of is None for batch in batches):
+        staged, batches, changes, waiting = _read(run, source, news, is_first=not exists)
+        notices += waiting
+        patch = Patch(key, staged, tuple(columns))
+        if is_redeclared:
+            bronze = _redeclared(run, source, columns, staged)
+            changes.append(Replace(key, bronze))
+        elif exists:
+            bronze = patch.applied_to(bronze)
+            changes.append(patch)
+        else:
+            bronze = staged
+            changes.append(Replace(key, staged))
+    kept = {batch.id for batch in batches}
+    notices += [arrival.notice for arrival in news if arrival.notice and arrival.batch.id in kept]
+    notices += _new_columns(known, batches)
+    if len(notices) > _NOTICES_SHOWN:
+        notices[_NOTICES_SHOWN:] = [f"{len(notices) - _NOTICES_SHOWN} more notices like these."]
+
+    state = _next_state(source, before, known, batches, restart=not exists or is_redeclared)
+    is_same_epoch = state.mark.epoch == before.mark.epoch
+    added = sum(batch.rows for batch in batches)
+    files = f"{len(batches):,} new file{'' if len(batches) == 1 else 's'}"
+    return Candidate(
+        source,
+        replace(state, columns=columns),
+        live_rows(source, bronze, known + batches),
+        f"{files}, {added:,} rows" if batches else "no new file",
+        tuple(changes),
+        new_rows=staged if is_same_epoch and source.extract == "changes" else None,
+        is_unchanged=state.mark == before.mark,
+        batches=tuple(batches),
+        results=(_readability(source, batches),),
+        notices=tuple(notices),
+        loaded=staged,
+    )
+
+
+def _read(
+    run: RunContext, source: Source, news: list[NewFile], *, is_first: bool
+) -> tuple[str, list[Batch], list[Change], list[str]]:
+    """Stage the new files' rows. Gives them, their batches, rows set aside, and notices."""
+    engine, set_aside = run.engine, failures_table(source.key, "set_aside")
+    has_set_aside = engine.kind(set_aside) is not None
+    into = engine.local_stage(becomes=source.key if is_first else None)
+    aside_into = engine.local_stage(becomes=None if has_set_aside else set_aside)
+    with reported():
+        loaded = load(
+            engine.local,
+            source,
+            [Pending(a.file, a.batch.id, a.batch.day) for a in news if a.batch.repeat_of is None],
+            into=into,
+            set_aside_into=aside_into,
+            timezone=run.project.timezone,
+            loaded_at=news[0].batch.loaded_at if news else run.clock(),
+            scratch=run.data.state / "scratch",
+            progress=run.progress,
+            ids=id_names(run.project),
+        )
+    reports = {report.batch_id: report for report in loaded.batches}
+    waiting = {pending.batch_id for pending in loaded.waiting}
+    batches = []
+    for batch in (arrival.batch for arrival in news):
+        if batch.id in waiting or batch.repeat_of in waiting:
+            continue
+        if report := reports.get(batch.id):
+            batch = replace(
+                batch,
+                rows=report.rows_loaded,
+                rows_set_aside=report.rows_set_aside,
+                skipped=dict(report.skipped),
+                conventions=dict(report.conventions),
+                extra_columns=list(report.extra_columns),
+            )
+        batches.append(batch)
+    changes: list[Change] = []
+    if any(batch.rows_set_aside for batch in batches):
+        aside = engine.adopt(aside_into)
+        names = tuple(engine.describe(aside))
+        changes.append(
+            Patch(set_aside, aside, names) if has_set_aside else Replace(set_aside, aside)
+        )
+    notices = [
+        f"{pending.file.name} changed while it was read, and waits for the next run."
+        for pending in loaded.waiting
+    ]
+    return engine.adopt(into), batches, changes, notices
+
+
+def _redeclared(run: RunContext, source: Source, columns: dict[str, str], staged: str) -> str:
+    """Stage all of Bronze under changed declarations. No column goes, and no value changes."""
+    bronze = relation(source.key)
+    stored = run.engine.describe(bronze)
+    live = live_rows(source, bronze, run.ledger.batches(source.key))
+    old, new = [], []
+    for name, wanted in (stored | columns).items():
+        column, has = quote(name), stored.get(name)
+        nothing = f"cast(null as {wanted}) as {column}"
+        new.append(column if name in columns else nothing)
+        if has is None or has == wanted:
+            old.append(column if has else nothing)
+            continue
+        converted = f"try_cast({column} as {wanted})"
+        lost = run.engine.rows(
+            f"select cast({column} as varchar), _file, _line from {live} as loaded "
+            f"where try_cast({converted} as {has}) is distinct from {column} limit 1"
+        )
+        if lost:
+            value, file, line = lost[0]
+            raise BlockedError(
+                f"{source.origin}: column {name} was loaded as {has} and is now declared {wanted}, "
+                f"which cannot hold {literal(value)} from {file} line {line}. Restore the type, or "
+                "read such files anew with `audit-assets retract FILE --reload`."
+            )
+        old.append(f"{converted} as {column}")
+    return run.engine.stage(
+        f"select {', '.join(old)} from {bronze} as stored "
+        f"union all select {', '.join(new)} from {staged} as fresh",
+        becomes=source.key,
+    )
+
+
+def _next_state(
+    source: Source, before: TableState, known: list[Batch], new: list[Batch], *, restart: bool
+) -> TableState:
+    state = summarize_batches(source, before, known + new)
+    is_new_snapshot = source.extract == "snapshot" and (
+        latest_snapshot(known + new) != latest_snapshot(known)
+    )
+    is_reconnected = state.is_connected != before.is_connected
+    mark = before.mark
+    if restart or is_new_snapshot or is_reconnected or before.materialized != source.extract:
+        mark = new_epoch(mark)
+    elif any(batch.rows for batch in new):
+        mark = replace(mark, version=mark.version + 1)
+    last_batch = max([mark.last_batch, *(batch.id for batch in new if batch.rows)])
+    return replace(state, mark=replace(mark, last_batch=last_batch), materialized=source.extract)
+
+
+def summarize_batches(source: Source, before: TableState, batches: list[Batch]) -> TableState:
+    """The state of a source that has exactly these batches."""
+    live = [batch for batch in batches if not batch.retracted]
+    rows = {batch.id: batch.rows for batch in live}
+    arrived = [batch for batch in live if batch.rows]
+    if source.extract == "snapshot":
+        # A table that did not change since yesterday still has today's snapshot.
+        days = {(batch.sha256, batch.day) for batch in arrived}
+        arrived += [b for b in live if rows.get(b.repeat_of or 0) and (b.sha256, b.day) not in days]
+    is_snapshot = source.extract == "snapshot"
+    return replace(
+        before,
+        rows=rows.get(latest_snapshot(live), 0) if is_snapshot else sum(rows.values()),
+        is_connected=bool(live) or not source.optional,
+        data_at=max((batch.loaded_at for batch in arrived), default=None),
+    )
+
+
+def _new_columns(known: list[Batch], new: list[Batch]) -> list[str]:
+    seen = {name for batch in known for name in batch.extra_columns}
+    notices = []
+    for batch in new:
+        if unseen := [name for name in batch.extra_columns if name not in seen]:
+            seen.update(unseen)
+            names = ", ".join(unseen)
+            notices.append(f"{batch.file} has undeclared columns, kept in _extra: {names}.")
+    return notices
+
+
+def _readability(source: Source, batches: list[Batch]) -> RuleResult:
+    spoiled = [batch for batch in batches if batch.rows_set_aside]
+    if not spoiled:
+        return RuleResult("contract", READABLE, Verdict.PASSED, "Every new file was read exactly.")
+    rows = sum(batch.rows_set_aside for batch in spoiled)
+    files = ", ".join(batch.file for batch in spoiled[:3]) + (", ..." if spoiled[3:] else "")
+    return RuleResult(
+        "contract",
+        READABLE,
+        Verdict.WARNED,
+        f"{rows:,} bad row{'' if rows == 1 else 's'} set aside, within max_rejected: {files}",
+        failures=rows,
+        advice="Send them again, corrected, in a later file.",
+        stored_in=failures_table(source.key, "set_aside"),
+    )

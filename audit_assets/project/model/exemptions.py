@@ -1,0 +1,31 @@
+"""Every place where a table is let off a check, in words."""
+
+from collections.abc import Iterator
+from datetime import date
+
+from audit_assets.project.model.tables import Table
+
+
+def waivers_of(table: Table, today: date) -> Iterator[str]:
+    waivers = {rule.name: rule.waiver for rule in table.rules} | {"history": table.history.waiver}
+    for name, waiver in waivers.items():
+        if waiver:
+            state = "is waived until" if today <= waiver.until else "is no longer waived, since"
+            yield f"{name} {state} {waiver.until} ({waiver.owner}): {_one_line(waiver.reason)}"
+
+
+def reasons_of(table: Table) -> Iterator[str]:
+    history = table.history
+    reasons = {
+        "has no grain": None if table.grain else table.no_grain,
+        "may be empty": table.allow_empty,
+        "freshness": table.freshness.reason,
+        "history is off": None if history.enabled else history.reason,
+        **{f"history skips {name}": reason for name, reason in history.skip.items()},
+        **{f"{r.name} only warns": r.reason for r in table.rules if r.severity == "warn"},
+    }
+    return (f"{what}: {_one_line(reason)}" for what, reason in reasons.items() if reason)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

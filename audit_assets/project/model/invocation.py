@@ -1,0 +1,46 @@
+"""What one run, and one build within it, tell the templates."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from audit_assets.sql import quoting
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """The options of a run."""
+
+    as_of: date
+    first_day: date | None = None
+    last_day: date | None = None
+    full_refresh: bool = False
+    fail_fast: bool = False
+    store_failures: bool = False
+    warn_error: bool = False
+    debug: bool = False
+    which: str = "run"
+    log: Callable[[str], None] = logging.getLogger("audit_assets").info
+
+
+def _every_row(expressions: Sequence[str]) -> str:
+    return "true"
+
+
+@dataclass(frozen=True)
+class Bindings:
+    """What the names in a template stand for. The defaults describe a full build.
+
+    Each callable takes a `layer.name` and gives SQL that can follow `from` and take an alias.
+    """
+
+    is_incremental: bool = False
+    relation: Callable[[str], str] = quoting.relation
+    """For `ref()`, `source()` and `this`."""
+    changes: Callable[[str], str] | None = None
+    """For `changes()`; None means the whole relation."""
+    touched: Callable[[str], str] | None = None
+    """For `touched()`; None means the whole relation."""
+    is_affected: Callable[[Sequence[str]], str] = _every_row
+    """For `is_affected(*expressions)`: a condition that holds for the keys being rebuilt."""

@@ -1,0 +1,305 @@
+"""A loaded project: frozen values, with every layer of config already applied."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from audit_assets.errors import Origin
+from audit_assets.project.model.rules import Rule, Threshold, Waiver
+
+BATCH_COLUMNS = {
+    "_batch_id": "INTEGER",
+    "_batch_day": "DATE",
+    "_file": "VARCHAR",
+    "_line": "BIGINT",
+    "_loaded_at": "TIMESTAMP WITH TIME ZONE",
+    "_extra": "VARCHAR",  # undeclared columns as a JSON object of text; null if there are none
+}
+"""What Bronze adds after the declared columns."""
+
+BATCH_ORDER = ("_batch_day", "_file", "_batch_id", "_line")
+"""Among equal events, the row that sorts last by these wins."""
+
+
+@dataclass(frozen=True)
+class DataType:
+    name: Literal["text", "integer", "double", "decimal", "boolean", "date", "timestamp"]
+    precision: int = 0
+    scale: int = 0
+
+    @property
+    def sql(self) -> str:
+        """The type as DuckDB spells it."""
+        if self.name == "decimal":
+            return f"DECIMAL({self.precision},{self.scale})"
+        spellings = {
+            "text": "VARCHAR",
+            "integer": "BIGINT",
+            "timestamp": "TIMESTAMP WITH TIME ZONE",
+        }
+        return spellings.get(self.name, self.name.upper())
+
+    def __str__(self) -> str:
+        return f"decimal({self.precision},{self.scale})" if self.name == "decimal" else self.name
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    data_type: DataType | None = None
+    """Always given for a source's column."""
+    description: str = ""
+    aliases: tuple[str, ...] = ()
+    optional: bool = False
+    """The column may be absent from a file."""
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Moments given by a cron expression, less those that fall on a holiday."""
+
+    cron: str
+    timezone: str
+    holidays: str | None = None
+    """A country, or country and subdivision: `BR`, `BR-SP`."""
+
+
+@dataclass(frozen=True)
+class Ages:
+    warn_after: timedelta | None = None
+    error_after: timedelta | None = None
+
+
+@dataclass(frozen=True)
+class Freshness:
+    arrival: Ages = Ages()
+    """Limits on the age of the last batch that had rows."""
+    loaded_at_field: str | None = None
+    event: Ages = Ages()
+    """Limits on the age of the newest value of `loaded_at_field`."""
+    reason: str | None = None
+    """Why there is no limit, or only a warning."""
+
+
+@dataclass(frozen=True)
+class History:
+    """Settings of the checks that learn from a table's past."""
+
+    enabled: bool = False
+    reason: str | None = None
+    group_by: str | None = None
+    """Null rates are judged within each value of this column."""
+    day_column: str | None = None
+    """For a model, the column that tells which day a row belongs to."""
+    skip: Mapping[str, str] = field(default_factory=dict)
+    """Rules, or columns, that are not judged, each with its reason."""
+    waiver: Waiver | None = None
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_line_bytes: int = 8 * 2**20
+    max_columns: int = 2_000
+    max_json_depth: int = 64
+    max_unpacked_bytes: int = 64 * 2**30
+
+
+@dataclass(frozen=True)
+class Format:
+    """What a source says about its files. None leaves it to be settled from each file."""
+
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    sheet: str | None = None
+    timezone: str | None = None
+    null_values: tuple[str, ...] | None = None
+    limits: Limits = Limits()
+
+
+@dataclass(frozen=True)
+class Setting:
+    """An effective config value, as written, and where it came from (None: built-in default)."""
+
+    value: Any
+    origin: Origin | None = None
+    merged_from: tuple[Origin, ...] = ()
+    """For `tags` and `meta`, the lower layers that added to it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    layer: str
+    name: str
+    origin: Origin
+    description: str = ""
+    columns: tuple[Column, ...] = ()
+    grain: tuple[str, ...] = ()
+    """The columns that identify a row. Empty only with a `no_grain` reason."""
+    no_grain: str | None = None
+    allow_empty: str | None = None
+    rules: tuple[Rule, ...] = ()
+    freshness: Freshness = Freshness()
+    deadline: Calendar | None = None
+    history: History = History()
+    event_time: tuple[str, ...] | None = None
+    """The columns that say when something happened; None if not declared."""
+    tags: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()
+    meta: Mapping[str, Any] = field(default_factory=dict)
+    persist_relation_docs: bool = False
+    persist_column_docs: bool = False
+    settings: Mapping[str, Setting] = field(default_factory=dict)
+    """Every effective config value, custom keys included."""
+    code_version: str = ""
+    """A hash of all that decides the table's rows: SQL, macros called, vars read, config."""
+    inputs: tuple[str, ...] = ()
+    """The tables its rows are made from."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.layer}.{self.name}"
+
+    @property
+    def upstream(self) -> tuple[str, ...]:
+        """Its inputs, and the tables that its checks read."""
+        read_by_rules = [other for rule in self.rules for other in rule.reads if other != self.key]
+        return tuple(dict.fromkeys([*self.inputs, *read_by_rules]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source(Table):
+    optional: bool = False
+    extract: Literal["changes", "snapshot"] = "changes"
+    expected: Calendar | None = None
+    format: Format = Format()
+    max_rejected: Threshold | None = None
+    """Bad rows are set aside until this is reached. None: one bad row refuses the file."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(Table):
+    path: Path
+    code: str
+    language: Literal["sql", "python"] = "sql"
+    materialized: str = "table"
+    """`table`, `view`, `incremental`, or the name of a file in `materializations/`."""
+    incremental_strategy: Literal["append", "merge", "delete+insert"] | None = None
+    """None leaves it to the engine."""
+    unique_key: tuple[str, ...] = ()
+    latest_by: tuple[str, ...] = ()
+    partition_by: str | None = None
+    on_schema_change: Literal["fail", "ignore", "append_new_columns", "sync_all_columns"] = "fail"
+    full_refresh: bool | None = None
+    release: bool = False
+    never_shrinks: bool = False
+    tracked: tuple[str, ...] = ()
+    """The inputs it passes to `changes()` or `touched()`."""
+    uses_as_of: bool = False
+    """Its result may change with the run's logical date."""
+    keys_follow_as_of: bool = False
+    """Its `affected_keys` block reads `as_of`, and so names the keys that a new date changes."""
+    builds_on_this: bool = False
+    """Its custom materialization reads the published table."""
+
+    @property
+    def keeps_its_past(self) -> bool:
+        """Whether its rows may be a past which its inputs no longer have."""
+        if self.materialized == "incremental":
+            return not self.tracked and self.full_refresh is False
+        return self.builds_on_this and self.full_refresh is not True
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where tables are built. `url` may hold a password, so it is never shown."""
+
+    name: str = "duckdb"
+    type: Literal["duckdb", "postgres", "trino"] = "duckdb"
+    url: str = field(default="", repr=False)
+    memory_limit: str | None = None
+    threads: int | None = None
+    lock_timeout: timedelta = timedelta(seconds=20)
+    """How long to wait for a program that holds the warehouse and is not one of our runs."""
+
+
+@dataclass(frozen=True)
+class Kpi:
+    """A headline figure: an aggregate over a released table."""
+
+    label: str
+    table: str
+    value: str
+    format: Literal["number", "money", "percent"] = "number"
+    over: str | None = None
+    """A date column to chart it over."""
+    by: str | None = None
+    """A column to break it down by."""
+    examples: str | None = None
+    """A column from which to show a few values for each group of `by`."""
+
+
+@dataclass(frozen=True)
+class Retention:
+    releases: int = 5
+    history: timedelta = timedelta(days=90)
+    """How long runs, check results and stored failures are kept."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Project:
+    name: str
+    root: Path
+    tables: Mapping[str, Source | Model]
+    """By `layer.name`, each after all of its upstream."""
+    target: Target = Target()
+    timezone: str = "UTC"
+    holidays: str | None = None
+    schedule: Calendar | None = None
+    run_deadline: timedelta = timedelta(minutes=30)
+    retries: int = 2
+    monitor_interval: timedelta = timedelta(seconds=30)
+    remind_after: timedelta = timedelta(hours=24)
+    run_on_arrival: bool = False
+    retention: Retention = Retention()
+    kpis: tuple[Kpi, ...] = ()
+    vars: Mapping[str, Any] = field(default_factory=dict)
+    custom_configs: tuple[str, ...] = ()
+    """The project's own config keys, and those its materializations declare."""
+    macros: Mapping[str, str] = field(default_factory=dict)
+    """The text of each file in `macros/`, by its path in the project."""
+    materializations: Mapping[str, Path] = field(default_factory=dict)
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+    """Where each top-level key of the project file is written."""
+
+    @cached_property
+    def sources(self) -> tuple[Source, ...]:
+        return tuple(table for table in self.tables.values() if isinstance(table, Source))
+
+    @cached_property
+    def models(self) -> tuple[Model, ...]:
+        return tuple(table for table in self.tables.values() if isinstance(table, Model))
+
+    @cached_property
+    def released(self) -> tuple[Model, ...]:
+        return tuple(model for model in self.models if model.release)
+
+    def ancestors(self, *keys: str) -> tuple[str, ...]:
+        """Everything upstream of these tables, in build order."""
+        found = {other for key in keys for other in self.tables[key].upstream}
+        for table in reversed(list(self.tables.values())):
+            if table.key in found:
+                found.update(table.upstream)
+        return tuple(key for key in self.tables if key in found)
+
+    def descendants(self, *keys: str) -> tuple[str, ...]:
+        """Everything downstream of these tables, in build order."""
+        found: list[str] = []
+        for table in self.tables.values():
+            if any(other in keys or other in found for other in table.upstream):
+                found.append(table.key)
+        return tuple(found)

@@ -1,0 +1,170 @@
+"""Layering: the project file, then the properties, then the model's own `config()`."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from audit_assets.errors import Origin
+from audit_assets.project.model.tables import Setting
+from audit_assets.project.parsing import values
+from audit_assets.project.parsing.config_keys import DEFAULTS
+from audit_assets.project.parsing.documents import Node
+from audit_assets.project.parsing.values import Reader
+from audit_assets.project.problems import closest, suggest
+
+_ONLY_IN_DBT = (
+    *("enabled", "schema", "database", "alias", "pre_hook", "post_hook", "pre-hook", "post-hook"),
+    *("grants", "contract", "incremental_predicates", "merge_update_columns", "indexes"),
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    node: Node
+    value: Any
+    """As read. None puts back the default."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The config written in one place."""
+
+    entries: Mapping[str, Entry] = field(default_factory=dict)
+    spoiled: frozenset[str] = frozenset()
+    """Keys with a mistake in them. That they then seem to be missing is no second mistake."""
+    is_inherited: bool = False
+    """Written for a folder, and not for this very table."""
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The keys that one kind of table takes."""
+
+    kind: str
+    readers: Mapping[str, Reader[Any]]
+    custom: Collection[str] = ()
+
+    @property
+    def keys(self) -> list[str]:
+        return [*self.readers, *self.custom]
+
+    def layer(self, nodes: Mapping[str, Node], *, is_inherited: bool = False) -> Layer:
+        entries, spoiled = {}, set()
+        for key, node in nodes.items():
+            before = len(node.problems)
+            with node.problems.collecting(node.origin):
+                entries[key] = Entry(node, self._read(key, node))
+            if len(node.problems) > before:
+                entries.pop(key, None)
+                spoiled.add(closest(key, self.keys) or key)
+        return Layer(entries, frozenset(spoiled), is_inherited)
+
+    def _read(self, key: str, node: Node) -> Any:
+        if key in self.readers:
+            return None if node.value is None else self.readers[key](node)
+        if key in self.custom:
+            return node.plain()
+        if key in _ONLY_IN_DBT:
+            raise node.mistake(f'dbt\'s "{key}" does not exist here. Remove it.')
+        advice = (
+            suggest(key, self.keys)
+            if closest(key, self.keys)
+            else " If it is your own, list it under custom_configs in audit_project.yml."
+        )
+        raise node.mistake(f'Unknown config key "{key}" for a {self.kind}.{advice}')
+
+
+class Config:
+    """The effective config of one table, from its layers in rising precedence."""
+
+    def __init__(self, vocabulary: Vocabulary, layers: Iterable[Layer]) -> None:
+        self.values: dict[str, Any] = {}
+        self.settings = {
+            key: Setting(value) for key, value in DEFAULTS.items() if key in vocabulary.readers
+        }
+        self.built_in = set(vocabulary.readers)
+        self.spoiled: set[str] = set()
+        self.inherited: set[str] = set()
+        for layer in layers:
+            self.spoiled |= layer.spoiled
+            for key, entry in layer.entries.items():
+                self._apply(key, entry)
+                (self.inherited.add if layer.is_inherited else self.inherited.discard)(key)
+
+    def _apply(self, key: str, entry: Entry) -> None:
+        value, written = entry.value, entry.node.plain()
+        origins: tuple[Origin, ...] = ()
+        if key in ("tags", "meta"):
+            if value is None:
+                return
+            lower = self.settings[key]
+            origins = (*lower.merged_from, lower.origin) if lower.origin else ()
+            if key == "tags":
+                value = tuple(dict.fromkeys([*lower.value, *value]))
+                written = list(value)
+            else:
+                value = written = lower.value | value
+        if value is None:
+            self.values.pop(key, None)
+            written = DEFAULTS.get(key, written)
+        else:
+            self.values[key] = value
+        self.settings[key] = Setting(written, entry.node.origin, origins)
+
+    def drop(self, key: str) -> None:
+        self.values.pop(key, None)
+        self.settings.pop(key, None)
+
+    def origin(self, key: str, otherwise: Origin) -> Origin:
+        setting = self.settings.get(key)
+        return setting.origin if setting and setting.origin else otherwise
+
+
+def path_layers(
+    tree: Node | None, paths: Collection[tuple[str, ...]], vocabulary: Vocabulary, project: str
+) -> dict[tuple[str, ...], Layer]:
+    """The layers under `models:` or `sources:` in the project file, by the path they apply to."""
+    below: dict[tuple[str, ...], set[str]] = {}
+    for path in paths:
+        for depth, part in enumerate(path):
+            below.setdefault(path[:depth], set()).add(part)
+    written: dict[tuple[str, ...], dict[str, Node]] = {}
+
+    def visit(node: Node, path: tuple[str, ...]) -> None:
+        here, children = written.setdefault(path, {}), below.get(path, set())
+        for name, child in values.entries(node).items():
+            key = name.removeprefix("+")
+            with node.problems.collecting(child.origin):
+                if name in children:
+                    visit(child, (*path, name))
+                elif name == project and node is tree:  # dbt nests all under the project's name.
+                    visit(child, path)
+                elif not path and _is_layer_to_come(name, children, vocabulary):
+                    visit(child, (name,))
+                elif key == name and key not in vocabulary.keys:
+                    known = [*children, *(f"+{key}" for key in vocabulary.keys)]
+                    raise child.mistake(
+                        f'"{"/".join((*path, name))}" matches no {vocabulary.kind} and no config '
+                        f"key.{suggest(name, known if closest(name, known) else children)}"
+                    )
+                elif key in here:
+                    raise child.mistake(f'"{key}" is written twice, also on {here[key].origin}.')
+                else:
+                    here[key] = child
+
+    if tree is not None:
+        with tree.problems.collecting(tree.origin):
+            visit(tree, ())
+    return {
+        path: vocabulary.layer(nodes, is_inherited=path not in paths)
+        for path, nodes in written.items()
+    }
+
+
+def _is_layer_to_come(name: str, layers: Collection[str], vocabulary: Vocabulary) -> bool:
+    """A young project has config for Gold before it has a model there."""
+    return vocabulary.kind == "model" and name in ("silver", "gold") and not closest(name, layers)
+
+
+def layers_along(path: tuple[str, ...], layers: Mapping[tuple[str, ...], Layer]) -> list[Layer]:
+    return [layers[path[:depth]] for depth in range(len(path) + 1) if path[:depth] in layers]

@@ -1,0 +1,220 @@
+"""The config keys of sources and models, and how each is read."""
+
+import codecs
+import re
+from collections.abc import Collection
+from dataclasses import fields as dataclass_fields
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from audit_assets.project.model import calendars
+from audit_assets.project.model.tables import Ages, Calendar, Format, Freshness, History, Limits
+from audit_assets.project.parsing import values
+from audit_assets.project.parsing.documents import Node
+from audit_assets.project.parsing.values import Fields, Reader
+from audit_assets.project.problems import suggest
+
+MATERIALIZATIONS = ("table", "view", "incremental")
+INCREMENTAL_ONLY = ("incremental_strategy", "latest_by", "on_schema_change", "full_refresh")
+HISTORY_RULES = (
+    *("volume", "missing_day", "companions", "null_rate", "scale"),
+    *("mix", "parents", "old_rows", "future"),
+)
+_EMAIL = r"\b[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}"
+DEFAULTS: dict[str, Any] = {
+    "materialized": "table",
+    "on_schema_change": "fail",
+    "release": False,
+    "never_shrinks": False,
+    "optional": False,
+    "extract": "changes",
+    "tags": [],
+    "meta": {},
+}
+
+
+def source_keys(timezone: str) -> dict[str, Reader[Any]]:
+    return _shared_keys(timezone) | {
+        "optional": values.flag,
+        "extract": values.choice("changes", "snapshot"),
+        "expected": partial(calendar, timezone=timezone),
+        "format": _format,
+        "max_rejected": values.allowance,
+    }
+
+
+def model_keys(timezone: str, materializations: Collection[str] = ()) -> dict[str, Reader[Any]]:
+    return _shared_keys(timezone) | {
+        "materialized": partial(_materialized, known=[*MATERIALIZATIONS, *materializations]),
+        "incremental_strategy": values.choice("append", "merge", "delete+insert"),
+        "unique_key": values.columns,
+        "latest_by": values.columns,
+        "partition_by": values.column,
+        "on_schema_change": values.choice(
+            "fail", "ignore", "append_new_columns", "sync_all_columns"
+        ),
+        "full_refresh": values.flag,
+        "release": values.flag,
+        "never_shrinks": values.flag,
+        "grain": values.columns,
+        "no_grain": values.reason,
+    }
+
+
+def _shared_keys(timezone: str) -> dict[str, Reader[Any]]:
+    return {
+        "description": values.prose,
+        "allow_empty": values.reason,
+        "freshness": _freshness,
+        "loaded_at_field": values.column,
+        "deadline": partial(calendar, timezone=timezone),
+        "history": _history,
+        "event_time": values.names,
+        "tags": values.names,
+        "owners": _owners,
+        "meta": values.mapping,
+        "persist_docs": _persist_docs,
+    }
+
+
+def calendar(node: Node, timezone: str) -> Calendar | None:
+    if node.value is None or node.value is False:
+        return None
+    if not isinstance(node.value, dict):
+        return Calendar(_cron(node), timezone)
+    fields = Fields(node, ("cron", "holidays", "timezone"))
+    found = Calendar(
+        fields.require("cron", _cron, ""),
+        fields.get("timezone", values.timezone, timezone),
+        fields.get("holidays", holidays, None),
+    )
+    return found if fields.is_sound else None
+
+
+def holidays(node: Node) -> str | None:
+    if node.value is None:
+        return None
+    if problem := calendars.holidays_problem(values.text(node)):
+        raise node.mistake(problem)
+    return values.text(node)
+
+
+def _cron(node: Node) -> str:
+    if problem := calendars.cron_problem(values.text(node)):
+        raise node.mistake(problem)
+    return values.text(node)
+
+
+def _materialized(node: Node, known: Collection[str]) -> str:
+    if values.text(node) not in known:
+        wanted = "table, view, incremental or the name of a file in materializations/"
+        raise node.is_not(wanted, suggest(node.text, known))
+    return values.text(node)
+
+
+def _freshness(node: Node) -> Freshness:
+    limits = ("warn_after", "error_after", "event_warn_after", "event_error_after")
+    if not isinstance(node.value, dict):
+        raise node.is_not("{warn_after: 26h, error_after: 50h}, or {reason: why there is none}")
+    fields = Fields(node, (*limits, "loaded_at_field", "reason"))
+    ages = [fields.get(limit, values.duration, None) for limit in limits]
+    found = Freshness(
+        Ages(*ages[:2]),
+        fields.get("loaded_at_field", values.column, None),
+        Ages(*ages[2:]),
+        fields.get("reason", values.reason, None),
+    )
+    if not fields.is_sound:
+        return found
+    for prefix, pair in (("", found.arrival), ("event_", found.event)):
+        if pair.warn_after and pair.error_after and pair.warn_after > pair.error_after:
+            node.report(f"{prefix}warn_after is later than {prefix}error_after. Swap them.")
+    if not (found.arrival.error_after or found.event.error_after or found.reason):
+        node.report(
+            "freshness has no error_after, so stale data would stay trusted. "
+            'Add error_after, or say why not with "reason".'
+        )
+    return found
+
+
+def _history(node: Node) -> History:
+    if node.value is True:
+        return History(enabled=True)
+    off_needs_reason = "To switch history off, say why: history: {enabled: false, reason: ...}."
+    if node.value is False:
+        raise node.mistake(off_needs_reason)
+    readers: dict[str, Reader[Any]] = {
+        "enabled": values.flag,
+        "reason": values.reason,
+        "group_by": values.column,
+        "day_column": values.column,
+        "skip": _skips,
+        "waiver": values.waiver,
+    }
+    fields = Fields(node, readers)
+    found = replace(History(enabled=True), **fields.read(readers))
+    if fields.is_sound and not found.enabled and not found.reason:
+        raise node.mistake(off_needs_reason)
+    if fields.is_sound and found.enabled and found.reason:
+        raise node.mistake("history has a reason, but is on. Add enabled: false, or remove reason.")
+    return found
+
+
+def _skips(node: Node) -> dict[str, str]:
+    if not isinstance(node.value, dict):
+        raise node.is_not("a mapping from a rule or column to the reason for skipping it")
+    return Fields(node, node.value).read(dict.fromkeys(node.value, values.reason))
+
+
+def _owners(node: Node) -> tuple[str, ...]:
+    """Dagster refuses to load an asset whose owner is a malformed address."""
+    owners = values.names(node)
+    for owner in owners:
+        if "@" in owner and not re.fullmatch(_EMAIL, owner):
+            node.report(f'The owner "{owner}" is not an email address. Give one, or a team name.')
+    return owners
+
+
+def _persist_docs(node: Node) -> dict[str, bool]:
+    if isinstance(node.value, bool):
+        return {"relation": node.value, "columns": node.value}
+    readers = dict.fromkeys(["relation", "columns"], values.flag)
+    return Fields(node, readers).read(readers)
+
+
+def _format(node: Node) -> Format:
+    readers: dict[str, Reader[Any]] = {
+        "encoding": _encoding,
+        "delimiter": _delimiter,
+        "decimal": values.choice(".", ","),
+        "date_order": values.choice("dmy", "mdy", "ymd"),
+        "sheet": values.text,
+        "timezone": values.timezone,
+        "null_values": _null_values,
+    }
+    limits = {limit.name: values.whole_number(1) for limit in dataclass_fields(Limits)}
+    fields = Fields(node, [*readers, *limits])
+    return Format(**fields.read(readers), limits=Limits(**fields.read(limits)))
+
+
+def _encoding(node: Node) -> str:
+    name = values.text(node)
+    try:
+        codecs.lookup(name)
+        "".encode(name)  # Refuses codecs that are not for text, such as base64.
+    except (LookupError, ValueError):
+        raise node.is_not("an encoding such as utf-8, windows-1252 or cp850") from None
+    return name
+
+
+def _delimiter(node: Node) -> str:
+    written = values.any_text(node)
+    found = "\t" if written in ("tab", "\\t") else written
+    if len(found) != 1 or found in '"\r\n':
+        raise node.is_not('one character in quotes, such as ";", or the word tab')
+    return found
+
+
+def _null_values(node: Node) -> tuple[str, ...]:
+    return tuple(map(values.any_text, node.value if isinstance(node.value, list) else [node]))

@@ -1,0 +1,109 @@
+"""`audit_project.yml`: the settings of the project as a whole."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from audit_assets.project.model.tables import Calendar, Kpi, Project, Retention
+from audit_assets.project.parsing import config_keys, targets, values
+from audit_assets.project.parsing.documents import Node
+from audit_assets.project.parsing.values import Fields, Reader
+from audit_assets.project.problems import suggest
+
+DEFAULT_SCHEDULE = "0 6 * * *"
+
+
+@dataclass(frozen=True)
+class ProjectFile:
+    project: Project
+    """Without its tables and KPIs."""
+    sources: Node | None
+    models: Node | None
+    kpis: list[Node]
+
+
+def _retention(node: Node) -> Retention:
+    readers: dict[str, Reader[Any]] = {
+        "releases": values.whole_number(1),
+        "history": values.duration,
+    }
+    return Retention(**Fields(node, readers).read(readers))
+
+
+def _custom_configs(node: Node) -> tuple[str, ...]:
+    names = () if node.value is None else values.names(node)
+    return tuple(name for name in names if is_free_key(name, node))
+
+
+def is_free_key(name: str, node: Node) -> bool:
+    if name in config_keys.source_keys("UTC") | config_keys.model_keys("UTC"):
+        node.report(f'"{name}" is a built-in config key. Remove it from {node.name}.')
+        return False
+    return True
+
+
+_READERS: dict[str, Reader[Any]] = {
+    "timezone": values.timezone,
+    "holidays": config_keys.holidays,
+    "run_deadline": values.duration,
+    "retries": values.whole_number(0),
+    "monitor_interval": values.duration,
+    "remind_after": values.duration,
+    "run_on_arrival": values.flag,
+    "retention": _retention,
+    "vars": values.mapping,
+    "custom_configs": _custom_configs,
+}
+_KEYS = (
+    *("name", "version", "config-version", "schedule", "sources", "models", "kpis"),
+    *("target", "targets", *targets.LIMITS, *_READERS),
+)
+
+
+def read_project_file(document: Node, root: Path, target: str | None) -> ProjectFile:
+    fields = Fields(document, _KEYS, document.origin.file)
+    project = Project(
+        name=fields.require("name", values.text, ""),
+        root=root,
+        tables={},
+        target=targets.choose_target(fields, target),
+        **fields.read(_READERS),
+    )
+    schedule: Calendar | None = Calendar(DEFAULT_SCHEDULE, project.timezone)
+    if "schedule" in fields.nodes or "schedule" in fields.misspelled:
+        schedule = fields.get(
+            "schedule", lambda node: config_keys.calendar(node, project.timezone), None
+        )
+    origins = {key: node.origin for key, node in fields.nodes.items()}
+    return ProjectFile(
+        replace(project, schedule=schedule, origins=origins),
+        fields.nodes.get("sources"),
+        fields.nodes.get("models"),
+        fields.get("kpis", values.items, []),
+    )
+
+
+def read_kpis(nodes: list[Node], project: Project) -> Iterator[Kpi]:
+    def released(node: Node) -> str:
+        for model in project.released:
+            if values.text(node) in (model.name, model.key):
+                return model.name
+        known = [model.name for model in project.released]
+        raise node.is_not("a model with release: true", suggest(node.text, known))
+
+    optional: dict[str, Reader[Any]] = {
+        "format": values.choice("number", "money", "percent"),
+        **dict.fromkeys(["over", "by", "examples"], values.column),
+    }
+    for node in nodes:
+        with node.problems.collecting(node.origin):
+            fields = Fields(node, ("label", "table", "value", *optional), "A KPI")
+            if "examples" in fields and "by" not in fields:
+                node.report('A KPI shows examples for each group of "by". Add "by".')
+            yield Kpi(
+                fields.require("label", values.text, ""),
+                fields.require("table", released, ""),
+                fields.require("value", values.text, ""),
+                **fields.read(optional),
+            )

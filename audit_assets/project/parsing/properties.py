@@ -1,0 +1,135 @@
+"""The YAML files under `models/`: sources, and the properties of models."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from audit_assets.errors import Origin
+from audit_assets.project.model.tables import Column
+from audit_assets.project.parsing import values
+from audit_assets.project.parsing.documents import Node
+from audit_assets.project.parsing.values import Fields
+
+_TESTS = ("data_tests", "tests")
+_BESIDE_CONFIG = ("description", "freshness", "loaded_at_field", "meta", "tags")
+_TABLE_KEYS = ("name", "config", "columns", *_BESIDE_CONFIG, *_TESTS)
+_MODEL_COLUMN_KEYS = ("name", "description", "data_type", "meta", "tags", *_TESTS)
+
+
+@dataclass(frozen=True)
+class Properties:
+    name: str
+    origin: Origin
+    group: str | None = None
+    """dbt's name for a set of source tables."""
+    configs: tuple[dict[str, Node], ...] = ()
+    """The group's config, if any, then the table's own."""
+    columns: tuple[Column, ...] = ()
+    tests: tuple[tuple[Node, Column | None], ...] = ()
+    is_sound: bool = True
+    """Without a mistake, so what it seems to lack it does lack."""
+
+
+@dataclass
+class Declared:
+    sources: list[Properties] = field(default_factory=list)
+    models: list[Properties] = field(default_factory=list)
+
+    def read(self, document: Node) -> None:
+        fields = Fields(document, ("version", "sources", "models"), "a properties file")
+        for node in fields.get("sources", values.items, []):
+            with node.problems.collecting(node.origin):
+                self.sources += _sources(node)
+        for node in fields.get("models", values.items, []):
+            with node.problems.collecting(node.origin):
+                self.models += _table(node, "model")
+
+
+def _sources(node: Node) -> Iterator[Properties]:
+    if "tables" not in values.entries(node):
+        yield from _table(node, "source")
+        return
+    fields = Fields(node, ("name", "config", "tables", *_BESIDE_CONFIG), "a group of sources")
+    group, shared = fields.require("name", values.identifier, None), _config(fields)
+    shared.pop("description", None)
+    for table in fields.get("tables", values.items, []):
+        with node.problems.collecting(table.origin):
+            yield from _table(table, "source", group, (shared,))
+
+
+def _table(
+    node: Node, kind: str, group: str | None = None, lower: tuple[dict[str, Node], ...] = ()
+) -> Iterator[Properties]:
+    named = values.entries(node).get("name")
+    fields = Fields(node, _TABLE_KEYS, f"{kind} {named.text}" if named else f"A {kind}")
+    name = fields.require("name", values.identifier if kind == "source" else values.text, None)
+    columns: dict[str, Column] = {}
+    tests: list[tuple[Node, Column | None]] = []
+    for entry in fields.get("columns", values.items, []):
+        with node.problems.collecting(entry.origin):
+            column, column_tests = _column(entry, kind)
+            if not column.name:
+                continue
+            if column.name.lower() in columns:
+                entry.report(f'Column "{column.name}" is declared twice. Keep one.')
+            _check_aliases(entry, column, columns)
+            columns[column.name.lower()] = column
+            tests += [(test, column) for test in column_tests]
+    tests += [(test, None) for test in _tests(fields)]
+    if kind == "source" and not columns and fields.is_sound:
+        node.report(f"Source {name} declares no columns. List them, each with its data_type.")
+    configs = (*lower, _config(fields))
+    if name:
+        yield Properties(
+            name, node.origin, group, configs, (*columns.values(),), (*tests,), fields.is_sound
+        )
+
+
+def _config(fields: Fields) -> dict[str, Node]:
+    config = fields.get("config", values.entries, {})
+    for key in _BESIDE_CONFIG:
+        if node := fields.nodes.get(key):
+            if key in config:
+                node.report(f'"{key}" is written twice, here and under config. Keep one.')
+            config[key] = node
+    return config
+
+
+def _tests(fields: Fields) -> list[Node]:
+    return [test for key in _TESTS for test in fields.get(key, values.items, [])]
+
+
+def _column(node: Node, kind: str) -> tuple[Column, list[Node]]:
+    is_source = kind == "source"
+    named = values.entries(node).get("name")
+    known = (*_MODEL_COLUMN_KEYS, "aliases", "optional") if is_source else _MODEL_COLUMN_KEYS
+    fields = Fields(node, known, f"Column {named.text}" if named else "A column")
+    column = Column(
+        fields.require("name", _source_column_name if is_source else values.text, ""),
+        (fields.require if is_source else fields.get)("data_type", values.data_type, None),
+        fields.get("description", values.prose, ""),
+        fields.get("aliases", values.names, ()),
+        fields.get("optional", values.flag, False),
+    )
+    return column, _tests(fields)
+
+
+def _source_column_name(node: Node) -> str:
+    if node.text.startswith("_"):
+        raise node.mistake(
+            f'Column "{node.text}" starts with "_", which is kept for the columns that Bronze '
+            "adds. Rename it, and list the file's heading under aliases."
+        )
+    if not values.IDENTIFIER.fullmatch(values.text(node)):
+        raise node.is_not(values.PLAIN_NAME, " List the file's heading under aliases.")
+    return values.text(node)
+
+
+def _check_aliases(node: Node, column: Column, earlier: dict[str, Column]) -> None:
+    headings = {heading.lower() for heading in (column.name, *column.aliases)}
+    for other in earlier.values():
+        shared = headings & {heading.lower() for heading in (other.name, *other.aliases)}
+        if shared and other.name.lower() != column.name.lower():
+            node.report(
+                f'The heading "{min(shared)}" would fill both {other.name} and {column.name}. '
+                "Remove one of the aliases."
+            )

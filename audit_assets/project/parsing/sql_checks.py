@@ -1,0 +1,60 @@
+"""The files in `checks/`: each becomes a rule on one table."""
+
+from collections.abc import Mapping
+
+from audit_assets.errors import Origin
+from audit_assets.project.model.rules import NO_CHANGES_HERE, Rule, SqlCheck
+from audit_assets.project.model.tables import Table
+from audit_assets.project.parsing import values
+from audit_assets.project.parsing.data_tests import OPTIONS, read_options
+from audit_assets.project.parsing.documents import Node
+from audit_assets.project.parsing.files import File
+from audit_assets.project.parsing.values import Fields
+from audit_assets.project.problems import MistakeError, Problems
+from audit_assets.project.templating.compiler import compile_template
+from audit_assets.project.templating.discovery import declared_config, discover, tables_named
+from audit_assets.project.templating.scope import World
+from audit_assets.project.validation.graph import Tables
+
+_KEYS = ("table", *(key for key in OPTIONS if key != "where"))
+
+
+def read_check(
+    file: File, world: World, tables: Tables, depths: Mapping[str, int], problems: Problems
+) -> tuple[str, Rule] | None:
+    """The table that the check guards, and its rule."""
+    origin = Origin(file.path, 1)
+    template = compile_template(file.text, file.path)
+    stand_in = Table(layer="checks", name=file.name, origin=origin)
+    config = declared_config(world, stand_in, template, problems)
+    fields = Fields(Node(config, "config", origin, problems), _KEYS, "the config of a check")
+    options = read_options(fields)
+
+    def table_key(node: Node) -> str:
+        name = values.text(node)
+        try:
+            # `table=ref('x')` arrives as the quoted relation.
+            return world.table_key(name.replace('"', ""))
+        except MistakeError as mistake:
+            raise node.mistake(str(mistake)) from None
+
+    key = fields.get("table", table_key, None)
+    if key is None and ("table" in fields.nodes or "table" in fields.misspelled):
+        return None
+    if key is None:
+        named = tables_named(world, stand_in, template, problems)
+        if not named:
+            raise MistakeError(
+                "This check reads no table, so it guards none. Use ref() or source(), or "
+                "{{ this }} with config(table=...)."
+            )
+        key = max(named, key=lambda key: (depths[key], getattr(tables[key], "release", False)))
+    found = discover(world, tables[key], template, problems)
+    if key not in found.inputs and "this" not in found.names:
+        raise MistakeError(f"This check guards {key} but never reads it. Select from it.")
+    if found.tracked:
+        raise MistakeError(NO_CHANGES_HERE)
+    if found.is_blank:
+        raise MistakeError("This check has no SQL. Select the offending rows.")
+    reads = tuple(other for other in found.inputs if other != key)
+    return key, Rule(file.name, SqlCheck(file.text), origin, reads=reads, **options)

@@ -1,0 +1,1 @@
+"""Runs users' Jinja templates and Python files."""

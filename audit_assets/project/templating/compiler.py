@@ -1,0 +1,283 @@
+"""The Jinja sandbox: compiles each text once, and says on which line a template went wrong."""
+
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import jinja2
+from jinja2 import nodes
+from jinja2.runtime import Context, Macro
+from jinja2.sandbox import SandboxedEnvironment
+from jinja2.utils import missing
+
+from audit_assets.errors import AuditAssetsError, Origin
+from audit_assets.project.problems import MistakeError, Problems, suggest
+from audit_assets.sql import quoting
+
+_MARK = "template:"
+_names: ContextVar[Mapping[str, Any]] = ContextVar("template_names")
+
+
+class ReturnedError(Exception):
+    """Carries the value of `return()` out of a macro."""
+
+
+class _Context(Context):
+    """Looks names up in the render under way, so that macros are built once and yet see them."""
+
+    def resolve_or_missing(self, key: str) -> Any:
+        found = super().resolve_or_missing(key)
+        return _names.get({}).get(key, missing) if found is missing else found
+
+
+class _Sandbox(SandboxedEnvironment):
+    context_class = _Context
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().call(context, function, *args, **kwargs)
+        except ReturnedError as returned:
+            if isinstance(function, Macro) and function.name:
+                return returned.args[0]
+            raise
+
+
+def _printable(value: Any) -> Any:
+    if value is None:
+        raise MistakeError(
+            'This would write "None" into the SQL. Give the value a default, pass it through '
+            '"| literal" to write null, or use {% do ... %}.'
+        )
+    if callable(value) and not isinstance(value, jinja2.Undefined):
+        raise MistakeError("This prints a function. Call it, with parentheses.")
+    return value
+
+
+def literal(value: Any) -> str:
+    """A value as SQL; a list as its values with commas between."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(literal, value))
+    if not isinstance(value, quoting.Value):
+        raise MistakeError(f"literal takes text, a number, a date or a list of them, not {value}.")
+    return quoting.literal(value)
+
+
+def quote(name: Any) -> str:
+    return quoting.quote(str(name))
+
+
+_SANDBOX = _Sandbox(
+    undefined=jinja2.StrictUndefined,
+    extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"],
+    finalize=_printable,
+    optimized=False,
+)
+_SANDBOX.filters.update(literal=literal, quote=quote)
+_SANDBOX.globals.update(literal=literal, quote=quote, zip=zip)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call by name, as written: taken or not."""
+
+    function: str
+    arguments: tuple[Any, ...] | None
+    """The leading arguments that are constants; None if the first is not."""
+    is_constant: bool
+    origin: Origin
+    keyword_lines: Mapping[str, int]
+    inner: "Call | None"
+    """Its first argument, if that is a call too."""
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What can be told of a template or macro without running it."""
+
+    names: frozenset[str]
+    calls: tuple[Call, ...]
+    fingerprint: str
+    """Its code, less comments and `config()` calls."""
+
+
+@dataclass(frozen=True)
+class Template:
+    file: str
+    program: jinja2.Template
+    outline: Outline
+
+    def render(self, names: Mapping[str, Any]) -> str:
+        try:
+            with names_in_force(names):
+                return self.program.render()
+        except AuditAssetsError:
+            raise
+        except Exception as error:
+            raise _located(error, self.file, names) from error
+
+
+@dataclass(frozen=True)
+class Definition:
+    macro: Macro
+    origin: Origin
+    outline: Outline
+
+
+@contextmanager
+def names_in_force(names: Mapping[str, Any]) -> Iterator[None]:
+    """Within the block, these are the names that templates and macros see."""
+    token = _names.set(names)
+    try:
+        yield
+    finally:
+        _names.reset(token)
+
+
+def call_macro(macro: Macro, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a macro from Python, where no template is there to catch its `return()`."""
+    try:
+        return macro(*args, **kwargs)
+    except ReturnedError as returned:
+        return returned.args[0]
+
+
+def has_jinja(text: str) -> bool:
+    return "{{" in text or "{%" in text or "{#" in text
+
+
+@lru_cache(maxsize=8192)
+def compile_template(text: str, file: str) -> Template:
+    tree, program = _compile(text, file)
+    return Template(file, program, _outline(tree, file))
+
+
+def load_macros(files: Mapping[str, str], problems: Problems) -> dict[str, Definition]:
+    found: dict[str, Definition] = {}
+    for file, text in files.items():
+        with problems.collecting(Origin(file)):
+            for name, definition in _macros_in(text, file).items():
+                if name in found:
+                    message = f'Macro "{name}" is also in {found[name].origin}. Rename one.'
+                    problems.add(definition.origin, message)
+                found[name] = definition
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _macros_in(text: str, file: str) -> dict[str, Definition]:
+    tree, program = _compile(text, file)
+    macros: dict[str, nodes.Macro] = {}
+    for node in tree.body:
+        origin = Origin(file, node.lineno)
+        if isinstance(node, nodes.Macro):
+            if node.name in macros:
+                raise MistakeError(f'Macro "{node.name}" is defined twice. Keep one.', origin)
+            macros[node.name] = node
+        elif not isinstance(node, nodes.Output) or not all(
+            isinstance(part, nodes.TemplateData) for part in node.nodes
+        ):
+            raise MistakeError("Only {% macro %} blocks belong in a file of macros.", origin)
+    if not macros:
+        raise MistakeError("This file defines no {% macro %}.", Origin(file))
+    context = program.new_context()
+    list(program.root_render_func(context))
+    return {
+        name: Definition(context.vars[name], Origin(file, node.lineno), _outline(node, file))
+        for name, node in macros.items()
+    }
+
+
+def _compile(text: str, file: str) -> tuple[nodes.Template, jinja2.Template]:
+    try:
+        tree = _SANDBOX.parse(text)
+        for node in tree.find_all(nodes.Call):
+            keys = [keyword.key for keyword in node.kwargs]
+            if repeated := [key for key in keys if keys.count(key) > 1]:
+                message = f'"{repeated[0]}" is written twice. Keep one.'
+                raise MistakeError(message, Origin(file, node.lineno))
+        code = _SANDBOX.compile(tree, file, _MARK + file)
+    except jinja2.TemplateSyntaxError as error:
+        message = f"Not a valid template: {error.message}"
+        raise MistakeError(message, Origin(file, error.lineno)) from None
+    except (SyntaxError, RecursionError) as error:
+        raise MistakeError(f"Not a valid template: {error.args[0]}", Origin(file)) from None
+    return tree, jinja2.Template.from_code(_SANDBOX, code, _SANDBOX.make_globals(None))
+
+
+def _outline(tree: nodes.Node, file: str) -> Outline:
+    return Outline(
+        frozenset(node.name for node in tree.find_all(nodes.Name) if node.ctx == "load"),
+        tuple(_call(node, file) for node in tree.find_all(nodes.Call)),
+        repr(list(_tokens(tree))),
+    )
+
+
+def _call(node: nodes.Call, file: str) -> Call:
+    constants = []
+    for argument in node.args:
+        if not isinstance(argument, nodes.Const):
+            break
+        constants.append(argument.value)
+    first = node.args[0] if node.args else None
+    return Call(
+        _dotted(node.node),
+        tuple(constants) or None,
+        len(constants) == len(node.args),
+        Origin(file, node.lineno),
+        {keyword.key: keyword.lineno for keyword in node.kwargs},
+        _call(first, file) if isinstance(first, nodes.Call) else None,
+    )
+
+
+def _dotted(node: nodes.Node) -> str:
+    if isinstance(node, nodes.Getattr):
+        return f"{_dotted(node.node)}.{node.attr}"
+    return node.name if isinstance(node, nodes.Name) else ""
+
+
+def _tokens(node: Any) -> Iterator[str]:
+    if isinstance(node, nodes.TemplateData):
+        yield from node.data.split()
+    elif isinstance(node, nodes.Output | nodes.ExprStmt):
+        yield from _tokens(list(node.iter_child_nodes()))
+    elif isinstance(node, list):
+        for item in node:
+            yield from _tokens(item)
+    elif not isinstance(node, nodes.Node):
+        yield repr(node)
+    elif not (isinstance(node, nodes.Call) and _dotted(node.node) == "config"):
+        yield type(node).__name__
+        for _, value in node.iter_fields():
+            yield from _tokens(value)
+            yield ";"
+
+
+def _located(error: Exception, file: str, names: Mapping[str, Any]) -> MistakeError:
+    if isinstance(error, MistakeError) and error.origin:
+        return error
+    places = [
+        Origin(frame.f_code.co_filename.removeprefix(_MARK), line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_code.co_filename.startswith(_MARK)
+    ] or [Origin(file)]
+    message = _describe(error, names)
+    if places[-1].file != file and places[0].file:
+        message += f" (Called from {places[0]}.)"
+    return MistakeError(message, places[-1])
+
+
+def _describe(error: Exception, names: Mapping[str, Any]) -> str:
+    if isinstance(error, MistakeError):
+        return str(error)
+    if isinstance(error, ReturnedError):
+        return "return() belongs in a macro."
+    if isinstance(error, jinja2.UndefinedError) and str(error).endswith("' is undefined"):
+        name = str(error).split("'")[1]
+        return f'"{name}" is not defined.{suggest(name, names)}'
+    if isinstance(error, jinja2.TemplateError):
+        return f"The template failed: {error}."
+    return f"The template failed: {type(error).__name__}: {error}."

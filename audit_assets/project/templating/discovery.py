@@ -1,0 +1,232 @@
+"""What a template reads and declares, found at load by rendering it in every mode."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+from audit_assets.errors import Origin
+from audit_assets.project.model.invocation import Bindings, Invocation
+from audit_assets.project.model.tables import Model, Table
+from audit_assets.project.parsing.documents import Node
+from audit_assets.project.problems import MistakeError, Problems
+from audit_assets.project.templating.compiler import Call, Outline, Template
+from audit_assets.project.templating.config_access import (
+    STEERS_THE_BUILD,
+    custom_values_read,
+    declared_settings,
+    table_after_sets,
+)
+from audit_assets.project.templating.scope import Scope, World
+from audit_assets.project.validation.hardcoded_tables import (
+    reads,
+    refuse_written_tables,
+    selects_from,
+)
+from audit_assets.sql.quoting import relation
+
+# Fixed, so that no code version depends on today. They differ in every part of a date.
+_DAY, _OTHER_DAY = date(2001, 2, 15), date(2012, 11, 6)
+
+
+@dataclass
+class Discovery:
+    inputs: dict[str, None] = field(default_factory=dict)
+    tracked: dict[str, None] = field(default_factory=dict)
+    names: set[str] = field(default_factory=set)
+    """Every name that it, or a macro it calls, looks up."""
+    code: list[str] = field(default_factory=list)
+    values: dict[str, Any] = field(default_factory=dict)
+    has_affected_keys: bool = False
+    filters_by_affected: bool = False
+    keys_follow_as_of: bool = False
+    is_blank: bool = False
+    reads_itself: bool = False
+    """In a full build."""
+    sets_only_when_patching: bool = False
+    seen_only_in_part: tuple[str, ...] = ()
+    """The inputs of which a model with `affected_keys` selects nothing but the changes."""
+
+
+def declared_config(
+    world: World, table: Table, template: Template, problems: Problems
+) -> dict[str, Node]:
+    """The arguments of its `config()` calls, each with its line."""
+    outlines = [template.outline, *_macros_reached(world, template.outline, ()).values()]
+    calls = [call for outline in outlines for call in outline.calls if call.function == "config"]
+    if not calls:
+        return {}
+    scope = _lenient_scope(world, table)
+    # Until its config is known the template may well fail. If it still does, `survey` says so.
+    finished = False
+    with suppress(MistakeError):
+        template.render(scope.names())
+        finished = True
+    lines = {
+        key: Origin(call.origin.file, line)
+        for call in reversed(calls)
+        for key, line in call.keyword_lines.items()
+    }
+    found: dict[str, Node] = {}
+    for settings in declared_settings(scope.config):
+        for key, value in settings.items():
+            origin = lines.get(key, calls[0].origin)
+            if key in found:
+                problems.add(origin, f'"{key}" is set by two config() calls. Keep one.')
+            try:
+                found[key] = Node.of(value, key, origin, problems)
+            except Exception as error:
+                problems.add(origin, f"config() cannot read {key}: {error}")
+    if finished:
+        _check_unconditional(world, table, template, scope, calls[0].origin, problems)
+    return found
+
+
+def _check_unconditional(
+    world: World, table: Table, template: Template, first: Scope, origin: Origin, problems: Problems
+) -> None:
+    """Config is settled at load, so a value that follows the run would silently be ignored."""
+    run = Invocation(_OTHER_DAY, _DAY, _DAY, True, True, True, True, True, "explain", _discard)
+    other = _lenient_scope(world, table)
+    other.invocation, other.bindings = run, Bindings(is_incremental=True)
+    with suppress(Exception):
+        template.render(other.names())
+        if declared_settings(other.config) != declared_settings(first.config):
+            problems.add(
+                origin,
+                "config() is read once, at load, so it cannot depend on is_incremental(), flags "
+                "or as_of. For one run, use config.set().",
+            )
+
+
+def discover(world: World, table: Table, template: Template, problems: Problems) -> Discovery:
+    """Raises the mistake that stops a render. Those in branches not taken go to `problems`."""
+    found, dispatched, steering = Discovery(), set(), []
+    for is_incremental in (False, True):
+        scope = _scope(world, table, is_incremental=is_incremental)
+        try:
+            sql = template.render(scope.names()).strip()
+        except MistakeError:
+            _note_calls(world, table, template.outline.calls, found, problems)
+            raise
+        usage = scope.usage
+        with problems.collecting(Origin(template.file or table.origin.file, 1)):
+            whole = f"{sql}\n{usage.affected_keys or ''}"
+            refuse_written_tables(whole, world.keys, [*usage.inputs, table.key])
+        found.reads_itself |= not is_incremental and selects_from(sql, table.key)
+        after = table_after_sets(scope.config)
+        steering.append([getattr(after, key, None) for key in STEERS_THE_BUILD])
+        found.inputs |= usage.inputs
+        found.tracked |= usage.tracked
+        found.values |= usage.values | custom_values_read(scope.config)
+        found.code += [sql, usage.affected_keys or ""]
+        found.is_blank |= not sql
+        found.filters_by_affected |= usage.filters_by_affected
+        dispatched |= usage.macros
+    found.has_affected_keys = usage.affected_keys is not None
+    found.sets_only_when_patching = steering[0] != steering[1]
+    if found.has_affected_keys and isinstance(table, Model):
+        found.seen_only_in_part = _seen_only_in_part(world, table, template)
+
+    macros = _macros_reached(world, template.outline, dispatched)
+    for outline in (template.outline, *(macros[name] for name in sorted(macros))):
+        found.names |= outline.names
+        found.code.append(outline.fingerprint)
+        _note_calls(world, table, outline.calls, found, problems)
+    if found.has_affected_keys and "as_of" in found.names:
+        later = _scope(world, table, is_incremental=True, as_of=_OTHER_DAY)
+        template.render(later.names())
+        found.keys_follow_as_of = later.usage.affected_keys != usage.affected_keys
+    return found
+
+
+def _seen_only_in_part(world: World, model: Model, template: Template) -> tuple[str, ...]:
+    def marked(key: str) -> str:
+        return relation(f"changes of {key}")
+
+    scope = _scope(world, model)
+    scope.bindings = Bindings(True, changes=marked, touched=marked)
+    sql = template.render(scope.names())
+    followed = [key for key in scope.usage.tracked if reads(sql, f"changes of {key}")]
+    # Beside a table that it reads whole, changes may be no more than a filter.
+    return () if any(reads(sql, key) for key in (*scope.usage.inputs, model.key)) else (*followed,)
+
+
+def tables_named(world: World, table: Table, template: Template, problems: Problems) -> list[str]:
+    """The tables that a check reads, while it is not yet known whose config it sees."""
+    scope = _lenient_scope(world, table)
+    template.render(scope.names())
+    found = Discovery(inputs=scope.usage.inputs)
+    _note_calls(world, table, template.outline.calls, found, problems)
+    return list(found.inputs)
+
+
+def _lenient_scope(world: World, table: Table) -> Scope:
+    """For a render before the config is known, in which a missing value is no mistake yet."""
+    scope = _scope(world, table)
+    get = scope.config.get
+    vars(scope.config).update(
+        get=lambda key, default="": get(key, default), require=lambda key: get(key, "")
+    )
+    return scope
+
+
+def _scope(
+    world: World, table: Table, *, is_incremental: bool = False, as_of: date = _DAY
+) -> Scope:
+    invocation = Invocation(as_of, log=_discard)
+    return Scope(world, table, invocation, Bindings(is_incremental), loaded=False)
+
+
+def _discard(message: str) -> None:
+    """`log()` speaks when a model is built, and not each time the project is loaded."""
+
+
+def _macros_reached(world: World, start: Outline, more: Iterable[str]) -> dict[str, Outline]:
+    reached: dict[str, Outline] = {}
+    pending = [*_macro_names(world, start), *more]
+    while pending:
+        name = pending.pop()
+        if name not in reached:
+            reached[name] = world.macros[name].outline
+            pending += _macro_names(world, reached[name])
+    return reached
+
+
+def _macro_names(world: World, outline: Outline) -> list[str]:
+    dispatched = [
+        str(call.arguments[0])
+        for call in outline.calls
+        if call.function == "adapter.dispatch" and call.arguments
+    ]
+    names = [name if name in world.macros else world.dispatched(name) for name in outline.names]
+    return sorted(filter(None, [*names, *map(world.dispatched, dispatched)]))
+
+
+def _note_calls(
+    world: World, table: Table, calls: Iterable[Call], found: Discovery, problems: Problems
+) -> None:
+    """Calls with constant arguments count even where no render at load reaches them."""
+    for call in calls:
+        with problems.collecting(call.origin):
+            name = str(call.arguments[0]) if call.arguments else ""
+            if key := _table_named(world, call):
+                found.inputs[key] = None
+            elif call.function in ("changes", "touched") and call.inner:
+                if key := _table_named(world, call.inner):
+                    found.tracked[key] = None
+            elif call.function == "var" and name in world.vars:
+                found.values[f"var {name}"] = world.vars[name]
+            elif call.function == "env_var" and name:
+                found.values[f"env_var {name}"] = os.environ.get(name)
+            elif call.function in ("config.get", "config.require") and name in world.custom_configs:
+                setting = table.settings.get(name)
+                found.values[f"config {name}"] = setting.value if setting else None
+
+
+def _table_named(world: World, call: Call) -> str | None:
+    if call.function not in ("ref", "source") or not call.arguments or not call.is_constant:
+        return None
+    return (world.model_key if call.function == "ref" else world.source_key)(*call.arguments)

@@ -1,0 +1,1 @@
+"""Checks that declarations make sense together."""

@@ -1,0 +1,1 @@
+"""Writes the release, and reads it on behalf of users."""

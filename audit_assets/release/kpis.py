@@ -1,0 +1,158 @@
+"""The project's figures, from the release: in total, over time and by group."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from typing import Any, Literal
+
+from audit_assets.engines.base import Engine, Row
+from audit_assets.engines.local import connect, reported
+from audit_assets.errors import QueryError
+from audit_assets.project.model.tables import Kpi, Project
+from audit_assets.release.views import parquet_relation, reading_engine
+from audit_assets.settings import DataDir
+from audit_assets.sql.quoting import literal, quote
+from audit_assets.state.manifest import Release, current_release
+
+Number = int | float | Decimal
+Period = Literal["day", "week", "month", "year"]
+
+_MOST_DAYS: dict[Period, int] = {"day": 100, "week": 560, "month": 3660}
+_MOST_GROUPS = 30
+_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Series:
+    period: Period
+    first: date
+    last: date
+    """The first and the last day that have rows."""
+    points: tuple[tuple[date, Number | None], ...]
+    """By the day on which each period starts. A period without rows is left out."""
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str | None
+    value: Number | None
+    rows: int
+    examples: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    groups: tuple[Group, ...]
+    """The largest values first."""
+    left_out: int
+
+
+def table_of(project: Project, kpi: Kpi) -> str:
+    return next(model.key for model in project.released if model.name == kpi.table)
+
+
+class Figures:
+    """Each method raises QueryError if the KPI's declaration does not fit the release."""
+
+    def __init__(
+        self, data: DataDir, project: Project, release: Release | None, stack: ExitStack
+    ) -> None:
+        self._data, self._project, self._stack = data, project, stack
+        self._tables = release.tables if release else {}
+        self._local = stack.enter_context(connect(":memory:", project))
+        self._engine: Engine | None = None
+
+    def _select(self, kpi: Kpi, columns: str, rest: str = "") -> list[Row]:
+        key = table_of(self._project, kpi)
+        if (table := self._tables.get(key)) is None:
+            raise QueryError(f"{key} is not in the release yet.")
+        name = quote(kpi.table)
+        if table.pin is None:
+            with reported():
+                select = f"select {columns} from {parquet_relation(table)} as {name} {rest}"
+                return self._local.execute(select).fetchall()
+        # A table that is read in place may be far too large to bring here.
+        self._engine = self._engine or self._stack.enter_context(
+            reading_engine(self._data, self._project)
+        )
+        pinned = f"(select * from {self._engine.pinned(table.pin)})"
+        return self._engine.rows(f"select {columns} from {pinned} as {name} {rest}")
+
+    def total(self, kpi: Kpi) -> Number | None:
+        # count(*) makes it an error, not the first row's value, if `value` is no aggregate.
+        return _number(self._select(kpi, f"(\n{kpi.value}\n), count(*)")[0][0])
+
+    def series(self, kpi: Kpi, column: str) -> Series | None:
+        day = f"cast({quote(column)} as date)"
+        first, last = self._select(kpi, f"min({day}), max({day})")[0]
+        if first is None:
+            return None
+        fitting = (period for period, most in _MOST_DAYS.items() if (last - first).days <= most)
+        period: Period = next(fitting, "year")
+        start = f"cast(date_trunc('{period}', {day}) as date)"
+        rows = self._select(
+            kpi, f"{start}, (\n{kpi.value}\n)", f"where {day} is not null group by 1 order by 1"
+        )
+        return Series(period, first, last, tuple((at, _number(value)) for at, value in rows))
+
+    def breakdown(self, kpi: Kpi, column: str) -> Breakdown:
+        name = f"cast({quote(column)} as varchar)"
+        rows = self._select(
+            kpi,
+            f"{name}, (\n{kpi.value}\n), count(*), count(*) over ()",
+            f"group by 1 order by 2 desc nulls last, 1 limit {_MOST_GROUPS}",
+        )
+        groups = tuple(
+            Group(group, _number(value), count, self._examples(kpi, name, group))
+            for group, value, count, _ in rows
+        )
+        return Breakdown(groups, rows[0][3] - len(rows) if rows else 0)
+
+    def _examples(self, kpi: Kpi, name: str, group: str | None) -> tuple[str, ...]:
+        if kpi.examples is None:
+            return ()
+        example = f"cast({quote(kpi.examples)} as varchar)"
+        within = f"{name} is null" if group is None else f"{name} = {literal(group)}"
+        rest = f"where {within} and {example} is not null order by 1 desc limit {_EXAMPLES}"
+        return tuple(found for (found,) in self._select(kpi, f"distinct {example}", rest))
+
+
+def _number(value: Any) -> Number | None:
+    if value is None:
+        return None
+    if not isinstance(value, int | float | Decimal):
+        raise QueryError(f"Its value must be a number, and is {value!r}.")
+    return value if Decimal(value).is_finite() else None
+
+
+@contextmanager
+def open_figures(data: DataDir, project: Project, release: Release | None) -> Iterator[Figures]:
+    with ExitStack() as stack:
+        yield Figures(data, project, release, stack)
+
+
+def has_total(kpi: Kpi) -> bool:
+    """A breakdown has no single figure, unless it is a count."""
+    return not kpi.by or kpi.format == "number"
+
+
+def headline(data: DataDir, project: Project) -> dict[Kpi, Number | QueryError | None]:
+    """Each KPI over its whole table."""
+    totals: dict[Kpi, Number | QueryError | None] = {}
+    with open_figures(data, project, current_release(data)) as figures:
+        for kpi in filter(has_total, project.kpis):
+            try:
+                totals[kpi] = figures.total(kpi)
+            except QueryError as error:
+                totals[kpi] = error
+    return totals
+
+
+def formatted(kpi: Kpi, value: Number | None) -> str:
+    if value is None or value != value:
+        return "n/a"
+    if kpi.format == "percent":
+        return f"{value:.1%}"
+    return f"{value:,.0f}" if kpi.format == "number" and value == round(value) else f"{value:,.2f}"

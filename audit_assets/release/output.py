@@ -1,0 +1,136 @@
+"""A query's rows as text, a chunk at a time, with every digit kept."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+from audit_assets.release.query import Answer
+
+_CHUNK = 2048
+_NUMBERS = {
+    f"{sign}{size}"
+    for sign in ("", "u")
+    for size in ("tinyint", "smallint", "integer", "bigint", "hugeint")
+} | {"decimal", "float", "double"}
+_NESTED = {"list", "array", "struct", "map"}
+_PLAIN_NUMBER = r"[+-]?[0-9]+([.,][0-9]+)*"
+
+
+def is_number(kind: str) -> bool:
+    return kind in _NUMBERS
+
+
+def _text(column: str, kind: str) -> str:
+    """Instants are ISO 8601 in the project's time zone, with its offset."""
+    text = f"cast({column} as varchar)"
+    if kind == "decimal":  # DuckDB writes a decimal(2,2) as .25, which is not JSON
+        text = rf"regexp_replace({text}, '^(-?)[.]', '\10.')"
+    if kind.startswith("timestamp"):
+        text = rf"regexp_replace({text}, '^([0-9-]+) ', '\1T')"
+    if kind == "timestamp with time zone":
+        text = rf"regexp_replace({text}, '(:[0-9.]+[+-][0-9][0-9])$', '\1:00')"
+    return text
+
+
+def _chunks(answer: Answer, cells: Sequence[str]) -> Iterator[list[tuple[Any, ...]]]:
+    listed = ", ".join(f"{cell} as c{number}" for number, cell in enumerate(cells))
+    rows = answer.connection.execute(f"select {listed} from {answer.view}")
+    while chunk := rows.fetchmany(_CHUNK):
+        yield chunk
+
+
+def _columns(answer: Answer) -> list[tuple[str, str]]:
+    return [(f"#{number}", kind) for number, kind in enumerate(answer.kinds, 1)]
+
+
+def text_chunks(answer: Answer) -> Iterator[list[tuple[str | None, ...]]]:
+    return _chunks(answer, [_text(column, kind) for column, kind in _columns(answer)])
+
+
+def _csv_cell(column: str, kind: str) -> str:
+    text = _text(column, kind)
+    if kind in _NUMBERS or kind in ("boolean", "date") or kind.startswith("timestamp"):
+        return f"coalesce({text}, '')"
+    # A spreadsheet runs what starts with one of these signs. An apostrophe keeps it text.
+    is_formula = (
+        rf"regexp_matches({text}, '^([\t\r\n]|\s*[=+@-])') "
+        f"and not regexp_full_match({text}, '{_PLAIN_NUMBER}')"
+    )
+    # Where the list separator is a semicolon, as in Brazil, quotes do not hold a cell together.
+    inside = rf"""regexp_replace({text}, '([;\t\r\n][ "]*)([=+@-])', '\1''\2', 'g')"""
+    safe = f"(case when {is_formula} then '''' else '' end || {inside})"
+    quoted = f"""'"' || replace({safe}, '"', '""') || '"'"""
+    needs_quotes = rf"""regexp_matches({text}, '[",;\t\r\n]|^$')"""
+    return f"coalesce(case when {needs_quotes} then {quoted} else {safe} end, '')"
+
+
+def as_csv(answer: Answer) -> Iterator[str]:
+    """Null is an empty cell, and empty text is `""`."""
+    names = answer.connection.execute(
+        f"select {_csv_cell('name', 'varchar')} from (select unnest(?) as name)",
+        [list(answer.names)],
+    )
+    header = ",".join(name for (name,) in names.fetchall()) + "\n"
+    cells = ", ".join(_csv_cell(column, kind) for column, kind in _columns(answer))
+    for chunk in _chunks(answer, [f"concat_ws(',', {cells})"]):
+        yield header + "".join(f"{line}\n" for (line,) in chunk)
+        header = ""
+    yield header
+
+
+def _json_cell(column: str, kind: str) -> str:
+    if kind in _NESTED:
+        return column
+    text = _text(column, kind)
+    if kind in ("float", "double"):  # JSON has no number for nan and inf
+        text = f"""case when isfinite({column}) then {text} else '"' || {text} || '"' end"""
+    elif kind not in _NUMBERS and kind != "boolean":
+        text = f"cast(to_json({text}) as varchar)"
+    return f"case when {column} is null then 'null' else {text} end"
+
+
+def _nested(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{_nested(str(key))}: {_nested(item)}" for key, item in value.items())
+        return "{" + ", ".join(pairs) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_nested, value)) + "]"
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, date | time):
+        value = value.isoformat()
+    elif isinstance(value, float) and not math.isfinite(value):
+        value = str(value)
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """An object would lose one of two columns with the same name."""
+    given: list[str] = []
+    for name in names:
+        free, number = name, 0
+        while free in given or (number and free in names):
+            number += 1
+            free = f"{name}_{number}"
+        given.append(free)
+    return given
+
+
+def as_json(answer: Answer) -> Iterator[str]:
+    """A list of objects, one a line. If the query fails midway, the list is left unclosed."""
+    columns = _columns(answer)
+    keys = [f"{_nested(name)}: " for name in _distinct(answer.names)]
+    encoders = [_nested if kind in _NESTED else str for _, kind in columns]
+
+    def one(row: tuple[Any, ...]) -> str:
+        cells = zip(keys, encoders, row, strict=True)
+        return "{" + ", ".join([key + encode(value) for key, encode, value in cells]) + "}"
+
+    opening = "[\n"
+    for chunk in _chunks(answer, [_json_cell(column, kind) for column, kind in columns]):
+        yield opening + ",\n".join(map(one, chunk))
+        opening = ",\n"
+    yield "[]\n" if opening == "[\n" else "\n]\n"

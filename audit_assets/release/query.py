@@ -1,0 +1,233 @@
+"""A reader's SQL, run where only the tables it may read exist.
+
+The statement runs in an empty DuckDB with no access to files. Each table it might mean is a
+stand-in that fails when it is bound. So DuckDB itself says which tables are read, however they
+are spelt; each is then judged and let in, and whatever was not let in cannot be read.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from difflib import get_close_matches
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+import duckdb
+
+from audit_assets.engines.base import Engine
+from audit_assets.engines.local import connect, reported
+from audit_assets.errors import BrokeError, QueryError, UsageError
+from audit_assets.monitoring.trust import assess_trust
+from audit_assets.project.model.tables import Project
+from audit_assets.release.refusals import doubt, refusal
+from audit_assets.release.statements import NO_FILES, check_statement
+from audit_assets.release.views import (
+    as_pattern,
+    copy_from,
+    define_released,
+    define_view,
+    reading_engine,
+)
+from audit_assets.settings import DataDir
+from audit_assets.sql.quoting import literal, literals, quote, relation
+from audit_assets.state.manifest import current_release
+
+if TYPE_CHECKING:
+    from audit_assets.engines.trino.in_place import InPlace
+
+_LEDGER = "audit.ledger"
+_FAILURES = re.compile(r'failures"?\s*\.\s*(?:"((?:[^"]|"")+)"|(\w+))', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Answer:
+    connection: duckdb.DuckDBPyConnection
+    view: str
+    """The statement, bound and not yet run."""
+    names: tuple[str, ...]
+    kinds: tuple[str, ...]
+    """Each column's type, without its parameters: `decimal`, `list`."""
+    doubts: tuple[str, ...]
+    """What is wrong with each untrusted table that it was allowed to read."""
+
+
+@contextmanager
+def open_query(
+    data: DataDir, project: Project, sql: str, now: datetime, *, allow_untrusted: bool, option: str
+) -> Iterator[Answer]:
+    """`option` is how the reader spells `allow_untrusted`, for the refusal."""
+    try:
+        with reported(), ExitStack() as stack:
+            spill = Path(stack.enter_context(TemporaryDirectory(prefix="audit-assets-")))
+            yield _Search(data, project, sql, now, spill).answer(stack, allow_untrusted, option)
+    except QueryError as error:
+        raise UsageError(_explained(error, project)) from error
+
+
+class _Search:
+    def __init__(
+        self, data: DataDir, project: Project, sql: str, now: datetime, spill: Path
+    ) -> None:
+        self._data, self._project, self._sql, self._spill = data, project, sql, spill
+        # Trust comes first: a release that replaces the one judged has passed its own audit.
+        self._trust = assess_trust(project, data, now).tables
+        self._released = {model.key for model in project.released}
+        self._names = _names(project, sql)
+        self._mark = f"_{uuid4().hex}_"
+
+    def answer(self, stack: ExitStack, allow_untrusted: bool, option: str) -> Answer:
+        admitted: list[str] = []
+        doubts: list[str] = []
+        connection = stack.enter_context(connect(":memory:", self._project, spill=self._spill))
+        tables = stack.enter_context(_Tables(connection, self._data, self._project, self._sql))
+        named = self._released.intersection(self._names)
+        tables.seal({key for key in named if allow_untrusted or self._trust[key].trusted})
+        check_statement(connection, self._sql)
+        self._stand_in(connection)
+        while True:
+            try:
+                rows = connection.sql(self._sql)
+                rows = tables.in_place.answer() if tables.in_place else rows
+                connection.register(view := f"{self._mark}answer", rows)
+                kinds = tuple(kind.id for kind in rows.types)
+                return Answer(connection, view, tuple(rows.columns), kinds, tuple(doubts))
+            except duckdb.CatalogException as error:
+                wanted = re.search(rf"{self._mark}(\d+)", str(error).splitlines()[0])
+                if wanted is None:
+                    raise
+            name = list(self._names)[int(wanted[1])]
+            key = self._meant(name)
+            if key not in admitted:
+                judged = self._trust.get(key)
+                if judged is not None and not judged.trusted:
+                    if not allow_untrusted or judged.built_at is None:
+                        raise refusal(key, judged, self._project.timezone, option)
+                    doubts.append(doubt(key, judged, self._project.timezone))
+                connection.execute(f"drop view {relation(key)}")
+                tables.admit(key, is_released=key in self._released)
+                admitted.append(key)
+            if name != key:
+                connection.execute(f"drop view {relation(name)}")
+                define_view(connection, name, relation(key))
+
+    def _meant(self, name: str) -> str:
+        keys = self._names[name]
+        if len(keys) > 1:
+            raise UsageError(f"{name.partition('.')[2]} could be {' or '.join(keys)}. Say which.")
+        return keys[0]
+
+    def _stand_in(self, connection: duckdb.DuckDBPyConnection) -> None:
+        for number, name in enumerate(self._names):
+            missing = f"{self._mark}{number}"
+            connection.execute(f"create table {missing} (nothing integer)")
+            define_view(connection, name, missing)
+            connection.execute(f"drop table {missing}")
+
+
+def _names(project: Project, sql: str) -> dict[str, list[str]]:
+    """The names that the statement may be using, each with the tables it could stand for."""
+    text = sql.lower().replace('""', '"')
+    names: dict[str, list[str]] = {}
+    for key, table in project.tables.items():
+        if table.name.lower() in text:
+            names[key] = [key]
+            if table.layer != "main":
+                names.setdefault(f"main.{table.name.lower()}", []).append(key)
+    stored = [
+        (quoted.replace('""', '"') or bare).lower() for quoted, bare in _FAILURES.findall(sql)
+    ]
+    others = [f"failures.{name}" for name in stored if not name.startswith("_unaudited_")]
+    return names | {key: [key] for key in (*others, *[_LEDGER] * ("ledger" in text))}
+
+
+class _Tables(ExitStack):
+    """Puts real tables on a connection that can reach nothing else."""
+
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, data: DataDir, project: Project, sql: str
+    ) -> None:
+        super().__init__()
+        self._sql = sql
+        self.in_place: InPlace | None = None
+        self._connection, self._data, self._project = connection, data, project
+        self._engine: Engine | None = None
+        self._catalog: str | None = None
+
+    def seal(self, released: set[str]) -> None:
+        """`released` names the tables whose files stay within reach."""
+        release = current_release(self._data) if released else None
+        self._release = release.tables if release else {}
+        files = [f for key in released if key in self._release for f in self._release[key].files]
+        paths = {*map(str, files), *map(as_pattern, files)}
+        paths |= {f"{self._data.warehouse}{end}" for end in ("", ".wal")}
+        paths |= {f"{self._data.warehouse}.wal.{end}" for end in ("checkpoint", "recovery")}
+        self._connection.execute(f"set allowed_paths = [{literals(paths)}]")
+        self._connection.execute("set enable_external_access = false")
+        self._connection.execute("set lock_configuration = true")
+
+    def admit(self, key: str, *, is_released: bool) -> None:
+        pin = self._release[key].pin if is_released and key in self._release else None
+        if self._project.target.type == "trino" and (pin or not is_released):
+            from audit_assets.engines.trino.in_place import InPlace
+
+            if self.in_place is None:
+                engine = self.enter_context(reading_engine(self._data, self._project))
+                self.in_place = InPlace(engine, self._connection, self._sql)
+            if not self.in_place.admit(key, pin):
+                raise _absent(key)
+        elif is_released:
+            if key not in self._release:
+                raise BrokeError(f"{key} is not in the release. `audit-assets run` publishes it.")
+            define_released(self._connection, self._data, self._project, key, self._release[key])
+        elif self._project.target.type == "duckdb":
+            self._from_file(key)
+        else:
+            self._engine = self._engine or self.enter_context(
+                reading_engine(self._data, self._project)
+            )
+            if self._engine.kind(key) is None:
+                raise _absent(key)
+            copy_from(self._engine, relation(key), self._connection, key)
+
+    def _from_file(self, key: str) -> None:
+        if not self._data.warehouse.exists():
+            raise _absent(key)
+        if self._catalog is None:
+            # Under a name that no statement could have used.
+            self._catalog = quote(f"_{uuid4().hex}")
+            attach = f"attach {literal(str(self._data.warehouse))} as {self._catalog} (read_only)"
+            try:
+                self._connection.execute(attach)
+            except duckdb.Error as error:
+                if "file handle conflict" in str(error):
+                    raise BrokeError(
+                        f"{key} is in the warehouse, which this process already has open. Read a "
+                        "released table, or in a Dagster run use the warehouse resource."
+                    ) from error
+                with reading_engine(self._data, self._project):  # it waits, or names the holder
+                    pass
+                self._connection.execute(attach)
+        try:
+            define_view(self._connection, key, f"{self._catalog}.{relation(key)}")
+        except duckdb.CatalogException:
+            raise _absent(key) from None
+
+
+def _absent(key: str) -> UsageError:
+    why = " Offending rows are kept only while their check fails." * key.startswith("failures.")
+    return UsageError(f"The warehouse has no table {key}.{why}")
+
+
+def _explained(error: QueryError, project: Project) -> str:
+    message = str(error)
+    if missing := re.search(r'Table with name "?(.+?)"? does not exist', message):
+        close = get_close_matches(missing[1].lower(), project.tables, n=1, cutoff=0.5)
+        way = f"Did you mean {close[0]}?" if close else "`audit-assets status` lists the tables."
+        return f"There is no table {missing[1]}. {way}"
+    if isinstance(error.__cause__, duckdb.PermissionException):
+        return NO_FILES
+    return message

@@ -1,0 +1,1 @@
+"""Quotes names and values as SQL, and analyses what a statement reads and does."""

@@ -1,1 +1,0 @@
-"""What should have happened and did not: journal, deadlines, trust and alerts."""
