@@ -8,7 +8,7 @@ from audit_assets.engines.changes import Comment, Drop, Patch, Replace
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import BrokeError
 from audit_assets_tests.engines import trino_cluster
-from audit_assets_tests.engines.test_trino_failures import address_of, data_files
+from audit_assets_tests.engines.trino.test_trino_failures import address_of, data_files
 from audit_assets_tests.sales import declare_latest_sales, declare_sales, land_sales, sale
 
 pytestmark = pytest.mark.engines("trino")

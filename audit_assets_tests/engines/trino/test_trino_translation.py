@@ -8,7 +8,8 @@ import pytest
 from audit_assets.engines.changes import Replace
 from audit_assets.engines.translation.refusal import UntranslatableError
 from audit_assets.errors import QueryError
-from audit_assets_tests.engines import awkward, trino_cases
+from audit_assets_tests.engines import awkward
+from audit_assets_tests.engines.trino import trino_cases
 
 pytestmark = pytest.mark.engines("trino")
 
