@@ -30,6 +30,9 @@ class Program:
         assert result.exit_code == exits, f"audit-assets {arguments}:\n{result.output}"
         return result
 
+    def exit_code(self, *arguments):
+        return self._invoke(self._environment(), list(map(str, arguments))).exit_code
+
     def json(self, *arguments, exits=0):
         return json.loads(self(*arguments, "--json", exits=exits).stdout)
 

@@ -201,7 +201,7 @@ def assert_the_baseline_catches_a_cut_day(workspace, current):
 
 
 def assert_the_next_day_is_patched_in(workspace, current, stored):
-    before = release_of(workspace)
+    before = release_of(workspace)["tables"]["gold.per_day"]
     land(workspace, "sales", NEXT_DAY, sales(NEXT_DAY))
     run = current.json("run")
     assert run["tables"]["silver.sales"]["message"] == "merged: 60 in, 0 out"
@@ -210,8 +210,9 @@ def assert_the_next_day_is_patched_in(workspace, current, stored):
         found = check(run, table, rule)
         assert (found["verdict"], found["expected"]) == ("passed", pytest.approx(expected, 0.01))
     assert [run["tables"][table]["rows_added"] for table in TABLES] == [60, 60, 1, 1]
-    after = release_of(workspace)
-    assert after["tables"]["gold.per_day"]["epoch"] == before["tables"]["gold.per_day"]["epoch"]
+    after = release_of(workspace)["tables"]["gold.per_day"]
+    assert after["epoch"] == before["epoch"]
+    assert set(after["snapshot"] or ()) >= set(before["snapshot"] or ())  # Trino's alone
     days = current.query("select * from gold.per_day order by sale_date")
     assert days == [
         *stored["rows"]["gold.per_day"],

@@ -1,0 +1,693 @@
+# What users' programs may rely on. A line is added on purpose, and never changed or removed once
+# it has been released. surface.py reads the same lists off the product.
+
+audit-assets:
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+- --version
+
+audit-assets demo:
+- --clear
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+
+audit-assets run:
+- --select/-s VALUE...
+- --full-refresh
+- --from VALUE
+- --to VALUE
+- --as-of VALUE
+- --fail-fast
+- --store-failures
+- --warn-error
+- --json
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+
+audit-assets dev:
+- --port VALUE
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+
+audit-assets status:
+- --json
+- --now VALUE
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+
+audit-assets query:
+- ARGUMENT (required)
+- --format table|csv|json
+- --allow-untrusted
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+
+audit-assets report:
+- --output/-o VALUE
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+
+audit-assets batches:
+- ARGUMENT
+- --json
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+
+audit-assets accept:
+- ARGUMENT (required)
+- --reason VALUE (required)
+- --day VALUE
+- --new-normal
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+
+audit-assets retract:
+- ARGUMENT... (required)
+- --reason VALUE (required)
+- --reload
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+
+audit-assets watchdog:
+- --once
+- --now VALUE
+- --forget-daemon
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+
+audit-assets drill:
+- --select/-s VALUE...
+- --fault resent|truncated|empty|missing|stale|scaled|nulled|renamed|fan_out|dropped_rows|no_run...
+- --max-rows VALUE
+- --json
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+
+audit-assets init:
+- ARGUMENT (required)
+- --empty
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+
+audit-assets validate:
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+
+audit-assets explain:
+- ARGUMENT (required)
+- --as-of VALUE
+- --full-refresh
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+
+environment variables: [AUDIT_ASSETS_ALERT_URLS, AUDIT_ASSETS_DATA_DIR, AUDIT_ASSETS_HEARTBEAT_URL,
+  AUDIT_ASSETS_JOURNAL_URL, AUDIT_ASSETS_MEMORY_LIMIT, AUDIT_ASSETS_PROJECT, AUDIT_ASSETS_TARGET]
+
+exported names:
+- build_definitions(project_dir=None, data_dir=None, target=None)
+- class AuditAssetsError(Exception)
+- class BlockedError(AuditAssetsError, Exception)
+- class BrokeError(AuditAssetsError, Exception)
+- class DeclarationError(UsageError, AuditAssetsError, Exception)
+- class UntrustedError(BlockedError, AuditAssetsError, Exception)
+- class UntrustedWarning(UserWarning, Warning, Exception)
+- class UsageError(AuditAssetsError, Exception)
+- read(table, *, allow_untrusted=False, project_dir=None, data_dir=None, target=None)
+- status(*, project_dir=None, data_dir=None, target=None)
+
+keys of the project file: [config-version, custom_configs, holidays, kpis, lock_timeout, memory_limit,
+  models, monitor_interval, name, remind_after, retention, retries, run_deadline, run_on_arrival,
+  schedule, sources, target, targets, threads, timezone, vars, version]
+
+keys of retention: [history, releases]
+
+keys of a calendar: [cron, holidays, timezone]
+
+keys of a duration: [count, period]
+
+values of a duration's period: [day, hour, minute, second, week]
+
+keys of a target: [lock_timeout, memory_limit, threads, type, url]
+
+values of a target's type: [duckdb, postgres, trino]
+
+keys of a KPI: [by, examples, format, label, over, table, value]
+
+values of a KPI's format: [money, number, percent]
+
+keys of a properties file: [models, sources, version]
+
+keys of a group of sources: [config, description, freshness, loaded_at_field, meta, name, tables,
+  tags]
+
+keys of a source: [columns, config, data_tests, description, freshness, loaded_at_field, meta,
+  name, tags, tests]
+
+keys of a source's column: [aliases, data_tests, data_type, description, meta, name, optional,
+  tags, tests]
+
+values of data_type:
+- bigint
+- bool
+- boolean
+- date
+- double
+- double precision
+- float
+- int
+- integer
+- string
+- text
+- timestamp
+- timestamp with time zone
+- timestamptz
+- varchar
+
+keys of a source's config: [allow_empty, deadline, description, event_time, expected, extract,
+  format, freshness, history, loaded_at_field, max_rejected, meta, optional, owners, persist_docs,
+  tags]
+
+values of extract: [changes, snapshot]
+
+keys of format: [date_order, decimal, delimiter, encoding, max_columns, max_json_depth, max_line_bytes,
+  max_unpacked_bytes, null_values, sheet, timezone]
+
+values of date_order: [dmy, mdy, ymd]
+
+keys of freshness: [error_after, event_error_after, event_warn_after, loaded_at_field, reason,
+  warn_after]
+
+keys of history: [day_column, enabled, group_by, reason, skip, waiver]
+
+keys of history's skip: [companions, future, missing_day, mix, null_rate, old_rows, parents, scale,
+  volume]
+
+keys of a waiver: [owner, reason, until]
+
+keys of persist_docs: [columns, relation]
+
+keys of a model: [columns, config, data_tests, description, freshness, loaded_at_field, meta,
+  name, tags, tests]
+
+keys of a model's column: [data_tests, data_type, description, meta, name, tags, tests]
+
+keys of a model's config: [allow_empty, deadline, description, event_time, freshness, full_refresh,
+  grain, history, incremental_strategy, latest_by, loaded_at_field, materialized, meta, never_shrinks,
+  no_grain, on_schema_change, owners, partition_by, persist_docs, release, tags, unique_key]
+
+values of materialized: [incremental, table, view]
+
+values of incremental_strategy: [append, delete+insert, merge]
+
+values of on_schema_change: [append_new_columns, fail, ignore, sync_all_columns]
+
+data tests: [accepted_range, accepted_values, expression, not_null, reconciles, relationships,
+  unique]
+
+keys of the test not_null: [arguments, column_name, config, description, error_if, name, reason,
+  severity, store_failures, waiver, warn_if, where]
+
+keys of the test unique: [arguments, column_name, columns, combination_of_columns, config, description,
+  error_if, name, reason, severity, store_failures, waiver, warn_if, where]
+
+keys of the test accepted_values: [allow_null, arguments, column_name, config, description, error_if,
+  name, quote, reason, severity, store_failures, values, waiver, warn_if, where]
+
+keys of the test accepted_range: [allow_null, arguments, column_name, config, description, error_if,
+  inclusive, max_value, min_value, name, reason, severity, store_failures, waiver, warn_if, where]
+
+keys of the test relationships: [allow_null, arguments, column_name, config, description, error_if,
+  field, name, reason, severity, store_failures, to, waiver, warn_if, where]
+
+keys of the test expression: [allow_null, arguments, column_name, config, description, error_if,
+  expression, name, reason, severity, store_failures, waiver, warn_if, where]
+
+keys of the test reconciles: [arguments, column_name, config, description, error_if, measures,
+  name, reason, severity, store_failures, to, waiver, warn_if, where]
+
+values of severity: [error, warn]
+
+keys of a measure: [here, there]
+
+keys of a SQL check's config: [description, error_if, reason, severity, store_failures, table,
+  waiver, warn_if]
+
+names in templates: [adapter, affected_keys, as_of, changes, config, env_var, exceptions, execute,
+  flags, is_affected, is_incremental, log, model, ref, return, source, target, this, timedelta,
+  timezone, touched, var]
+
+attributes of dbt: [adapter, as_of, changes, config, env_var, exceptions, flags, is_incremental,
+  log, model, ref, source, target, this, timezone, touched, var]
+
+attributes of config: [get, persist_column_docs, persist_relation_docs, require, set]
+
+attributes of flags: [DEBUG, FAIL_FAST, FROM, FULL_REFRESH, STORE_FAILURES, TO, WARN_ERROR, WHICH]
+
+attributes of target: [name, schema, threads, type]
+
+attributes of model: [columns, config, description, layer, meta, name, path, schema, tags, unique_id]
+
+attributes of exceptions: [raise_compiler_error, warn]
+
+attributes of adapter: [dispatch, type]
+
+attributes of context: [adapter, as_of, columns, config, env_var, exceptions, flags, literal,
+  log, model, quote, sql, target, this, timezone, var]
+
+keys of run --json:
+- exit_code
+- format_version
+- kpis
+- notices
+- run_id
+- seconds
+- status
+- tables
+- tables.*.checks
+- tables.*.checks.*.advice
+- tables.*.checks.*.check
+- tables.*.checks.*.expected
+- tables.*.checks.*.failures
+- tables.*.checks.*.high
+- tables.*.checks.*.low
+- tables.*.checks.*.message
+- tables.*.checks.*.observed
+- tables.*.checks.*.rule
+- tables.*.checks.*.sample
+- tables.*.checks.*.stored_in
+- tables.*.checks.*.subject
+- tables.*.checks.*.verdict
+- tables.*.message
+- tables.*.notices
+- tables.*.rows
+- tables.*.rows_added
+- tables.*.rows_removed
+- tables.*.seconds
+- tables.*.status
+
+keys of status --json:
+- alerts
+- alerts.*.detail
+- alerts.*.kind
+- alerts.*.since
+- alerts.*.title
+- format_version
+- heartbeats
+- heartbeats.watchdog
+- now
+- project
+- receivers
+- running
+- running.*.deadline
+- running.*.run_id
+- running.*.since
+- tables
+- tables.*.built_at
+- tables.*.causes
+- tables.*.data_at
+- tables.*.due_at
+- tables.*.reasons
+- tables.*.rows
+- tables.*.since
+- tables.*.state
+- tables.*.valid_until
+- tables.*.warnings
+- trusted
+- undelivered
+- undelivered.*.error
+- undelivered.*.since
+- undelivered.*.title
+
+keys of drill --json:
+- counts
+- counts.broke
+- counts.caught
+- counts.harmless
+- counts.missed
+- counts.not_applicable
+- days
+- faults
+- faults.*.caught_in
+- faults.*.column
+- faults.*.detail
+- faults.*.fault
+- faults.*.remedy
+- faults.*.remedy.advice
+- faults.*.remedy.yaml
+- faults.*.result
+- faults.*.rules
+- faults.*.table
+- format_version
+- project
+
+keys of manifest.json:
+- format_version
+- project
+- published_at
+- release
+- tables
+- tables.*.checks
+- tables.*.checks.*.check
+- tables.*.checks.*.failures
+- tables.*.checks.*.rule
+- tables.*.checks.*.verdict
+- tables.*.columns
+- tables.*.data_at
+- tables.*.epoch
+- tables.*.files
+- tables.*.name
+- tables.*.rows
+- tables.*.snapshot
+- tables.*.split
+- tables.*.valid_until
+- tables.*.version
+- valid_until
+
+values of a table's status: [blocked, broke, held, not_connected, published, unchanged]
+
+values of a table's state: [blocked, never_built, not_connected, stale, trusted]
+
+values of a check's verdict: [errored, exempt, failed, learning, passed, waived, warned]
+
+values of an alert's kind: [blocked, broke, down, hung, ignored, missed, recovered, stale, warned]
+
+columns of rows set aside: [_batch_id, _file, _line, column_name, value, problem, record]
+
+exit codes:
+- 0 published
+- 1 blocked
+- 1 untrusted
+- 2 bad usage
+- 3 broke
+
+attributes of status(): [tables, to_json, trusted]
+
+attributes of status().tables[name]: [built_at, causes, data_at, due_at, reasons, rows, since,
+  state, valid_until, warnings]
+
+attributes of UntrustedError: [table, trust]
+
+attributes of UntrustedError.trust: [built_at, causes, data_at, due_at, reasons, rows, since,
+  state, valid_until, warnings]
+
+keys of batches --json:
+- '*.accepted'
+- '*.accepted.*.at'
+- '*.accepted.*.by'
+- '*.accepted.*.reason'
+- '*.accepted.*.rule'
+- '*.conventions'
+- '*.conventions.delimiter'
+- '*.conventions.encoding'
+- '*.conventions.total.decimal'
+- '*.day'
+- '*.extra_columns'
+- '*.file'
+- '*.id'
+- '*.loaded_at'
+- '*.repeat_of'
+- '*.retracted'
+- '*.retracted.at'
+- '*.retracted.by'
+- '*.retracted.reason'
+- '*.rows'
+- '*.rows_set_aside'
+- '*.sha256'
+- '*.skipped'
+- '*.table'
+
+Dagster assets:
+- bronze/customers in bronze
+- bronze/order_items in bronze
+- bronze/orders in bronze
+- bronze/payments in bronze
+- gold/daily_kpis in gold
+- gold/fact_orders in gold
+- gold/order_findings in gold
+- release/current in release
+- silver/customers in silver
+- silver/order_items in silver
+- silver/orders in silver
+- silver/payments in silver
+
+Dagster checks:
+- bronze/customers:contract
+- bronze/customers:fresh
+- bronze/customers:history
+- bronze/customers:non_empty
+- bronze/customers:unique
+- bronze/order_items:contract
+- bronze/order_items:fresh
+- bronze/order_items:history
+- bronze/order_items:non_empty
+- bronze/order_items:unique
+- bronze/orders:contract
+- bronze/orders:fresh
+- bronze/orders:history
+- bronze/orders:non_empty
+- bronze/orders:unique
+- bronze/payments:contract
+- bronze/payments:fresh
+- bronze/payments:history
+- bronze/payments:non_empty
+- bronze/payments:unique
+- gold/daily_kpis:contract
+- gold/daily_kpis:fresh
+- gold/daily_kpis:non_empty
+- gold/daily_kpis:unique
+- gold/fact_orders:contract
+- gold/fact_orders:fresh
+- gold/fact_orders:history
+- gold/fact_orders:non_empty
+- gold/fact_orders:unique
+- gold/order_findings:contract
+- gold/order_findings:fresh
+- gold/order_findings:non_empty
+- gold/order_findings:unique
+- release/current:fresh
+- silver/customers:contract
+- silver/customers:fresh
+- silver/customers:non_empty
+- silver/customers:unique
+- silver/order_items:contract
+- silver/order_items:fresh
+- silver/order_items:history
+- silver/order_items:non_empty
+- silver/order_items:unique
+- silver/orders:contract
+- silver/orders:fresh
+- silver/orders:history
+- silver/orders:non_empty
+- silver/orders:unique
+- silver/payments:contract
+- silver/payments:fresh
+- silver/payments:history
+- silver/payments:non_empty
+- silver/payments:unique
+
+Dagster jobs: [audit_pipeline]
+
+Dagster schedules: [audit_pipeline_schedule]
+
+Dagster sensors: [landed_files, missing_materializations, run_deadlines, run_retention]
+
+Dagster resources and their run config:
+- warehouse.as_of
+- warehouse.connection_config
+- warehouse.database
+- warehouse.debug
+- warehouse.fail_fast
+- warehouse.from_day
+- warehouse.full_refresh
+- warehouse.store_failures
+- warehouse.to_day
+- warehouse.warn_error
+
+KPIs of the Delivery Audit:
+- Cancellation rate
+- Findings
+- Loss
+- On-time rate
+- Orders
+- Revenue
+
+columns of bronze.customers:
+- customer_id varchar
+- customer_zip_code_prefix varchar
+- customer_city varchar
+- customer_state varchar
+- _batch_id integer
+- _batch_day date
+- _file varchar
+- _line bigint
+- _loaded_at timestamp with time zone
+- _extra varchar
+
+columns of bronze.order_items:
+- order_id varchar
+- order_item_id varchar
+- product_id varchar
+- seller_id varchar
+- price decimal(18,2)
+- freight decimal(18,2)
+- _batch_id integer
+- _batch_day date
+- _file varchar
+- _line bigint
+- _loaded_at timestamp with time zone
+- _extra varchar
+
+columns of bronze.orders:
+- order_id varchar
+- customer_id varchar
+- status varchar
+- purchased_at timestamp with time zone
+- approved_at timestamp with time zone
+- shipped_at timestamp with time zone
+- delivered_at timestamp with time zone
+- promised_at timestamp with time zone
+- updated_at timestamp with time zone
+- amount decimal(18,2)
+- freight decimal(18,2)
+- _batch_id integer
+- _batch_day date
+- _file varchar
+- _line bigint
+- _loaded_at timestamp with time zone
+- _extra varchar
+
+columns of bronze.payments:
+- order_id varchar
+- payment_sequential bigint
+- payment_type varchar
+- payment_installments bigint
+- payment_value decimal(18,2)
+- _batch_id integer
+- _batch_day date
+- _file varchar
+- _line bigint
+- _loaded_at timestamp with time zone
+- _extra varchar
+
+columns of silver.customers:
+- customer_id varchar
+- customer_zip_code_prefix varchar
+- customer_city varchar
+- customer_state varchar
+- reported_on date
+
+columns of silver.orders:
+- order_id varchar
+- customer_id varchar
+- status varchar
+- purchased_at timestamp with time zone
+- approved_at timestamp with time zone
+- shipped_at timestamp with time zone
+- delivered_at timestamp with time zone
+- promised_at timestamp with time zone
+- updated_at timestamp with time zone
+- amount decimal(18,2)
+- freight decimal(18,2)
+- event_at timestamp with time zone
+- journey_step integer
+
+columns of silver.order_items:
+- order_id varchar
+- order_item_id varchar
+- product_id varchar
+- seller_id varchar
+- price decimal(18,2)
+- freight decimal(18,2)
+
+columns of silver.payments:
+- order_id varchar
+- payment_sequential bigint
+- payment_type varchar
+- payment_installments bigint
+- payment_value decimal(18,2)
+- reported_on date
+
+columns of gold.fact_orders:
+- order_id varchar
+- customer_id varchar
+- status varchar
+- purchased_at timestamp with time zone
+- approved_at timestamp with time zone
+- shipped_at timestamp with time zone
+- delivered_at timestamp with time zone
+- promised_at timestamp with time zone
+- updated_at timestamp with time zone
+- amount decimal(18,2)
+- freight decimal(18,2)
+- customer_state varchar
+- item_count bigint
+- order_date date
+- delivery_days bigint
+- order_value decimal(18,2)
+- paid_amount decimal(18,2)
+- is_canceled boolean
+- is_late boolean
+- is_overdue boolean
+- loss_amount decimal(18,2)
+- flag_missing_delivery_date boolean
+- flag_canceled_after_delivery boolean
+- flag_timestamps_out_of_order boolean
+- flag_no_payment boolean
+- flag_no_items boolean
+- flag_payment_mismatch boolean
+
+columns of gold.daily_kpis:
+- order_date date
+- orders bigint
+- delivered bigint
+- canceled bigint
+- late bigint
+- flagged bigint
+- revenue decimal(18,2)
+- loss_amount decimal(18,2)
+- cancellation_rate double
+- on_time_rate double
+
+columns of gold.order_findings:
+- order_id varchar
+- flag varchar
+- order_date date
+- status varchar
+- order_value decimal(18,2)
+- paid_amount decimal(18,2)
+
+columns of audit.ledger:
+- kind varchar
+- table_name varchar
+- entry varchar
+- body varchar
