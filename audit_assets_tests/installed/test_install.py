@@ -2,6 +2,7 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from urllib.parse import quote
 from urllib.request import Request
 
 import pytest
@@ -12,7 +13,9 @@ from audit_assets_tests.release import shop
 
 pytestmark = pytest.mark.installed
 
-EMBEDDING = CHECKOUT.joinpath("docs/install.md").read_text().split("```python\n")[1].split("```")[0]
+PAGE = CHECKOUT.joinpath("docs/install.md").read_text()
+EMBEDDING = PAGE.split("```python\n")[1].split("```")[0]
+GIT_REQUIREMENT = PAGE.split('pip install "')[1].split('"')[0]
 
 
 def test_the_wheel_has_every_file_and_every_command_starts(elsewhere):
@@ -44,7 +47,8 @@ def test_it_installs_from_a_git_url(elsewhere, tmp_path):
     for step in (["init"], ["add", "."], [*author, "commit", "-m", "All"]):
         elsewhere.run(git, *step, cwd=repository)
     site, folder = tmp_path / "site", tmp_path / "empty"
-    elsewhere.run("pip", "install", "--no-deps", "--target", site, f"git+{repository.as_uri()}")
+    requirement = GIT_REQUIREMENT.replace("/path/to/audit-assets", quote(str(repository)))
+    elsewhere.run("pip", "install", "--no-deps", "--target", site, requirement)
     assert shipped(site / "audit_assets") == shipped(repository / "audit_assets")
     folder.mkdir()
     for arguments in (["init", str(folder), "--empty"], ["validate"], ["report"]):
