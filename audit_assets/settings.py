@@ -23,6 +23,10 @@ class DataDir:
         return self.root / "published"
 
     @property
+    def releases(self) -> Path:
+        return self.published / "releases"
+
+    @property
     def current_release(self) -> Path:
         return self.published / "current"
 

@@ -11,7 +11,7 @@ from audit_assets.cli.options import command
 from audit_assets.monitoring.alerts import printable
 from audit_assets.project.loading import load_project
 from audit_assets.release.output import as_csv, as_json, is_number, text_chunks
-from audit_assets.release.query import Answer, open_query
+from audit_assets.release.query import QueryResult, open_query
 from audit_assets.settings import Settings
 
 
@@ -53,7 +53,7 @@ def query(settings: Settings, sql: str, layout: str, allow_untrusted: bool) -> N
             click.echo((printable(text) if sys.stdout.isatty() else text).encode(), nl=False)
 
 
-def _as_table(answer: Answer) -> Iterator[str]:
+def _as_table(answer: QueryResult) -> Iterator[str]:
     """The first chunk sets the widths. A longer value later on is shown whole."""
     pads = [str.rjust if is_number(kind) else str.ljust for kind in answer.kinds]
     header = _cells(answer.names)

@@ -18,7 +18,7 @@ from audit_assets.monitoring.alerts import printable
 from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
 from audit_assets.project.model.exemptions import waivers_of
 from audit_assets.project.model.tables import Kpi, Project
-from audit_assets.release.kpis import Number, formatted, headline
+from audit_assets.release.kpis import Number, compute_totals, format_kpi
 from audit_assets.settings import Settings
 
 _SHOWN_PER_TABLE = 6
@@ -62,7 +62,9 @@ class RunSummary:
     def kpis(self) -> Mapping[Kpi, Number | QueryError | None]:
         release = self.outcomes.get(RELEASE)
         return (
-            headline(self.settings.data, self.project) if release and release.status.is_good else {}
+            compute_totals(self.settings.data, self.project)
+            if release and release.status.is_good
+            else {}
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -125,7 +127,7 @@ def print_summary(summary: RunSummary) -> None:
                 kpi.label,
                 f"could not be computed: {value}"
                 if isinstance(value, QueryError)
-                else formatted(kpi, value),
+                else format_kpi(kpi, value),
             )
             for kpi, value in summary.kpis.items()
         ]

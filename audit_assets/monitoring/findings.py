@@ -336,6 +336,6 @@ def _release_problem(project: Project, journal: Journal, snapshot: Snapshot) -> 
                 return f"The release in {folder} lacks {model.key}."
             if table.version < min(state.released.version, state.good.version):
                 return f"The release in {folder} is not the last one published."
-            if damage := table.damage():
+            if damage := release.find_damage(model.key):
                 return damage
     return None

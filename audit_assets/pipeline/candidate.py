@@ -35,5 +35,5 @@ class Candidate:
 
 
 def new_epoch(mark: Watermark) -> Watermark:
-    """The next version, of a kind that makes incremental consumers start again."""
+    """Give the next version in a new epoch, so that incremental consumers compute every row."""
     return Watermark(uuid4().hex[:12], mark.version + 1, mark.last_batch)

@@ -1,4 +1,4 @@
-"""What every step of one run shares, and how it reads the published tables."""
+"""The objects that every step of one run shares, and the SQL that reads a published table."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -54,10 +54,10 @@ class RunContext:
 
 def latest_snapshot(batches: Iterable[Batch]) -> int:
     """The batch that holds the rows of the latest snapshot; 0 if there is none."""
-    standing = [batch for batch in batches if not batch.retracted]
-    if not standing:
+    live = [batch for batch in batches if not batch.retracted]
+    if not live:
         return 0
-    latest = max(standing, key=lambda batch: batch.order)
+    latest = max(live, key=lambda batch: batch.order)
     return latest.repeat_of or latest.id
 
 

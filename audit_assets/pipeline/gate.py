@@ -1,4 +1,4 @@
-"""Candidate, audit, publish. No other path writes a table."""
+"""The gate: builds a candidate, audits it and publishes it. No other path writes a table."""
 
 import hashlib
 from collections.abc import Sequence
@@ -71,7 +71,10 @@ def build_table(run: RunContext, table: Source | Model) -> Outcome:
 
 
 def find_upstream_failure(run: RunContext, upstream: Sequence[str]) -> str | None:
-    """Dagster's blocking checks hold within one run only, so the ledger remembers."""
+    """Say which table upstream was rejected or never built, if one was.
+
+    The ledger is asked, because Dagster's blocking checks hold within one run only.
+    """
     for key in upstream:
         if rejection := run.ledger.rejections.get(key):
             return (
@@ -84,7 +87,7 @@ def find_upstream_failure(run: RunContext, upstream: Sequence[str]) -> str | Non
 
 
 def make_outcome(run: RunContext, key: str, status: Status, message: str = "") -> Outcome:
-    """An outcome that tells what readers have now."""
+    """Make an outcome whose counts and times are those of the published table."""
     state = run.state(key)
     return Outcome(
         key,

@@ -13,10 +13,10 @@ from audit_assets.outcomes import RELEASE
 from audit_assets.pipeline.candidate import new_epoch
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.models import changelog
-from audit_assets.pipeline.release import withdraw_release
 from audit_assets.pipeline.retracted_rows import find_retracted_inputs
 from audit_assets.pipeline.sources.candidate import summarize_batches
 from audit_assets.project.model.tables import Model, Project, Source
+from audit_assets.release.writing import withdraw_release
 from audit_assets.settings import DataDir
 from audit_assets.state.journal import Journal
 from audit_assets.state.ledger import (

@@ -1,4 +1,4 @@
-"""One run's hold on the warehouse: builds tables on request, and tells the journal."""
+"""Opens the warehouse for one run, builds tables on request, and records each in the journal."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -14,9 +14,10 @@ from audit_assets.outcomes import RELEASE, Outcome, Status
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.gate import build_table, escalate_warning, make_outcome
 from audit_assets.pipeline.models.changelog import store_unread
-from audit_assets.pipeline.release import kept_snapshots, publish_release
+from audit_assets.pipeline.release import publish_release
 from audit_assets.project.model.invocation import Invocation
 from audit_assets.project.model.tables import Project
+from audit_assets.release.writing import list_kept_snapshots
 from audit_assets.settings import DELIVERY_AUDIT, DataDir
 from audit_assets.state.journal import Journal
 from audit_assets.state.ledger import Ledger, Rejection, rejection_record
@@ -63,7 +64,7 @@ class Pipeline:
         try:
             outcome = self._attempt(key)
         except Exception as error:
-            outcome = self._failure(key, error)
+            outcome = self._record_failure(key, error)
         finally:
             if self._run is not None:
                 with suppress(BrokeError):  # the next run to open the warehouse clears it
@@ -73,9 +74,9 @@ class Pipeline:
         self.is_building = False
         return outcome
 
-    def tidy(self) -> None:
+    def maintain_storage(self) -> None:
         if self._run and any(o.status is Status.PUBLISHED for o in self.outcomes.values()):
-            self._run.engine.maintain(kept_snapshots(self._run.data))
+            self._run.engine.maintain(list_kept_snapshots(self._run.data))
 
     def _attempt(self, key: str) -> Outcome:
         # Every table would wait for the same lock or server. A retry of the first one does try.
@@ -90,7 +91,7 @@ class Pipeline:
                 run, key, Status.HELD, f"Not attempted: --fail-fast, and {failed[0]} failed."
             )
         if key == RELEASE:
-            return publish_release(run, self._published(run))
+            return publish_release(run, self._describe_published(run))
         table = run.project.tables[key]
         outcome = build_table(run, table)
         if outcome.status.is_good:
@@ -102,8 +103,8 @@ class Pipeline:
             outcome = replace(outcome, notices=(*outcome.notices, _INIT_HINT))
         return outcome
 
-    def _published(self, run: RunContext) -> dict[str, Outcome]:
-        """Each table as the ledger has it, with the results of its latest audit."""
+    def _describe_published(self, run: RunContext) -> dict[str, Outcome]:
+        """Describe each table as the ledger has it, with the results of its latest audit."""
         audited = self.outcomes
         if set(run.project.tables) - set(audited):
             audited = self._journal.latest() | audited
@@ -117,7 +118,7 @@ class Pipeline:
             for key, state in run.ledger.states.items()
         }
 
-    def _failure(self, key: str, error: Exception) -> Outcome:
+    def _record_failure(self, key: str, error: Exception) -> Outcome:
         status = Status.BLOCKED if isinstance(error, BlockedError) else Status.BROKE
         is_explained = isinstance(error, AuditAssetsError | OSError)
         message = str(error) if is_explained else f"{type(error).__name__}: {error}"
@@ -151,7 +152,7 @@ def open_run(
     clock: Callable[[], datetime] = utc_now,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Iterator[RunContext]:
-    """The warehouse and its ledger, under the writer's lock."""
+    """Open the warehouse and read its ledger, under the writer's lock."""
     invocation = invocation or Invocation(clock().astimezone(ZoneInfo(project.timezone)).date())
     with open_engine(data, project, progress) as engine:
         run = RunContext(project, data, engine, Ledger(engine), invocation, clock, progress)
@@ -188,14 +189,14 @@ def open_pipeline(
             if not pipeline.is_building:
                 problem = f"{failures[0].table}: {failures[0].message}" if failures else ""
             if not problem:
-                pipeline.tidy()
+                pipeline.maintain_storage()
         finally:
             journal.run_ended(run_id, clock(), not problem, problem)
             journal.prune(clock() - project.retention.history)
 
 
 def build_in_order(pipeline: Pipeline, project: Project) -> dict[str, Outcome]:
-    """What a Dagster run of every asset does, without Dagster: for drills, which record no run."""
+    """Build every table and the release without Dagster. Drills do this, to record no run."""
     skipped: set[str] = set()
     for key in project.tables:
         if key not in skipped and not pipeline.build(key).status.is_good:

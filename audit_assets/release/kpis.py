@@ -1,4 +1,4 @@
-"""The project's figures, from the release: in total, over time and by group."""
+"""Computes the project's KPIs from the release: in total, over time and by group."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,7 +11,7 @@ from audit_assets.engines.base import Engine, Row
 from audit_assets.engines.local import connect, reported
 from audit_assets.errors import QueryError
 from audit_assets.project.model.tables import Kpi, Project
-from audit_assets.release.views import parquet_relation, reading_engine
+from audit_assets.release.views import open_for_reading, parquet_relation
 from audit_assets.settings import DataDir
 from audit_assets.sql.quoting import literal, quote
 from audit_assets.state.manifest import Release, current_release
@@ -35,7 +35,7 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Group:
+class KpiGroup:
     name: str | None
     value: Number | None
     rows: int
@@ -44,7 +44,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Breakdown:
-    groups: tuple[Group, ...]
+    groups: tuple[KpiGroup, ...]
     """The largest values first."""
     left_out: int
 
@@ -53,31 +53,32 @@ def table_of(project: Project, kpi: Kpi) -> str:
     return next(model.key for model in project.released if model.name == kpi.table)
 
 
-class Figures:
+class KpiReader:
     """Each method raises QueryError if the KPI's declaration does not fit the release."""
 
     def __init__(
         self, data: DataDir, project: Project, release: Release | None, stack: ExitStack
     ) -> None:
         self._data, self._project, self._stack = data, project, stack
-        self._tables = release.tables if release else {}
+        self._release = release
         self._local = stack.enter_context(connect(":memory:", project))
         self._engine: Engine | None = None
 
     def _select(self, kpi: Kpi, columns: str, rest: str = "") -> list[Row]:
         key = table_of(self._project, kpi)
-        if (table := self._tables.get(key)) is None:
+        if self._release is None or key not in self._release.tables:
             raise QueryError(f"{key} is not in the release yet.")
         name = quote(kpi.table)
-        if table.pin is None:
+        if (snapshot := self._release.tables[key].snapshot) is None:
+            files = parquet_relation(self._release, key)
             with reported():
-                select = f"select {columns} from {parquet_relation(table)} as {name} {rest}"
+                select = f"select {columns} from {files} as {name} {rest}"
                 return self._local.execute(select).fetchall()
         # A table that is read in place may be far too large to bring here.
         self._engine = self._engine or self._stack.enter_context(
-            reading_engine(self._data, self._project)
+            open_for_reading(self._data, self._project)
         )
-        pinned = f"(select * from {self._engine.pinned(table.pin)})"
+        pinned = f"(select * from {self._engine.pinned(snapshot)})"
         return self._engine.rows(f"select {columns} from {pinned} as {name} {rest}")
 
     def total(self, kpi: Kpi) -> Number | None:
@@ -105,7 +106,7 @@ class Figures:
             f"group by 1 order by 2 desc nulls last, 1 limit {_MOST_GROUPS}",
         )
         groups = tuple(
-            Group(group, _number(value), count, self._examples(kpi, name, group))
+            KpiGroup(group, _number(value), count, self._examples(kpi, name, group))
             for group, value, count, _ in rows
         )
         return Breakdown(groups, rows[0][3] - len(rows) if rows else 0)
@@ -128,9 +129,9 @@ def _number(value: Any) -> Number | None:
 
 
 @contextmanager
-def open_figures(data: DataDir, project: Project, release: Release | None) -> Iterator[Figures]:
+def open_kpis(data: DataDir, project: Project, release: Release | None) -> Iterator[KpiReader]:
     with ExitStack() as stack:
-        yield Figures(data, project, release, stack)
+        yield KpiReader(data, project, release, stack)
 
 
 def has_total(kpi: Kpi) -> bool:
@@ -138,10 +139,10 @@ def has_total(kpi: Kpi) -> bool:
     return not kpi.by or kpi.format == "number"
 
 
-def headline(data: DataDir, project: Project) -> dict[Kpi, Number | QueryError | None]:
-    """Each KPI over its whole table."""
+def compute_totals(data: DataDir, project: Project) -> dict[Kpi, Number | QueryError | None]:
+    """Compute each KPI over its whole table."""
     totals: dict[Kpi, Number | QueryError | None] = {}
-    with open_figures(data, project, current_release(data)) as figures:
+    with open_kpis(data, project, current_release(data)) as figures:
         for kpi in filter(has_total, project.kpis):
             try:
                 totals[kpi] = figures.total(kpi)
@@ -150,7 +151,7 @@ def headline(data: DataDir, project: Project) -> dict[Kpi, Number | QueryError |
     return totals
 
 
-def formatted(kpi: Kpi, value: Number | None) -> str:
+def format_kpi(kpi: Kpi, value: Number | None) -> str:
     if value is None or value != value:
         return "n/a"
     if kpi.format == "percent":

@@ -1,4 +1,4 @@
-"""A query's rows as text, a chunk at a time, with every digit kept."""
+"""Formats a query's rows as text, a chunk at a time, with every digit kept."""
 
 import json
 import math
@@ -7,7 +7,7 @@ from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
-from audit_assets.release.query import Answer
+from audit_assets.release.query import QueryResult
 
 _CHUNK = 2048
 _NUMBERS = {
@@ -35,18 +35,18 @@ def _text(column: str, kind: str) -> str:
     return text
 
 
-def _chunks(answer: Answer, cells: Sequence[str]) -> Iterator[list[tuple[Any, ...]]]:
+def _chunks(answer: QueryResult, cells: Sequence[str]) -> Iterator[list[tuple[Any, ...]]]:
     listed = ", ".join(f"{cell} as c{number}" for number, cell in enumerate(cells))
     rows = answer.connection.execute(f"select {listed} from {answer.view}")
     while chunk := rows.fetchmany(_CHUNK):
         yield chunk
 
 
-def _columns(answer: Answer) -> list[tuple[str, str]]:
+def _columns(answer: QueryResult) -> list[tuple[str, str]]:
     return [(f"#{number}", kind) for number, kind in enumerate(answer.kinds, 1)]
 
 
-def text_chunks(answer: Answer) -> Iterator[list[tuple[str | None, ...]]]:
+def text_chunks(answer: QueryResult) -> Iterator[list[tuple[str | None, ...]]]:
     return _chunks(answer, [_text(column, kind) for column, kind in _columns(answer)])
 
 
@@ -67,7 +67,7 @@ def _csv_cell(column: str, kind: str) -> str:
     return f"coalesce(case when {needs_quotes} then {quoted} else {safe} end, '')"
 
 
-def as_csv(answer: Answer) -> Iterator[str]:
+def as_csv(answer: QueryResult) -> Iterator[str]:
     """Null is an empty cell, and empty text is `""`."""
     names = answer.connection.execute(
         f"select {_csv_cell('name', 'varchar')} from (select unnest(?) as name)",
@@ -119,7 +119,7 @@ def _distinct(names: Sequence[str]) -> list[str]:
     return given
 
 
-def as_json(answer: Answer) -> Iterator[str]:
+def as_json(answer: QueryResult) -> Iterator[str]:
     """A list of objects, one a line. If the query fails midway, the list is left unclosed."""
     columns = _columns(answer)
     keys = [f"{_nested(name)}: " for name in _distinct(answer.names)]

@@ -1,16 +1,15 @@
-"""A released table's Parquet files. Those that did not change are linked, not written again."""
+"""Writes a released table's Parquet files, and links those that have not changed."""
 
 import re
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from audit_assets.engines.base import Engine
 from audit_assets.project.model.tables import Model
 from audit_assets.settings import DataDir
 from audit_assets.sql.quoting import literals, quote, relation
 from audit_assets.state.ledger import TableState
+from audit_assets.state.manifest import ReleasedTable, Split
 
 _SPLIT_ABOVE_ROWS = 200_000
 _DAY_FILE_ROWS = 5_000
@@ -20,7 +19,7 @@ ANY_DAY = ""
 """Among a table's changed days, it says that no file can be kept."""
 
 
-def _split(engine: Engine, model: Model, state: TableState) -> str | None:
+def _choose_split(engine: Engine, model: Model, state: TableState) -> Split | None:
     """A large table gets a file a day or a month, so that a run rewrites only what it touched."""
     if (
         not model.partition_by
@@ -42,17 +41,17 @@ def export_table(
     model: Model,
     state: TableState,
     folder: Path,
-    earlier: Mapping[str, Any] | None,
-) -> str | None:
-    """Fill a table's folder, linking the files that are as they were. Gives how it is split."""
+    earlier: ReleasedTable | None,
+) -> Split | None:
+    """Fill a table's folder, linking the files that are as they were. Return how it is split."""
     table = relation(model.key)
-    if earlier is not None and earlier["epoch"] != state.mark.epoch:
+    if earlier is not None and earlier.epoch != state.mark.epoch:
         earlier = None
-    if earlier is not None and earlier["version"] == state.mark.version:
-        _link(data, earlier, folder, unless=set())
-        return earlier["split"]  # type: ignore[no-any-return]
-    days = _days_to_write_again(state, earlier) if earlier else []
-    split: str | None = earlier["split"] if earlier and days else _split(engine, model, state)
+    if earlier is not None and earlier.version == state.mark.version:
+        _link_files(data, earlier, folder, unless=set())
+        return earlier.split
+    days = _list_changed_days(state, earlier) if earlier else []
+    split = earlier.split if earlier and days else _choose_split(engine, model, state)
     if split is None or not state.rows:
         engine.export(f"select * from {table}", folder)
         return None
@@ -61,7 +60,7 @@ def export_table(
     select = f"select *, {_day(model) if split == 'day' else part} as _part from {table}"
     if earlier and days:
         parts = {day[:length] for day in days}
-        _link(data, earlier, folder, unless=parts)
+        _link_files(data, earlier, folder, unless=parts)
         first = days[0] if split == "day" else f"{days[0][:length]}-01"
         select += (
             f" where {_day(model)} >= date '{first}' and {part} in ({literals(sorted(parts))})"
@@ -70,19 +69,22 @@ def export_table(
     return split
 
 
-def _days_to_write_again(state: TableState, earlier: Mapping[str, Any]) -> list[str]:
-    """No day if the whole table is. Infinity or the year 20260 does not sort or cut as text."""
-    if not earlier["split"] or earlier["version"] > state.mark.version:
+def _list_changed_days(state: TableState, earlier: ReleasedTable) -> list[str]:
+    """List the days whose files must be written again. An empty list means the whole table.
+
+    That is also the answer for infinity or the year 20260, which do not sort or cut as text.
+    """
+    if not earlier.split or earlier.version > state.mark.version:
         return []
-    days = sorted(day for day, version in state.partitions.items() if version > earlier["version"])
+    days = sorted(day for day, version in state.partitions.items() if version > earlier.version)
     return days if all(map(_ORDINARY_DAY.fullmatch, days)) else []
 
 
-def _link(data: DataDir, earlier: Mapping[str, Any], folder: Path, unless: set[str]) -> None:
+def _link_files(data: DataDir, earlier: ReleasedTable, folder: Path, unless: set[str]) -> None:
     folder.mkdir(parents=True)
-    for name in earlier["files"]:
+    for name in earlier.files:
         if name.partition(".")[0] not in unless:
-            source = data.current_release / earlier["name"] / name
+            source = data.current_release / earlier.name / name
             try:
                 (folder / name).hardlink_to(source)
             except OSError:  # a file system without hard links

@@ -1,4 +1,4 @@
-"""A reader's SQL, run where only the tables it may read exist.
+"""Runs a reader's SQL in a database that has only the tables which it may read.
 
 The statement runs in an empty DuckDB with no access to files. Each table it might mean is a
 stand-in that fails when it is bound. So DuckDB itself says which tables are read, however they
@@ -23,14 +23,14 @@ from audit_assets.engines.local import connect, reported
 from audit_assets.errors import BrokeError, QueryError, UsageError
 from audit_assets.monitoring.trust import assess_trust
 from audit_assets.project.model.tables import Project
-from audit_assets.release.refusals import doubt, refusal
+from audit_assets.release.refusals import describe_distrust, make_refusal
 from audit_assets.release.statements import NO_FILES, check_statement
 from audit_assets.release.views import (
     as_pattern,
     copy_from,
     define_released,
     define_view,
-    reading_engine,
+    open_for_reading,
 )
 from audit_assets.settings import DataDir
 from audit_assets.sql.quoting import literal, literals, quote, relation
@@ -44,7 +44,7 @@ _FAILURES = re.compile(r'failures"?\s*\.\s*(?:"((?:[^"]|"")+)"|(\w+))', re.IGNOR
 
 
 @dataclass(frozen=True)
-class Answer:
+class QueryResult:
     connection: duckdb.DuckDBPyConnection
     view: str
     """The statement, bound and not yet run."""
@@ -58,17 +58,17 @@ class Answer:
 @contextmanager
 def open_query(
     data: DataDir, project: Project, sql: str, now: datetime, *, allow_untrusted: bool, option: str
-) -> Iterator[Answer]:
+) -> Iterator[QueryResult]:
     """`option` is how the reader spells `allow_untrusted`, for the refusal."""
     try:
         with reported(), ExitStack() as stack:
             spill = Path(stack.enter_context(TemporaryDirectory(prefix="audit-assets-")))
-            yield _Search(data, project, sql, now, spill).answer(stack, allow_untrusted, option)
+            yield _Resolver(data, project, sql, now, spill).answer(stack, allow_untrusted, option)
     except QueryError as error:
-        raise UsageError(_explained(error, project)) from error
+        raise UsageError(_explain_error(error, project)) from error
 
 
-class _Search:
+class _Resolver:
     def __init__(
         self, data: DataDir, project: Project, sql: str, now: datetime, spill: Path
     ) -> None:
@@ -79,7 +79,7 @@ class _Search:
         self._names = _names(project, sql)
         self._mark = f"_{uuid4().hex}_"
 
-    def answer(self, stack: ExitStack, allow_untrusted: bool, option: str) -> Answer:
+    def answer(self, stack: ExitStack, allow_untrusted: bool, option: str) -> QueryResult:
         admitted: list[str] = []
         doubts: list[str] = []
         connection = stack.enter_context(connect(":memory:", self._project, spill=self._spill))
@@ -94,7 +94,7 @@ class _Search:
                 rows = tables.in_place.answer() if tables.in_place else rows
                 connection.register(view := f"{self._mark}answer", rows)
                 kinds = tuple(kind.id for kind in rows.types)
-                return Answer(connection, view, tuple(rows.columns), kinds, tuple(doubts))
+                return QueryResult(connection, view, tuple(rows.columns), kinds, tuple(doubts))
             except duckdb.CatalogException as error:
                 wanted = re.search(rf"{self._mark}(\d+)", str(error).splitlines()[0])
                 if wanted is None:
@@ -105,8 +105,8 @@ class _Search:
                 judged = self._trust.get(key)
                 if judged is not None and not judged.trusted:
                     if not allow_untrusted or judged.built_at is None:
-                        raise refusal(key, judged, self._project.timezone, option)
-                    doubts.append(doubt(key, judged, self._project.timezone))
+                        raise make_refusal(key, judged, self._project.timezone, option)
+                    doubts.append(describe_distrust(key, judged, self._project.timezone))
                 connection.execute(f"drop view {relation(key)}")
                 tables.admit(key, is_released=key in self._released)
                 admitted.append(key)
@@ -159,9 +159,10 @@ class _Tables(ExitStack):
 
     def seal(self, released: set[str]) -> None:
         """`released` names the tables whose files stay within reach."""
-        release = current_release(self._data) if released else None
-        self._release = release.tables if release else {}
-        files = [f for key in released if key in self._release for f in self._release[key].files]
+        self._release = release = current_release(self._data) if released else None
+        files = (
+            [f for k in released & set(release.tables) for f in release.paths(k)] if release else []
+        )
         paths = {*map(str, files), *map(as_pattern, files)}
         paths |= {f"{self._data.warehouse}{end}" for end in ("", ".wal")}
         paths |= {f"{self._data.warehouse}.wal.{end}" for end in ("checkpoint", "recovery")}
@@ -170,32 +171,33 @@ class _Tables(ExitStack):
         self._connection.execute("set lock_configuration = true")
 
     def admit(self, key: str, *, is_released: bool) -> None:
-        pin = self._release[key].pin if is_released and key in self._release else None
+        release = self._release if self._release and key in self._release.tables else None
+        pin = release.tables[key].snapshot if release and is_released else None
         if self._project.target.type == "trino" and (pin or not is_released):
             from audit_assets.engines.trino.in_place import InPlace
 
             if self.in_place is None:
-                engine = self.enter_context(reading_engine(self._data, self._project))
+                engine = self.enter_context(open_for_reading(self._data, self._project))
                 self.in_place = InPlace(engine, self._connection, self._sql)
             if not self.in_place.admit(key, pin):
-                raise _absent(key)
+                raise _missing_table_error(key)
         elif is_released:
-            if key not in self._release:
+            if release is None:
                 raise BrokeError(f"{key} is not in the release. `audit-assets run` publishes it.")
-            define_released(self._connection, self._data, self._project, key, self._release[key])
+            define_released(self._connection, self._data, self._project, release, key)
         elif self._project.target.type == "duckdb":
             self._from_file(key)
         else:
             self._engine = self._engine or self.enter_context(
-                reading_engine(self._data, self._project)
+                open_for_reading(self._data, self._project)
             )
             if self._engine.kind(key) is None:
-                raise _absent(key)
+                raise _missing_table_error(key)
             copy_from(self._engine, relation(key), self._connection, key)
 
     def _from_file(self, key: str) -> None:
         if not self._data.warehouse.exists():
-            raise _absent(key)
+            raise _missing_table_error(key)
         if self._catalog is None:
             # Under a name that no statement could have used.
             self._catalog = quote(f"_{uuid4().hex}")
@@ -208,21 +210,21 @@ class _Tables(ExitStack):
                         f"{key} is in the warehouse, which this process already has open. Read a "
                         "released table, or in a Dagster run use the warehouse resource."
                     ) from error
-                with reading_engine(self._data, self._project):  # it waits, or names the holder
+                with open_for_reading(self._data, self._project):  # it waits, or names the holder
                     pass
                 self._connection.execute(attach)
         try:
             define_view(self._connection, key, f"{self._catalog}.{relation(key)}")
         except duckdb.CatalogException:
-            raise _absent(key) from None
+            raise _missing_table_error(key) from None
 
 
-def _absent(key: str) -> UsageError:
+def _missing_table_error(key: str) -> UsageError:
     why = " Offending rows are kept only while their check fails." * key.startswith("failures.")
     return UsageError(f"The warehouse has no table {key}.{why}")
 
 
-def _explained(error: QueryError, project: Project) -> str:
+def _explain_error(error: QueryError, project: Project) -> str:
     message = str(error)
     if missing := re.search(r'Table with name "?(.+?)"? does not exist', message):
         close = get_close_matches(missing[1].lower(), project.tables, n=1, cutoff=0.5)

@@ -1,4 +1,4 @@
-"""What a reader is told about a table that cannot be trusted."""
+"""The error and the warning that a reader gets for a table that cannot be trusted."""
 
 from audit_assets.errors import BlockedError
 from audit_assets.monitoring.alerts import printable
@@ -22,14 +22,14 @@ class UntrustedWarning(UserWarning):
     """A table that cannot be trusted was read, because the reader allowed it."""
 
 
-def doubt(key: str, trust: TableTrust, timezone: str) -> str:
+def describe_distrust(key: str, trust: TableTrust, timezone: str) -> str:
     since = f" since {local_time(trust.since, timezone)}" if trust.since else ""
     state = trust.state.replace("_", " ")
     reasons = "".join(f"\n  {line}" for reason in trust.reasons for line in reason.splitlines())
     return printable(f"{key} cannot be trusted: {state}{since}.{reasons}")
 
 
-def refusal(key: str, trust: TableTrust, timezone: str, option: str) -> UntrustedError:
+def make_refusal(key: str, trust: TableTrust, timezone: str, option: str) -> UntrustedError:
     """`option` is how this reader overrules the refusal."""
     if trust.built_at is None:
         way = "It has no version to read yet. `audit-assets run` builds it."
@@ -38,4 +38,4 @@ def refusal(key: str, trust: TableTrust, timezone: str, option: str) -> Untruste
             f"`audit-assets status` says what to do. To read its last good version, of "
             f"{local_time(trust.built_at, timezone)}, add {option}."
         )
-    return UntrustedError(f"{doubt(key, trust, timezone)}\n{way}", key, trust)
+    return UntrustedError(f"{describe_distrust(key, trust, timezone)}\n{way}", key, trust)

@@ -1,4 +1,4 @@
-"""Telling one read-only statement from everything else, with DuckDB's own parser."""
+"""Refuses anything but one read-only statement, using DuckDB's own parser."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The current release as DuckDB views. It takes no lock, and sees one release from start to end."""
+"""Shows a release as DuckDB views. It takes no lock, and sees one release from start to end."""
 
 import re
 from collections.abc import Iterator
@@ -9,22 +9,24 @@ import duckdb
 
 from audit_assets.engines.base import Engine
 from audit_assets.engines.local import connect, reported
+from audit_assets.engines.opening import open_engine
 from audit_assets.errors import BrokeError
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
 from audit_assets.sql.quoting import literals, quote, relation
-from audit_assets.state.manifest import ReleasedTable, current_release
+from audit_assets.state.manifest import Release, current_release
 
 
 def as_pattern(file: Path) -> str:
-    """DuckDB takes a path for a pattern, and a folder's name may have brackets in it."""
+    """Escape a path for DuckDB, which would take brackets in a folder's name for a pattern."""
     return re.sub(r"[\[*?]", r"[\g<0>]", str(file))
 
 
-def parquet_relation(table: ReleasedTable) -> str:
-    if damage := table.damage():
+def parquet_relation(release: Release, key: str) -> str:
+    if damage := release.find_damage(key):
         raise BrokeError(f"{damage} `audit-assets run` writes the release again.")
-    return f"read_parquet([{literals(map(as_pattern, table.files))}], hive_partitioning = false)"
+    files = literals(map(as_pattern, release.paths(key)))
+    return f"read_parquet([{files}], hive_partitioning = false)"
 
 
 def define_view(connection: duckdb.DuckDBPyConnection, key: str, source: str) -> None:
@@ -33,10 +35,8 @@ def define_view(connection: duckdb.DuckDBPyConnection, key: str, source: str) ->
 
 
 @contextmanager
-def reading_engine(data: DataDir, project: Project) -> Iterator[Engine]:
-    """The warehouse, without the writer's lock."""
-    from audit_assets.engines.opening import open_engine
-
+def open_for_reading(data: DataDir, project: Project) -> Iterator[Engine]:
+    """Open the warehouse without the writer's lock."""
     with open_engine(data, project, read_only=True) as engine:
         yield engine
 
@@ -54,20 +54,21 @@ def define_released(
     connection: duckdb.DuckDBPyConnection,
     data: DataDir,
     project: Project,
+    release: Release,
     key: str,
-    table: ReleasedTable,
 ) -> None:
-    if table.pin is None:
-        define_view(connection, key, parquet_relation(table))
+    if (snapshot := release.tables[key].snapshot) is None:
+        define_view(connection, key, parquet_relation(release, key))
         return
-    with reading_engine(data, project) as engine:
-        copy_from(engine, engine.pinned(table.pin), connection, key)
+    with open_for_reading(data, project) as engine:
+        copy_from(engine, engine.pinned(snapshot), connection, key)
 
 
 @contextmanager
 def open_release(data: DataDir, project: Project) -> Iterator[duckdb.DuckDBPyConnection]:
     release = current_release(data)
     with reported(), connect(":memory:", project) as connection:
-        for key, table in release.tables.items() if release else ():
-            define_released(connection, data, project, key, table)
+        if release:
+            for key in release.tables:
+                define_released(connection, data, project, release, key)
         yield connection

@@ -12,7 +12,7 @@ from statistics import quantiles
 
 from audit_assets.checks.history.judging import Point
 from audit_assets.project.model.tables import Kpi
-from audit_assets.release.kpis import Period, Series, formatted
+from audit_assets.release.kpis import Period, Series, format_kpi
 
 _X_LABELS = 4
 
@@ -139,7 +139,7 @@ def over_time(kpi: Kpi, series: Series) -> Chart | None:
         return None
     values = {day: float(value) for day, value in exact.items()}
     periods = _Periods(series.period, series.points[0][0], series.points[-1][0])
-    titles = {day: f"{periods.name(day)}: {formatted(kpi, exact[day])}" for day in exact}
+    titles = {day: f"{periods.name(day)}: {format_kpi(kpi, exact[day])}" for day in exact}
     if kpi.format == "percent":
         return _rates(periods, values, titles)
     low, high = min(0, *values.values()), max(0, *values.values())

@@ -10,7 +10,7 @@ from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.history import source_past
 from audit_assets.project.model.invocation import Invocation
 from audit_assets.project.model.tables import Project, Source
-from audit_assets.release.views import reading_engine
+from audit_assets.release.views import open_for_reading
 from audit_assets.report import charts
 from audit_assets.report.audits import Audit
 from audit_assets.settings import DataDir
@@ -43,7 +43,7 @@ def loads(data: DataDir, project: Project, now: datetime) -> Loads:
         return Loads()
     hurried = replace(project, target=replace(project.target, lock_timeout=timedelta(seconds=0.3)))
     try:
-        with reading_engine(data, hurried) as engine:
+        with open_for_reading(data, hurried) as engine:
             ledger = Ledger(engine)
     except AuditAssetsError as error:
         if "is held by" in str(error):

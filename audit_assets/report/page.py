@@ -18,7 +18,7 @@ from audit_assets.monitoring.trust import Trust, assess_trust
 from audit_assets.project.model.calendars import local_time, span
 from audit_assets.project.model.tables import Project
 from audit_assets.redaction import redact
-from audit_assets.release.kpis import formatted
+from audit_assets.release.kpis import format_kpi
 from audit_assets.report import lineage
 from audit_assets.report.audits import ATTEMPTS, audits
 from audit_assets.report.loads import loads, volumes
@@ -105,6 +105,6 @@ def _environment(project: Project) -> Environment:
         "breakable": lambda name: Markup("_<wbr>").join(name.split("_")),
         "grouped": "{:,}".format,
         "words": lambda name: str(name).replace("_", " "),
-        "figure": lambda value, kpi: formatted(kpi, value),
+        "figure": lambda value, kpi: format_kpi(kpi, value),
     }
     return environment

@@ -6,11 +6,11 @@ from audit_assets.errors import AuditAssetsError, QueryError
 from audit_assets.project.model.tables import Kpi, Project
 from audit_assets.release.kpis import (
     Breakdown,
-    Figures,
+    KpiReader,
     Series,
-    formatted,
+    format_kpi,
     has_total,
-    open_figures,
+    open_kpis,
     table_of,
 )
 from audit_assets.report.charts import Chart, over_time
@@ -36,16 +36,16 @@ class Result:
 
 
 def results(data: DataDir, project: Project, release: Release) -> list[Result]:
-    with open_figures(data, project, release) as figures:
+    with open_kpis(data, project, release) as figures:
         return [_result(figures, Result(kpi, table_of(project, kpi))) for kpi in project.kpis]
 
 
-def _result(figures: Figures, result: Result) -> Result:
+def _result(figures: KpiReader, result: Result) -> Result:
     """One KPI that cannot be computed does not cost the others."""
     kpi = result.kpi
     try:
         if has_total(kpi):
-            result = replace(result, total=formatted(kpi, figures.total(kpi)))
+            result = replace(result, total=format_kpi(kpi, figures.total(kpi)))
         if kpi.over and (series := figures.series(kpi, kpi.over)):
             result = replace(result, series=series, chart=over_time(kpi, series))
         if kpi.by:

@@ -1,4 +1,4 @@
-"""Whether a model treats each input row by itself.
+"""Finds out whether a model treats each input row by itself.
 
 Only then does running it on the new rows alone give the rows that a full build would add.
 """
@@ -29,7 +29,7 @@ def is_rowwise(select: str, prefix: str) -> bool:
     return _path(select, prefix, allow_distinct=False) is not None
 
 
-def carrying(select: str, prefix: str, columns: Sequence[str]) -> str | None:
+def carry_columns(select: str, prefix: str, columns: Sequence[str]) -> str | None:
     """The select, with these columns of its input passed on to its result; None if it can't be."""
     path = _path(select, prefix, allow_distinct=True)
     if path is None:

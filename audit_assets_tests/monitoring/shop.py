@@ -1,6 +1,5 @@
 """A small project, and runs of it told straight to the journal at given times."""
 
-import json
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -11,8 +10,10 @@ from audit_assets.monitoring.deadlines import DAEMON
 from audit_assets.monitoring.trust import Trust, assess_trust
 from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
 from audit_assets.project.model.tables import Ages, Freshness, Model, Project, Source
+from audit_assets.release.writing import write_manifest
 from audit_assets.settings import DataDir
 from audit_assets.state.journal import Journal
+from audit_assets.state.manifest import Release, ReleasedTable
 
 HOUR = timedelta(hours=1)
 MINUTE = timedelta(minutes=1)
@@ -86,14 +87,14 @@ class Shop:
             (self.data.current_release / table.name).mkdir(parents=True, exist_ok=True)
             (self.data.current_release / table.name / "rows.parquet").write_text("rows")
             version = self.have[table.key].version
-            tables[table.key] = {
-                "name": table.name,
-                "version": version,
-                "files": {"rows.parquet": 4},
-            }
-        head = {"format_version": 1, "release": run, "published_at": at.isoformat()}
-        manifest = json.dumps(head | {"valid_until": None, "tables": tables})
-        (self.data.current_release / "manifest.json").write_text(manifest)
+            tables[table.key] = ReleasedTable(
+                **dict.fromkeys(("snapshot", "data_at", "valid_until")),
+                **{"name": table.name, "rows": 10, "version": version, "epoch": "", "columns": {}},
+                checks=(),
+                files={"rows.parquet": 4},
+            )
+        head = {"project": self.project.name, "release": run, "folder": self.data.current_release}
+        write_manifest(Release(**head, published_at=at, valid_until=None, tables=tables))
         self.journal.record(run, Outcome(RELEASE, Status.PUBLISHED, at, version=1))
 
     def run(self, at: datetime, results=None, *, new=True) -> Notified:

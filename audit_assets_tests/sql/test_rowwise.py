@@ -1,7 +1,7 @@
 import duckdb
 import pytest
 
-from audit_assets.sql.rowwise import carrying, is_rowwise
+from audit_assets.sql.rowwise import carry_columns, is_rowwise
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ def test_these_treat_each_row_by_itself(select):
     assert is_rowwise(select, "new")
     connection = duckdb.connect()
     connection.execute("create table new as select 1 a, 7 place; create table other as select 1 a")
-    carried = carrying(select, "new", ["place"])
+    carried = carry_columns(select, "new", ["place"])
     assert connection.execute(f"select distinct place from ({carried})").fetchall() == [(7,)]
 
 

@@ -1,4 +1,4 @@
-"""The candidate for a model: nothing new, a patch, or the whole table again."""
+"""Chooses how to build a model's candidate: not at all, as a patch, or in full."""
 
 import hashlib
 from dataclasses import replace
@@ -9,10 +9,10 @@ from audit_assets.pipeline.candidate import Candidate, new_epoch
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.models import changelog
 from audit_assets.pipeline.models.columns import (
-    conformed,
-    refuse_odd_columns,
-    refuse_repeats,
-    settle_columns,
+    apply_schema_policy,
+    conform,
+    refuse_invalid_columns,
+    refuse_repeated_columns,
 )
 from audit_assets.pipeline.models.evaluation import Evaluation
 from audit_assets.pipeline.models.incremental import Delta, Incremental
@@ -45,7 +45,7 @@ def build_model_candidate(run: RunContext, declared: Model) -> Candidate:
     if not inputs:
         state = replace(state, data_at=run.clock())
     if reason := _reason_to_start_again(run, model, before):
-        return _whole(evaluation, state, f"built in full: {reason}", restart=True)
+        return _build_full(evaluation, state, f"built in full: {reason}", restart=True)
     if state.code_version != before.code_version:
         # With another partition_by or time zone, the rows that stay may belong to other days.
         state = replace(state, partitions={**state.partitions, ANY_DAY: state.mark.version + 1})
@@ -53,11 +53,11 @@ def build_model_candidate(run: RunContext, declared: Model) -> Candidate:
     is_volatile = model.language == "python" or bool(VOLATILE.search(evaluation.full.sql))
     has_news = (state.consumed, state.as_of) != (before.consumed, before.as_of)
     if model.materialized == "incremental":
-        return _incremental(evaluation, before, state, has_news, is_volatile)
+        return _build_incremental(evaluation, before, state, has_news, is_volatile)
     is_rewritten = (state.sql_hash, state.code_version) != (before.sql_hash, before.code_version)
     if has_news or is_rewritten or is_volatile or not inputs or reads_outside(evaluation.full.sql):
-        return _whole(evaluation, state, "rebuilt")
-    return _unchanged(model, state)
+        return _build_full(evaluation, state, "rebuilt")
+    return _keep_table(model, state)
 
 
 def _is_custom(model: Model) -> bool:
@@ -87,28 +87,28 @@ def _reason_to_start_again(run: RunContext, model: Model, before: TableState) ->
     return None
 
 
-def _incremental(
+def _build_incremental(
     evaluation: Evaluation, before: TableState, state: TableState, has_news: bool, is_volatile: bool
 ) -> Candidate:
     model, invocation = evaluation.model, evaluation.run.invocation
     build = Incremental(evaluation, before)
     if model.partition_by and (invocation.first_day or invocation.last_day):
         if has_news and not build.can_leave_news_unread:
-            return _whole(
+            return _build_full(
                 evaluation, state, "recomputed: its inputs changed beyond --from and --to"
             )
         window = build.window(invocation.first_day, invocation.last_day)
         if not has_news:
-            return _patched(evaluation, state, window)
+            return _apply_patch(evaluation, state, window)
         # What is new for other days has not been consumed.
         unread = replace(
             state, consumed=before.consumed, as_of=before.as_of, data_at=before.data_at
         )
-        candidate = _patched(evaluation, unread, window)
+        candidate = _apply_patch(evaluation, unread, window)
         notice = "Changes to its inputs outside --from and --to wait for the next run."
         return replace(candidate, notices=(*candidate.notices, notice))
     if model.tracked and model.language == "sql" and reads_outside(evaluation.full.sql):
-        return _whole(
+        return _build_full(
             evaluation, state, "recomputed: it reads a file or a table outside the project"
         )
     may_differ = is_volatile or state.code_version != before.code_version
@@ -118,30 +118,30 @@ def _incremental(
             "Its code changed. With full_refresh: false, the rows already built stay as they are."
         )
     if not has_news and not (may_differ and not model.tracked and build.strategy != "append"):
-        return _unchanged(model, state, notice)
+        return _keep_table(model, state, notice)
     if model.tracked and state.is_rowwise is None and not build.names_its_keys:
         state = replace(state, is_rowwise=evaluation.is_rowwise())
     build = Incremental(evaluation, replace(before, is_rowwise=state.is_rowwise))
     if obstacle := build.obstacle():
-        return _whole(evaluation, state, f"recomputed: {obstacle}")
-    return replace(_patched(evaluation, state, build.delta()), bindings=build.bindings())
+        return _build_full(evaluation, state, f"recomputed: {obstacle}")
+    return replace(_apply_patch(evaluation, state, build.delta()), bindings=build.bindings())
 
 
-def _unchanged(model: Model, state: TableState, notice: str = "") -> Candidate:
+def _keep_table(model: Model, state: TableState, notice: str = "") -> Candidate:
     notices = (notice,) if notice else ()
     return Candidate(
         model, state, relation(model.key), "nothing new", is_unchanged=True, notices=notices
     )
 
 
-def _whole(
+def _build_full(
     evaluation: Evaluation, state: TableState, how: str, *, restart: bool = False
 ) -> Candidate:
     """Compute every row. Unless this is a new start, consumers are told only what differs."""
     run, model, engine = evaluation.run, evaluation.model, evaluation.run.engine
     rows = evaluation.all_rows()
     columns, notice = engine.describe(rows), ""
-    refuse_repeats(
+    refuse_repeated_columns(
         model, columns, [name for key in model.inputs for name in run.state(key).columns]
     )
     if _is_custom(model):
@@ -151,7 +151,7 @@ def _whole(
             **state.columns,
             **{n: kind for n, kind in columns.items() if n not in state.columns},
         }
-        this = conformed(relation(model.key), state.columns, widened) if continues else None
+        this = conform(relation(model.key), state.columns, widened) if continues else None
         select = render_materialization(
             run.project, model, run.invocation, rows, this, tuple(columns)
         )
@@ -159,19 +159,19 @@ def _whole(
         columns = engine.describe(rows)
     elif model.materialized == "incremental" and not restart:
         selected = columns
-        columns, notice = settle_columns(model, state.columns, selected)
-        rows = conformed(rows, selected, columns)
-    refuse_odd_columns(model, columns)
+        columns, notice = apply_schema_policy(model, state.columns, selected)
+        rows = conform(rows, selected, columns)
+    refuse_invalid_columns(model, columns)
     if model.materialized == "view":
         state = replace(state, rows=engine.count(rows), columns=columns)
-        return _restarted(
+        return _start_epoch(
             run, model, state, rows, View(model.key, f"select * from {rows} as viewed"), how
         )
     staged = stage_latest(evaluation, rows, columns, becomes=model.key)
-    return _replaced(run, model, state, staged, how, notice, restart=restart)
+    return _replace_table(run, model, state, staged, how, notice, restart=restart)
 
 
-def _replaced(
+def _replace_table(
     run: RunContext,
     model: Model,
     state: TableState,
@@ -186,38 +186,38 @@ def _replaced(
     change = Replace(model.key, staged)
     is_comparable = list(state.columns.items()) == list(before.columns.items())
     # Comparing is worth its scan if it spares a consumer a full build, or the run a new release.
-    is_wanted = changelog.followers(run, model.key) or _is_custom(model)
+    is_wanted = changelog.list_consumers(run, model.key) or _is_custom(model)
     is_wanted = is_wanted or model.language == "python" or state.consumed == before.consumed
     if restart or not (is_wanted and is_comparable and model.grain and state.rows and before.rows):
-        candidate = _restarted(run, model, state, staged, change, how)
+        candidate = _start_epoch(run, model, state, staged, change, how)
         return replace(candidate, notices=(notice,) if notice else ())
-    return _differing(run, model, state, relation(model.key), change, staged, how, notice)
+    return _next_version(run, model, state, relation(model.key), change, staged, how, notice)
 
 
-def _restarted(
+def _start_epoch(
     run: RunContext, model: Model, state: TableState, rows: str, change: Change, how: str
 ) -> Candidate:
     state = replace(state, mark=new_epoch(state.mark), partitions={})
-    state, logs = changelog.keep(run, model, state, None)
+    state, logs = changelog.log_version(run, model, state, None)
     return Candidate(model, state, rows, how, (change, *logs))
 
 
-def _patched(evaluation: Evaluation, state: TableState, delta: Delta) -> Candidate:
+def _apply_patch(evaluation: Evaluation, state: TableState, delta: Delta) -> Candidate:
     run, model, patch = evaluation.run, evaluation.model, delta.patch
     would_be = patch.applied_to(delta.current)
     if dict(delta.columns) != dict(state.columns):
         staged = run.engine.stage(f"select * from {would_be} as widened", becomes=model.key)
-        return _replaced(run, model, state, staged, delta.how, delta.notice, restart=True)
+        return _replace_table(run, model, state, staged, delta.how, delta.notice, restart=True)
     old_rows = delta.old_rows or f"(select * from {patch.staged} as nothing where false)"
     rows = state.rows - run.engine.count(old_rows) + run.engine.count(patch.staged)
     state = replace(state, rows=rows)
-    candidate = _differing(run, model, state, old_rows, patch, would_be, delta.how, delta.notice)
+    candidate = _next_version(run, model, state, old_rows, patch, would_be, delta.how, delta.notice)
     if candidate.is_unchanged:
         return candidate
     return replace(candidate, new_rows=patch.staged, replaced_by=patch.key_columns)
 
 
-def _differing(
+def _next_version(
     run: RunContext,
     model: Model,
     state: TableState,
@@ -227,7 +227,7 @@ def _differing(
     how: str,
     notice: str,
 ) -> Candidate:
-    """The next version within the same epoch, if `change` changes anything at all."""
+    """Make the next version within the same epoch, unless `change` changes no row."""
     difference = changelog.stage_difference(run, model.key, old_rows, change.staged, state.columns)
     day = (
         f"cast(cast({quote(model.partition_by)} as date) as varchar)"
@@ -239,7 +239,7 @@ def _differing(
         f"select _day, _removed, count(*) from {images} group by _day, _removed"
     )
     if not groups:
-        return _unchanged(model, state, notice)
+        return _keep_table(model, state, notice)
     version = state.mark.version + 1
     removed = sum(count for _, is_removed, count in groups if is_removed)
     added = sum(count for _, is_removed, count in groups if not is_removed)
@@ -250,7 +250,7 @@ def _differing(
         partitions={**state.partitions, **{day or ANY_DAY: version for day, _, _ in groups}},
     )
     # A log has each row once, and is matched to its table by the grain.
-    state, logs = changelog.keep(run, model, state, difference if model.grain else None)
+    state, logs = changelog.log_version(run, model, state, difference if model.grain else None)
     return Candidate(
         model,
         state,

@@ -1,4 +1,4 @@
-"""The rows that each version of a model added and removed, kept until consumers have them.
+"""Logs the rows that each version of a model added and removed, until consumers have read them.
 
 Consumers usually follow in the same run, so an engine that can holds the logs in memory, and stores
 only those still unread at the end. Losing a log costs its consumers a full build, and no rows.
@@ -22,7 +22,7 @@ def log_table(key: str, version: int) -> str:
     return f"audit.changes_{hashlib.sha256(key.encode()).hexdigest()[:12]}_{version}"
 
 
-def followers(run: RunContext, key: str) -> list[Model]:
+def list_consumers(run: RunContext, key: str) -> list[Model]:
     return [m for m in run.project.models if m.materialized == "incremental" and key in m.inputs]
 
 
@@ -43,7 +43,7 @@ def stage_difference(
     )
 
 
-def keep(
+def log_version(
     run: RunContext, model: Model, state: TableState, difference: str | None
 ) -> tuple[TableState, list[Change]]:
     """Log a new version's difference, if it has one, and drop the logs nobody needs any more."""
@@ -75,7 +75,7 @@ def store_unread(run: RunContext) -> None:
 
 
 def _versions_consumed(run: RunContext, key: str, epoch: str) -> list[int]:
-    marks = [run.state(follower.key).consumed.get(key) for follower in followers(run, key)]
+    marks = [run.state(follower.key).consumed.get(key) for follower in list_consumers(run, key)]
     return [mark.version for mark in marks if mark and mark.epoch == epoch]
 
 
@@ -97,8 +97,8 @@ def can_follow(run: RunContext, key: str, since: Watermark | None) -> bool:
     return isinstance(run.project.tables[key], Source) or all(_logs(run, key, since))
 
 
-def touched(run: RunContext, key: str, since: Watermark, where: str = "true") -> str:
-    """The rows added or removed since that mark."""
+def select_touched(run: RunContext, key: str, since: Watermark, where: str = "true") -> str:
+    """Select the rows that were added or removed since that watermark."""
     state, whole = run.state(key), run.relation(key)
     if state.mark == since:
         return f"(select * from {whole} as nothing where false)"
@@ -114,9 +114,9 @@ def touched(run: RunContext, key: str, since: Watermark, where: str = "true") ->
     return f"({logs})"
 
 
-def changes(run: RunContext, key: str, since: Watermark) -> str:
-    """The rows added since that mark that the table still has."""
-    added = touched(run, key, since, "not _removed")
+def select_changes(run: RunContext, key: str, since: Watermark) -> str:
+    """Select the rows that were added since that watermark, and that the table still has."""
+    added = select_touched(run, key, since, "not _removed")
     if run.state(key).last_removal <= since.version:
         return added
     matches = same_key(run.project.tables[key].grain, "added", "standing")

@@ -1,4 +1,4 @@
-"""A model's columns: which are refused, and what to do when they no longer match its table's."""
+"""Refuses invalid columns in a model, and applies `on_schema_change` when its columns change."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -14,7 +14,7 @@ _TAKEN = {"_removed", "_sign", "_place", "_top", "_part"}
 """What the build adds to a model's rows on their way."""
 
 
-def refuse_odd_columns(model: Model, columns: Mapping[str, str]) -> None:
+def refuse_invalid_columns(model: Model, columns: Mapping[str, str]) -> None:
     selected = {name.lower() for name in columns}
     if taken := sorted(selected & _TAKEN):
         raise BlockedError(f"{model.origin}: the column name {taken[0]} is reserved. Rename it.")
@@ -54,7 +54,9 @@ def refuse_unwatched_columns(model: Model, columns: Mapping[str, str]) -> None:
             )
 
 
-def refuse_repeats(model: Model, columns: Mapping[str, str], inherited: Collection[str]) -> None:
+def refuse_repeated_columns(
+    model: Model, columns: Mapping[str, str], inherited: Collection[str]
+) -> None:
     """DuckDB numbers the second of two columns with one name, and readers get the first."""
     selected = {name.lower() for name in columns}
     for name in columns:
@@ -67,7 +69,7 @@ def refuse_repeats(model: Model, columns: Mapping[str, str], inherited: Collecti
             )
 
 
-def settle_columns(
+def apply_schema_policy(
     model: Model, stored: Mapping[str, str], selected: Mapping[str, str]
 ) -> tuple[dict[str, str], str]:
     """The table's columns after this build, by `on_schema_change`, and a notice if they differ."""
@@ -98,8 +100,8 @@ def settle_columns(
     return {**stored, **added}, f"New columns were added, and none was dropped ({summary})."
 
 
-def conformed(relation: str, has: Mapping[str, str], wanted: Mapping[str, str]) -> str:
-    """The relation with exactly the wanted columns; those it lacks are null."""
+def conform(relation: str, has: Mapping[str, str], wanted: Mapping[str, str]) -> str:
+    """Give the relation exactly the wanted columns. Those that it lacks are null."""
     if list(has.items()) == list(wanted.items()):
         return relation
     columns = ", ".join(

@@ -1,4 +1,4 @@
-"""A model's rows as a relation, whether it is written in SQL or in Python."""
+"""Turns a model into a relation, whether it is written in SQL or in Python."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -98,7 +98,7 @@ class Evaluation:
             return quote(_FOLLOWED + key) if key in followed else self.run.relation(key)
 
         select = subquery(self.compile(Bindings(relation=relation)).sql)[1:-1]
-        carried = rowwise.carrying(select, _FOLLOWED, ARRIVAL)
+        carried = rowwise.carry_columns(select, _FOLLOWED, ARRIVAL)
         if carried is None:
             return None
         places = ", ".join(f"{old} as {new}" for old, new in zip(BATCH_ORDER, ARRIVAL, strict=True))

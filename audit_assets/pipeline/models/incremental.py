@@ -1,4 +1,4 @@
-"""Incremental builds: which rows go and which come, so that the result equals a full build."""
+"""Works out an incremental build's patch, so that the result equals a full build."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from datetime import date
 
 from audit_assets.engines.changes import Patch
 from audit_assets.pipeline.models import changelog
-from audit_assets.pipeline.models.columns import conformed, settle_columns
+from audit_assets.pipeline.models.columns import apply_schema_policy, conform
 from audit_assets.pipeline.models.evaluation import Evaluation
 from audit_assets.pipeline.models.latest import stage_latest
 from audit_assets.project.model.invocation import Bindings
@@ -120,8 +120,8 @@ class Incremental:
         return Bindings(
             True,
             run.relation,
-            lambda key: changelog.changes(run, key, since[key]),
-            lambda key: changelog.touched(run, key, since[key]),
+            lambda key: changelog.select_changes(run, key, since[key]),
+            lambda key: changelog.select_touched(run, key, since[key]),
         )
 
     def delta(self) -> Delta:
@@ -187,9 +187,9 @@ class Incremental:
         """With `keys`, the rows are all that those keys have. Without, they are only the news."""
         engine, model = self.evaluation.run.engine, self.evaluation.model
         selected = engine.describe(rows)
-        columns, notice = settle_columns(model, self.state.columns, selected)
-        current = conformed(relation(model.key), self.state.columns, columns)
-        rows = conformed(rows, selected, columns)
+        columns, notice = apply_schema_policy(model, self.state.columns, selected)
+        current = conform(relation(model.key), self.state.columns, columns)
+        rows = conform(rows, selected, columns)
 
         def stored_under(keys: str) -> str:
             return engine.stage(engine.matching(current, keys, key))

@@ -1,11 +1,11 @@
-"""`latest_by`: of a key's rows the last event wins, and among equal events the later batch."""
+"""Applies `latest_by`: a key's last event wins, and among equal events the later batch."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 from audit_assets.engines.changes import Patch
-from audit_assets.pipeline.models.columns import conformed
+from audit_assets.pipeline.models.columns import conform
 from audit_assets.pipeline.models.evaluation import ARRIVAL, Evaluation
 from audit_assets.sql.quoting import VOLATILE, quote_all, same_key
 
@@ -64,7 +64,7 @@ def stage_latest(
         # Stored rows do not remember their batch, so these few keys are worked out from Bronze.
         has = engine.describe(arrived)
         wanted = {**columns, **{name: has[name] for name in ARRIVAL}}
-        events = conformed(having(contested, arrived), has, wanted)
+        events = conform(having(contested, arrived), has, wanted)
         winners = engine.latest(events, tuple(wanted), key, (*model.latest_by, *ARRIVAL))
         patch = Patch(model.key, engine.stage(winners), names, contested, key)
         settled = replace(settled, staged=patch.applied_to(distinct))

@@ -1,4 +1,4 @@
-"""Which landing files are news to the ledger."""
+"""Finds the landing files that the ledger does not know yet."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ def find_new_files(
     now: datetime,
     today: date,
 ) -> list[NewFile]:
-    """A batch for each file not seen before under its name. Known bytes make a repeat."""
+    """Give a batch to each file that is new under its name. A copy of a loaded file is a repeat."""
     last_under_name = {batch.file: batch for batch in known}
     originals = {b.sha256: b for b in known if b.repeat_of is None and not b.reload}
     found: list[NewFile] = []

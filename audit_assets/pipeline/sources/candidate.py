@@ -1,4 +1,4 @@
-"""The candidate for a Bronze table: what it has, and all of its pending files."""
+"""Builds a Bronze table's candidate: its published rows, and those of every new file."""
 
 from dataclasses import replace
 
@@ -44,11 +44,11 @@ def build_source_candidate(run: RunContext, source: Source) -> Candidate:
     changes: list[Change] = []
     batches = [arrival.batch for arrival in news]
     if not exists or is_redeclared or any(batch.repeat_of is None for batch in batches):
-        staged, batches, changes, waiting = _read(run, source, news, is_first=not exists)
+        staged, batches, changes, waiting = _load_files(run, source, news, is_first=not exists)
         notices += waiting
         patch = Patch(key, staged, tuple(columns))
         if is_redeclared:
-            bronze = _redeclared(run, source, columns, staged)
+            bronze = _convert_bronze(run, source, columns, staged)
             changes.append(Replace(key, bronze))
         elif exists:
             bronze = patch.applied_to(bronze)
@@ -58,7 +58,7 @@ def build_source_candidate(run: RunContext, source: Source) -> Candidate:
             changes.append(Replace(key, staged))
     kept = {batch.id for batch in batches}
     notices += [arrival.notice for arrival in news if arrival.notice and arrival.batch.id in kept]
-    notices += _new_columns(known, batches)
+    notices += _report_new_columns(known, batches)
     if len(notices) > _NOTICES_SHOWN:
         notices[_NOTICES_SHOWN:] = [f"{len(notices) - _NOTICES_SHOWN} more notices like these."]
 
@@ -75,16 +75,16 @@ def build_source_candidate(run: RunContext, source: Source) -> Candidate:
         new_rows=staged if is_same_epoch and source.extract == "changes" else None,
         is_unchanged=state.mark == before.mark,
         batches=tuple(batches),
-        results=(_readability(source, batches),),
+        results=(_check_readability(source, batches),),
         notices=tuple(notices),
         loaded=staged,
     )
 
 
-def _read(
+def _load_files(
     run: RunContext, source: Source, news: list[NewFile], *, is_first: bool
 ) -> tuple[str, list[Batch], list[Change], list[str]]:
-    """Stage the new files' rows. Gives them, their batches, rows set aside, and notices."""
+    """Stage the new files' rows. Return them, their batches, rows set aside and notices."""
     engine, set_aside = run.engine, failures_table(source.key, "set_aside")
     has_set_aside = engine.kind(set_aside) is not None
     into = engine.local_stage(becomes=source.key if is_first else None)
@@ -132,7 +132,7 @@ def _read(
     return engine.adopt(into), batches, changes, notices
 
 
-def _redeclared(run: RunContext, source: Source, columns: dict[str, str], staged: str) -> str:
+def _convert_bronze(run: RunContext, source: Source, columns: dict[str, str], staged: str) -> str:
     """Stage all of Bronze under changed declarations. No column goes, and no value changes."""
     bronze = relation(source.key)
     stored = run.engine.describe(bronze)
@@ -183,7 +183,7 @@ def _next_state(
 
 
 def summarize_batches(source: Source, before: TableState, batches: list[Batch]) -> TableState:
-    """The state of a source that has exactly these batches."""
+    """Compute the state of a source that has exactly these batches."""
     live = [batch for batch in batches if not batch.retracted]
     rows = {batch.id: batch.rows for batch in live}
     arrived = [batch for batch in live if batch.rows]
@@ -200,7 +200,7 @@ def summarize_batches(source: Source, before: TableState, batches: list[Batch]) 
     )
 
 
-def _new_columns(known: list[Batch], new: list[Batch]) -> list[str]:
+def _report_new_columns(known: list[Batch], new: list[Batch]) -> list[str]:
     seen = {name for batch in known for name in batch.extra_columns}
     notices = []
     for batch in new:
@@ -211,7 +211,7 @@ def _new_columns(known: list[Batch], new: list[Batch]) -> list[str]:
     return notices
 
 
-def _readability(source: Source, batches: list[Batch]) -> RuleResult:
+def _check_readability(source: Source, batches: list[Batch]) -> RuleResult:
     spoiled = [batch for batch in batches if batch.rows_set_aside]
     if not spoiled:
         return RuleResult("contract", READABLE, Verdict.PASSED, "Every new file was read exactly.")

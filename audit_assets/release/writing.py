@@ -1,0 +1,74 @@
+"""Writes a release in a hidden folder, switches `current` to it, and prunes old releases."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from uuid import uuid4
+
+from audit_assets.engines.base import Pin
+from audit_assets.settings import DataDir
+from audit_assets.state.manifest import MANIFEST, Release, read_release
+
+
+@contextmanager
+def open_draft(data: DataDir, now: datetime) -> Iterator[tuple[str, Path]]:
+    """Give a new release's name and its hidden folder, which is removed unless it is published."""
+    name = f"{now.astimezone(UTC):%Y%m%dT%H%M%S.%f}Z-{uuid4().hex[:4]}"
+    draft = data.releases / f".{name}"
+    draft.mkdir(parents=True)
+    try:
+        yield name, draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def write_manifest(draft: Release) -> None:
+    """Complete a draft with its manifest, and flush all of it to the disk."""
+    (draft.folder / MANIFEST).write_text(draft.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    for path in (*draft.folder.rglob("*"), draft.folder):
+        if path.is_dir() or path.stat().st_nlink == 1:
+            _flush(path)
+
+
+def switch_current(data: DataDir, draft: Release) -> None:
+    """Make a complete draft the current release. Readers see the old one or the new one."""
+    draft.folder.rename(data.releases / draft.release)
+    _flush(data.releases)
+    link, current = data.published / ".next", data.current_release
+    link.unlink(missing_ok=True)
+    link.symlink_to(Path(data.releases.name) / draft.release, target_is_directory=True)
+    if current.is_dir() and not current.is_symlink():
+        # A copy or a restore that follows links leaves a real folder here.
+        current.rename(data.releases / f"0-copied-{uuid4().hex[:4]}")
+    link.replace(current)
+    _flush(data.published)
+
+
+def withdraw_release(data: DataDir) -> None:
+    data.current_release.unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    """A power cut must not leave `current` pointing at files that never reached the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def list_kept_snapshots(data: DataDir) -> list[Pin]:
+    """List the engine's table versions that kept releases name, and that must not be expired."""
+    releases = filter(None, map(read_release, data.releases.glob("*/")))
+    return [t.snapshot for release in releases for t in release.tables.values() if t.snapshot]
+
+
+def prune_releases(data: DataDir, keep: int) -> None:
+    """Keep the newest releases, for readers in mid-query, and clear what a killed run left."""
+    folders = sorted(data.releases.iterdir(), reverse=True) if data.releases.is_dir() else []
+    finished = [folder for folder in folders if not folder.name.startswith(".")]
+    for folder in set(folders) - {*finished[:keep], data.current_release.resolve()}:
+        shutil.rmtree(folder, ignore_errors=True)
