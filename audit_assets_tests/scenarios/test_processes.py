@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+from audit_assets.engines.opening import open_engine
+from audit_assets_tests.killing import kill_run, trace_run
 from audit_assets_tests.sales import (
     declare_latest_sales,
     declare_model,
@@ -19,35 +21,27 @@ from audit_assets_tests.sales import (
 IDS = "select sale_id from {{ changes(ref('latest_sales')) }} as sales"
 TOTAL = "select 1 as id, count(*) as sales from {{ ref('ids') }} as ids"
 
-# Builds like a run, and sends itself SIGKILL on the nth return from a function that writes.
-KILLED = """
-import os, signal, sys
-from datetime import date
-from audit_assets.pipeline.runner import build_in_order, open_pipeline
-from audit_assets.project.model.invocation import Invocation
-from audit_assets.project.loading import load_project
-from audit_assets.settings import Settings
+# Steps of a run, as `kill_run` matches them.
+LEDGER_WRITE = r"(delete from|insert into) \S*ledger"
+SILVER_RECORDED = r"insert into journal_outcomes.*silver\.latest_sales"
+SWITCH = r"^os\.rename \S+ published/current$"
 
-function, left = sys.argv[1], int(sys.argv[2])
-
-def watch(frame, event, argument):
-    global left
-    code = frame.f_code
-    if event == "return" and code.co_name == function and "audit_assets" in code.co_filename:
-        left -= 1
-        if not left:
-            os.kill(os.getpid(), signal.SIGKILL)
-
-settings = Settings.resolve()
-project = load_project(settings.project_dir, settings.target)
-with open_pipeline(project, settings.data, Invocation(date(2026, 3, 10)), "killed") as pipeline:
-    sys.setprofile(watch)
-    build_in_order(pipeline, project)
-"""
+# For each moment: the steps that lead to it, and how many of the four tables have the second sale.
+MOMENTS = {
+    "loaded, not audited": ((r"insert into \S*_unaudited_.*sales_", 1), 0),
+    "rows written, ledger not": (('insert into "bronze"."sales"', 1), 0),
+    "ledger written, not committed": (('insert into "silver"', LEDGER_WRITE, "^duckdb commit"), 1),
+    "committed, journal not told": (('insert into "silver"', "^duckdb commit", 1), 2),
+    "a whole table staged beside the published one": (('create table "gold"._unaudited_', 1), 3),
+    "a table dropped, its successor not renamed": (('drop table "gold"."total"', 1), 3),
+    "half a release": (("^duckdb copy .*published/releases", 1), 4),
+    "a release partly flushed": ((r"^open .*manifest\.json", r"^os\.fsync", 1), 4),
+    "a release in the ledger, its folder not renamed": ((r"^os\.rename published/releases/",), 4),
+    "just before the switch": ((SWITCH,), 4),
+}
 
 
-@pytest.fixture
-def shop(workspace):
+def prepare(workspace):
     """One sale is published, and a second is waiting."""
     declare_sales(workspace)
     declare_latest_sales(workspace)
@@ -58,6 +52,11 @@ def shop(workspace):
     workspace.run().good()
     land_sales(workspace, 2, sale("b"))
     return workspace
+
+
+@pytest.fixture
+def shop(workspace):
+    return prepare(workspace)
 
 
 def released_sales(shop):
@@ -74,37 +73,58 @@ def assert_the_next_run_finishes_the_job(shop):
     assert released_sales(shop) == 2
 
 
-def kill_at(shop, function, nth):
-    command = [sys.executable, "-c", KILLED, function, str(nth)]
-    killed = subprocess.run(command, env=shop.environment(), capture_output=True, text=True)
-    assert killed.returncode == -signal.SIGKILL, killed.stderr
+def count_tables_with_both_sales(shop):
+    """Read-only, so that clearing up after the kill is left to the next run."""
+    each = [
+        f"count(*) from {table}" for table in ("bronze.sales", "silver.latest_sales", "gold.ids")
+    ]
+    counts = " union all ".join(f"select {count}" for count in [*each, "sales from gold.total"])
+    with open_engine(shop.data, shop.project, read_only=True) as engine:
+        return engine.rows(counts).count((2,))
 
 
-@pytest.mark.parametrize(
-    ("function", "nth"),
-    [
-        ("build_source_candidate", 1),  # loaded, not audited
-        ("_apply", 1),  # rows written, ledger not
-        ("_apply", 4),  # a table dropped, its successor not yet renamed
-        ("_write", 2),  # ledger written, not committed
-        ("build_model_candidate", 3),  # a whole table staged beside the published one
-        ("export_table", 1),  # half a release
-        ("_flush", 1),
-    ],
-)
-def test_after_a_kill_the_last_release_is_whole_and_the_next_run_needs_no_help(shop, function, nth):
-    kill_at(shop, function, nth)
-    assert released_sales(shop) == 1
-    assert_the_next_run_finishes_the_job(shop)
+def assert_nothing_is_left_over(shop):
     assert shop.rows("from duckdb_tables() where table_name like '%unaudited%'") == []
     assert list(shop.data.published.glob("releases/.*")) == []
 
 
+@pytest.mark.parametrize(("moment", "tables"), MOMENTS.values(), ids=MOMENTS)
+def test_after_a_kill_the_last_release_is_whole_and_the_next_run_needs_no_help(
+    shop, moment, tables
+):
+    kill_run(shop, *moment)
+    assert released_sales(shop) == 1
+    assert count_tables_with_both_sales(shop) == tables
+    assert_the_next_run_finishes_the_job(shop)
+    assert_nothing_is_left_over(shop)
+
+
+def test_after_a_kill_just_after_the_switch_the_new_release_is_whole(shop):
+    kill_run(shop, SWITCH, 1)
+    assert released_sales(shop) == 2
+    assert_the_next_run_finishes_the_job(shop)
+    assert_nothing_is_left_over(shop)
+
+
 @pytest.mark.contract
-def test_a_kill_between_two_tables_loses_and_repeats_nothing(shop):
-    kill_at(shop, "build_model_candidate", 2)
+@pytest.mark.parametrize("then", ["commit$", LEDGER_WRITE], ids=["at once", "with the next staged"])
+def test_a_kill_between_two_tables_loses_and_repeats_nothing(shop, then):
+    kill_run(shop, SILVER_RECORDED, then, 1)
     assert released_sales(shop) == 1
     assert_the_next_run_finishes_the_job(shop)
+
+
+@pytest.mark.slow
+def test_a_kill_at_any_fifth_step_leaves_a_whole_release_and_needs_no_help(new_workspace):
+    released = []
+    for step in range(1, len(trace_run(prepare(new_workspace()))), 5):
+        shop = prepare(new_workspace())
+        assert len(kill_run(shop, step)) == step - 1
+        released.append(released_sales(shop))
+        assert_the_next_run_finishes_the_job(shop)
+        assert_nothing_is_left_over(shop)
+    assert released == sorted(released)
+    assert set(released) == {1, 2}
 
 
 def test_a_full_disk_is_exit_3_and_loses_nothing(shop):
