@@ -4,8 +4,10 @@ BIN := $(VENV)/bin
 DATA := $(or $(AUDIT_ASSETS_DATA_DIR),data)
 export DAGSTER_DISABLE_TELEMETRY := 1
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# Three workers keep two cores busy: a run waits for the disk, and for new files to settle.
+PYTEST_ON_DUCKDB := $(BIN)/pytest -q -n 3 --dist worksteal
 
-.PHONY: help install run dev test test-installed test-engines test-postgres test-trino bench lint format
+.PHONY: help install run dev test test-slow test-installed test-engines test-postgres test-trino bench lint format
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{printf "  %-16s %s\n", $$1, $$2}'
@@ -29,8 +31,11 @@ run: install ## Run the job on your files, or the demo if there are none
 dev: install ## Open Dagster's UI on 127.0.0.1:3000
 	$(BIN)/audit-assets dev
 
-test: $(VENV)/.dev ## Run the tests that need no server and no browser
-	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not engines and not installed'
+test: $(VENV)/.dev ## Run the quick tests, which need no server and no browser
+	$(PYTEST_ON_DUCKDB) -m 'not slow and not installed'
+
+test-slow: $(VENV)/.dev ## Test the daemon, the Olist data, the drill and the benchmark's harness
+	$(PYTEST_ON_DUCKDB) -m 'slow and not installed'
 
 test-installed: $(VENV)/.dev ## Test the wheel, the report and Dagster's UI; needs Chromium and git
 	$(BIN)/pytest -q -m installed

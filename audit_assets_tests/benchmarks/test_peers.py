@@ -11,6 +11,8 @@ from audit_assets_tests.benchmarks.peers.contenders import Product, Script, veri
 from audit_assets_tests.benchmarks.peers.extracts import cached, census, generate, yesterday
 from audit_assets_tests.benchmarks.peers.measuring import BenchmarkError, Cost, measure
 
+pytestmark = pytest.mark.slow
+
 LAST_DAY = date(2026, 3, 1)
 
 

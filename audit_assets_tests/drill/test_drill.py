@@ -27,6 +27,8 @@ from audit_assets_tests.drill.shop import (
 )
 from audit_assets_tests.sales import declare_model
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["audit_assets_tests.drill.fixtures"]
 SALES = "bronze.sales"
 HISTORY = Path(__file__).parents[2] / "docs/examples/history.py"
