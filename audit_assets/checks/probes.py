@@ -9,7 +9,7 @@ from itertools import accumulate
 from audit_assets.checks.catalog import check_of
 from audit_assets.project.model import rules
 from audit_assets.project.model.tables import Model, Source, Table
-from audit_assets.project.templating.templates import snippets
+from audit_assets.project.templating.templates import list_snippets
 from audit_assets.sql.quoting import (
     VOLATILE,
     literal,
@@ -136,7 +136,7 @@ def _is_blank(column: str, data_type: str) -> str:
 def rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool, proven: str) -> Probe:
     """`proven` is the fingerprint under which the published table passed this rule, if it did."""
     # Scratch tables change their names from run to run, so they stay out of the fingerprint.
-    text = "\n".join(subject.render(template, "this", False) for template in snippets(rule))
+    text = "\n".join(subject.render(template, "this", False) for template in list_snippets(rule))
     limits = (rule.severity, rule.error_if, rule.warn_if, rule.store_failures, is_waived)
     definition = _hash(rule.test, text, limits, subject.timezone)
     versions = [subject.version_of(key) for key in rule.reads if key != subject.table.key]

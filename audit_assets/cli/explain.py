@@ -12,7 +12,7 @@ from audit_assets.checks.catalog import check_of, checks_of, describe
 from audit_assets.cli.options import command, is_debug
 from audit_assets.cli.tables import tables_called
 from audit_assets.project.loading import load_project
-from audit_assets.project.model.exemptions import reasons_of, waivers_of
+from audit_assets.project.model.exemptions import describe_reasons, describe_waivers
 from audit_assets.project.model.invocation import Bindings, Invocation
 from audit_assets.project.model.rules import Rule, Threshold
 from audit_assets.project.model.tables import Model, Project, Setting, Source
@@ -65,7 +65,7 @@ def _page(
     else:
         yield from _code(project, table, invocation)
     yield from _section("Checks", _checks(table))
-    yield from _section("Exemptions", [*waivers_of(table, today), *reasons_of(table)])
+    yield from _section("Exemptions", [*describe_waivers(table, today), *describe_reasons(table)])
 
 
 def _config(project: Project, table: Source | Model) -> Iterator[tuple[str, str, str]]:

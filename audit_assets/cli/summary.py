@@ -16,7 +16,7 @@ from audit_assets.cli.options import command_line
 from audit_assets.errors import QueryError
 from audit_assets.monitoring.alerts import printable
 from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
-from audit_assets.project.model.exemptions import waivers_of
+from audit_assets.project.model.exemptions import describe_waivers
 from audit_assets.project.model.tables import Kpi, Project
 from audit_assets.release.kpis import Number, compute_totals, format_kpi
 from audit_assets.settings import Settings
@@ -111,7 +111,7 @@ def print_summary(summary: RunSummary) -> None:
     )
     today = datetime.now(ZoneInfo(summary.project.timezone)).date()
     tables = summary.project.tables.values()
-    notices += [f"{t.key}: {waiver}" for t in tables for waiver in waivers_of(t, today)]
+    notices += [f"{t.key}: {waiver}" for t in tables for waiver in describe_waivers(t, today)]
     said: set[str] = set()
     for outcome in sorted(summary.attempts, key=lambda outcome: not outcome.status.is_good):
         if (

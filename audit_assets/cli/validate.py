@@ -10,7 +10,7 @@ from audit_assets.cli.options import command
 from audit_assets.engines.validation import require_translatable
 from audit_assets.monitoring.receivers import receiver_problems
 from audit_assets.project.loading import load_project
-from audit_assets.project.model.exemptions import reasons_of, waivers_of
+from audit_assets.project.model.exemptions import describe_reasons, describe_waivers
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import Settings
 
@@ -42,8 +42,8 @@ def _summary(project: Project, today: date) -> Iterator[str]:
     yield f"  Schedule: {f'{schedule.cron} ({schedule.timezone})' if schedule else 'none'}"
     yield f"  Released: {', '.join(model.name for model in project.released) or 'nothing'}"
     sections = {
-        "Waivers": [f"{t.key}: {line}" for t in tables for line in waivers_of(t, today)],
-        "Written reasons": [f"{t.key}: {line}" for t in tables for line in reasons_of(t)],
+        "Waivers": [f"{t.key}: {line}" for t in tables for line in describe_waivers(t, today)],
+        "Written reasons": [f"{t.key}: {line}" for t in tables for line in describe_reasons(t)],
     }
     for title, lines in sections.items():
         if lines:

@@ -10,7 +10,7 @@ from functools import cache
 
 import dagster as dg
 
-from audit_assets.project.model.calendars import five_fields
+from audit_assets.project.model.calendars import normalize_cron
 from audit_assets.project.model.tables import Project, Table
 from audit_assets.project.validation.timing import longest_gap, shortest_gap
 
@@ -35,7 +35,7 @@ def _by_deadline(cron: str, timezone: str) -> dg.FreshnessPolicy:
 def _policy(project: Project, tables: Sequence[Table]) -> dg.FreshnessPolicy | None:
     deadlines = {table.deadline for table in tables if table.deadline}
     if len(deadlines) == 1 and not (deadline := next(iter(deadlines))).holidays:
-        return _by_deadline(five_fields(deadline.cron), deadline.timezone)
+        return _by_deadline(normalize_cron(deadline.cron), deadline.timezone)
 
     ages = [age for table in tables for age in (table.freshness.arrival, table.freshness.event)]
     limits = [age.error_after for age in ages if age.error_after]

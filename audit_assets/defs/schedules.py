@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import dagster as dg
 
 from audit_assets.defs.instance import PROJECT_TAG, run_tags
-from audit_assets.project.model.calendars import five_fields, holiday_name
+from audit_assets.project.model.calendars import holiday_name, normalize_cron
 from audit_assets.project.model.tables import Project
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def build_schedules(project: Project, job: "ExecutableDefinition") -> list[dg.Sc
     @dg.schedule(
         name=f"{job.name}_schedule",
         job=job,
-        cron_schedule=five_fields(calendar.cron),
+        cron_schedule=normalize_cron(calendar.cron),
         execution_timezone=calendar.timezone,
         default_status=dg.DefaultScheduleStatus.RUNNING,
         description="Loads what has landed, audits it, and publishes.",

@@ -8,7 +8,7 @@ from itertools import islice
 
 from audit_assets.project.model.calendars import (
     DAY,
-    after_counting,
+    add_counted_time,
     feeding_calendars,
     moments_after,
     moments_until,
@@ -70,7 +70,7 @@ def next_due(project: Project, snapshot: Snapshot) -> dict[str, Due]:
         elif built_at is None and key not in spoken_for:
             ages = (table.freshness.arrival, table.freshness.event)
             if limit := min(filter(None, (age.error_after for age in ages)), default=None):
-                due = after_counting(feeding_calendars(project, table), start, limit)
+                due = add_counted_time(feeding_calendars(project, table), start, limit)
                 found[key] = Due(due, False, "its error_after")
     return found
 

@@ -5,7 +5,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from audit_assets.outcomes import Outcome, RuleResult, Status, Verdict
-from audit_assets.project.model.calendars import after_counting, feeding_calendars, local_time, span
+from audit_assets.project.model.calendars import (
+    add_counted_time,
+    feeding_calendars,
+    local_time,
+    span,
+)
 from audit_assets.project.model.tables import Ages, Project, Source, Table
 
 CHECK = "fresh"
@@ -93,7 +98,7 @@ def _age(
     newest = (newest if newest.tzinfo else newest.replace(tzinfo=UTC)).astimezone(UTC)
     calendars = feeding_calendars(project, table)
     warns_at, fails_at = (
-        None if limit is None else after_counting(calendars, newest, limit)
+        None if limit is None else add_counted_time(calendars, newest, limit)
         for limit in (limits.warn_after, limits.error_after)
     )
     if fails_at and now > fails_at:

@@ -1,1 +1,1 @@
-"""Declarations: load them, layer the config, validate, and order the tables."""
+"""Loads a project's declarations, layers their config, validates them and orders the tables."""

@@ -1,4 +1,4 @@
-"""Making one source or model out of its files and its layers of config."""
+"""Makes one source or model out of its files and its layers of config."""
 
 import hashlib
 import json
@@ -11,7 +11,7 @@ from typing import Any
 from audit_assets.errors import Origin
 from audit_assets.project.model.rules import NO_CHANGES_HERE, Reconciles, Rule
 from audit_assets.project.model.tables import Ages, Freshness, History, Model, Source, Table
-from audit_assets.project.parsing.config import Config, Layer, Vocabulary
+from audit_assets.project.parsing.config import Config, ConfigSchema, Layer
 from audit_assets.project.parsing.config_keys import INCREMENTAL_ONLY
 from audit_assets.project.parsing.data_tests import read_rules
 from audit_assets.project.parsing.files import File
@@ -19,12 +19,12 @@ from audit_assets.project.parsing.properties import Properties
 from audit_assets.project.problems import MistakeError, Problems
 from audit_assets.project.templating import python_models
 from audit_assets.project.templating.compiler import compile_template, has_jinja
-from audit_assets.project.templating.discovery import Discovery, declared_config, discover
+from audit_assets.project.templating.discovery import Discovery, discover, read_config
 from audit_assets.project.templating.materializations import Materialization
-from audit_assets.project.templating.scope import World
-from audit_assets.project.templating.templates import placed, snippets
+from audit_assets.project.templating.scope import ProjectInfo
+from audit_assets.project.templating.templates import list_snippets, locate_mistake
 from audit_assets.project.validation import consistency
-from audit_assets.project.validation.hardcoded_tables import refuse_written_tables
+from audit_assets.project.validation.hardcoded_tables import refuse_hardcoded_tables
 
 _DECIDES_ROWS = (
     *("materialized", "incremental_strategy", "unique_key", "latest_by", "partition_by"),
@@ -35,14 +35,16 @@ _DECIDES_ROWS = (
 @dataclass(frozen=True)
 class Assembler:
     root: Path
-    world: World
-    source_keys: Vocabulary
-    model_keys: Vocabulary
+    info: ProjectInfo
+    source_keys: ConfigSchema
+    model_keys: ConfigSchema
     materializations: Mapping[str, Materialization]
     problems: Problems
 
-    def source(self, properties: Properties, lower: Sequence[Layer]) -> Source:
-        config = Config(self.source_keys, [*lower, *self._layers(self.source_keys, properties)])
+    def assemble_source(self, properties: Properties, lower: Sequence[Layer]) -> Source:
+        config = Config(
+            self.source_keys, [*lower, *self._read_layers(self.source_keys, properties)]
+        )
         source = Source(
             layer="bronze",
             name=properties.name,
@@ -51,56 +53,56 @@ class Assembler:
             grain=("_batch_id", "_line"),
             history=History(enabled=True),
         )
-        source = replace(source, **_fields(Source, config))
+        source = replace(source, **_to_fields(Source, config))
         self._check_freshness(source, config, properties)
         source = replace(source, rules=self._rules(source, properties, ()))
-        if properties.is_sound:
+        if properties.is_valid:
             consistency.check_source_columns(source, self.problems)
             consistency.check_history(source, self.problems)
         typed = [(c.name, str(c.data_type), c.aliases, c.optional) for c in source.columns]
         written = config.settings["format"].value if "format" in config.settings else None
-        version = _digest([typed, written, source.extract, self.world.timezone])
+        version = _hash([typed, written, source.extract, self.info.timezone])
         return replace(source, code_version=version)
 
-    def model(self, file: File, properties: Properties, lower: Sequence[Layer]) -> Model:
-        layers = [*lower, *self._layers(self.model_keys, properties)]
-        model, config = self._configured(file, properties, layers)
+    def assemble_model(self, file: File, properties: Properties, lower: Sequence[Layer]) -> Model:
+        layers = [*lower, *self._read_layers(self.model_keys, properties)]
+        model, config = self._configure(file, properties, layers)
         found: Discovery | None = None
         is_configured = False
         with self.problems.collecting(model.origin):
             if model.language == "python":
                 script = python_models.parse(file.text, file.path)
-                own = python_models.declared_config(script, self.problems)
+                own = python_models.read_config(script, self.problems)
             else:
                 template = compile_template(file.text, file.path)
-                own = declared_config(self.world, model, template, self.problems)
+                own = read_config(self.info, model, template, self.problems)
             if own:
-                layers.append(self.model_keys.layer(own))
-                model, config = self._configured(file, properties, layers)
+                layers.append(self.model_keys.read_layer(own))
+                model, config = self._configure(file, properties, layers)
             is_configured = bool(own) or "config(" not in file.text
             if model.language == "python":
-                found = python_models.discover(self.world, model, script, self.problems)
+                found = python_models.discover(self.info, model, script, self.problems)
             else:
-                found = discover(self.world, model, template, self.problems)
+                found = discover(self.info, model, template, self.problems)
             is_configured = True
 
         rules = self._rules(model, properties, found.tracked if found else None)
-        grain = model.grain or model.unique_key or consistency.tested_grain(rules)
+        grain = model.grain or model.unique_key or consistency.infer_grain(rules)
         model = replace(model, rules=rules, grain=grain)
         if is_configured:
             self._check_freshness(model, config, properties)
             self._check_materialization(model, config)
-            if properties.is_sound and len(rules) == len(properties.tests):
+            if properties.is_valid and len(rules) == len(properties.tests):
                 self._check_grain(model, config)
                 consistency.check_history(model, self.problems)
                 if "event_time" not in config.inherited:
                     consistency.check_event_time(model, self.problems)
-        return self._surveyed(model, found, config) if found else model
+        return self._apply_discovery(model, found, config) if found else model
 
-    def _layers(self, vocabulary: Vocabulary, properties: Properties) -> list[Layer]:
-        return [vocabulary.layer(nodes) for nodes in properties.configs]
+    def _read_layers(self, schema: ConfigSchema, properties: Properties) -> list[Layer]:
+        return [schema.read_layer(nodes) for nodes in properties.configs]
 
-    def _configured(
+    def _configure(
         self, file: File, properties: Properties, layers: Sequence[Layer]
     ) -> tuple[Model, Config]:
         config = Config(self.model_keys, layers)
@@ -116,29 +118,29 @@ class Assembler:
             code=file.text,
             language="python" if file.path.endswith(".py") else "sql",
             columns=properties.columns,
-            **_fields(Model, config),
+            **_to_fields(Model, config),
         )
         return model, config
 
     def _rules(
         self, table: Table, properties: Properties, tracked: Collection[str] | None
     ) -> tuple[Rule, ...]:
-        """`tracked` are the inputs whose changes the table follows; None if its code is faulty."""
-        rules = read_rules(properties.tests, self.world)
-        return tuple(self._with_reads(table, rule, tracked) for rule in rules)
+        """Read the rules. `tracked` are the inputs it follows, or None if its code is faulty."""
+        rules = read_rules(properties.tests, self.info)
+        return tuple(self._add_reads(table, rule, tracked) for rule in rules)
 
-    def _with_reads(self, table: Table, rule: Rule, tracked: Collection[str] | None) -> Rule:
+    def _add_reads(self, table: Table, rule: Rule, tracked: Collection[str] | None) -> Rule:
         reads = dict.fromkeys(rule.reads)
-        for text in snippets(rule):
+        for text in list_snippets(rule):
             with self.problems.collecting(rule.origin):
                 if not has_jinja(text):
-                    refuse_written_tables(text, self.world.keys, ())
+                    refuse_hardcoded_tables(text, self.info.keys, ())
                     continue
                 in_branches = Problems()
                 try:
-                    found = discover(self.world, table, compile_template(text, ""), in_branches)
+                    found = discover(self.info, table, compile_template(text, ""), in_branches)
                 except MistakeError as mistake:
-                    raise placed(mistake, rule.origin) from None
+                    raise locate_mistake(mistake, rule.origin) from None
                 for problem in in_branches:
                     self.problems.add(rule.origin, problem.message)
                 if found.tracked and (text == rule.where or not isinstance(rule.test, Reconciles)):
@@ -153,10 +155,10 @@ class Assembler:
         return replace(rule, reads=tuple(key for key in reads if key != table.key))
 
     def _check_freshness(self, table: Table, config: Config, properties: Properties) -> None:
-        if config.spoiled & {"freshness", "loaded_at_field"}:
+        if config.invalid & {"freshness", "loaded_at_field"}:
             return
         if "freshness" not in config.values:
-            if properties.is_sound:
+            if properties.is_valid:
                 self.problems.add(
                     config.origin("freshness", table.origin),
                     f"{table.key} has no freshness rule. Give it freshness: {{warn_after: 26h, "
@@ -176,7 +178,7 @@ class Assembler:
                 "Remove one of them.",
             )
         elif not (model.grain or model.no_grain) and not (
-            config.spoiled & {"grain", "no_grain", "unique_key"}
+            config.invalid & {"grain", "no_grain", "unique_key"}
         ):
             self.problems.add(
                 model.origin,
@@ -185,10 +187,10 @@ class Assembler:
             )
 
     def _check_materialization(self, model: Model, config: Config) -> None:
-        if config.spoiled & {"materialized", "unique_key", "partition_by", "incremental_strategy"}:
+        if config.invalid & {"materialized", "unique_key", "partition_by", "incremental_strategy"}:
             return
         origin = config.origin("materialized", model.origin)
-        if problem := consistency.strategy_problem(model):
+        if problem := consistency.find_strategy_problem(model):
             key = "incremental_strategy" if model.incremental_strategy else "materialized"
             is_own = key not in config.inherited
             self.problems.add(config.origin(key, origin) if is_own else model.origin, problem)
@@ -204,20 +206,20 @@ class Assembler:
             self.problems.add(origin, f"{model.key} is Python, so cannot be a view. Use table.")
         if custom := self.materializations.get(model.materialized):
             for key in custom.required:
-                if key not in config.values and key not in config.spoiled:
+                if key not in config.values and key not in config.invalid:
                     self.problems.add(
                         origin,
                         f'{model.key} needs the config "{key}", which the materialization '
                         f"{model.materialized} requires.",
                     )
 
-    def _surveyed(self, model: Model, found: Discovery, config: Config) -> Model:
-        if not config.spoiled and (problem := _template_problem(model, found)):
+    def _apply_discovery(self, model: Model, found: Discovery, config: Config) -> Model:
+        if not config.invalid and (problem := _find_template_problem(model, found)):
             self.problems.add(model.origin, problem)
-        parts = [found.code, found.values, self.world.timezone]
+        parts = [found.code, found.values, self.info.timezone]
         parts.append([getattr(model, key) for key in _DECIDES_ROWS])
         if custom := self.materializations.get(model.materialized):
-            parts.append(custom.fingerprint(self.world, model))
+            parts.append(custom.fingerprint(self.info, model))
         return replace(
             model,
             inputs=tuple(found.inputs),
@@ -225,11 +227,11 @@ class Assembler:
             uses_as_of="as_of" in found.names or bool(custom and custom.uses_as_of),
             keys_follow_as_of=found.keys_follow_as_of,
             builds_on_this=bool(custom and "this" in custom.words),
-            code_version=_digest(parts),
+            code_version=_hash(parts),
         )
 
 
-def _template_problem(model: Model, found: Discovery) -> str | None:
+def _find_template_problem(model: Model, found: Discovery) -> str | None:
     appends = model.materialized == "incremental" and model.incremental_strategy == "append"
     if found.is_blank:
         return f"{model.key} has no SQL. Write a select."
@@ -243,10 +245,10 @@ def _template_problem(model: Model, found: Discovery) -> str | None:
             "How a table is built is settled before is_incremental() is known, so this "
             "config.set() would do nothing. Move it out of that branch."
         )
-    if found.seen_only_in_part:
+    if found.partial_inputs:
         return (
             f"affected_keys replaces all rows of its keys, but {model.key} selects only the "
-            f"changes of {found.seen_only_in_part[0]}, so earlier rows would be lost. Outside the "
+            f"changes of {found.partial_inputs[0]}, so earlier rows would be lost. Outside the "
             "block, select from the whole table, where {{ is_affected(...) }}."
         )
     if found.filters_by_affected and not found.has_affected_keys:
@@ -267,25 +269,25 @@ def _template_problem(model: Model, found: Discovery) -> str | None:
     return None
 
 
-def _fields(kind: type[Table], config: Config) -> dict[str, Any]:
-    """The config as arguments of `Source` or `Model`."""
+def _to_fields(kind: type[Table], config: Config) -> dict[str, Any]:
+    """Convert the config to arguments of `Source` or `Model`."""
     names = {field.name for field in dataclass_fields(kind)} & config.built_in
     docs = config.values.get("persist_docs", {})
     return {key: value for key, value in config.values.items() if key in names} | {
-        "freshness": _freshness(config),
+        "freshness": _merge_freshness(config),
         "persist_relation_docs": docs.get("relation", False),
         "persist_column_docs": docs.get("columns", False),
         "settings": config.settings,
     }
 
 
-def _freshness(config: Config) -> Freshness:
+def _merge_freshness(config: Config) -> Freshness:
     rule: Freshness = config.values.get("freshness", Freshness())
     field = rule.loaded_at_field or config.values.get("loaded_at_field")
     event = rule.arrival if field and rule.event == Ages() else rule.event
     return replace(rule, loaded_at_field=field, event=event)
 
 
-def _digest(parts: list[Any]) -> str:
+def _hash(parts: list[Any]) -> str:
     text = json.dumps(parts, sort_keys=True, default=repr)
     return hashlib.sha256(text.encode()).hexdigest()[:16]

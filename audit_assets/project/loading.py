@@ -1,4 +1,4 @@
-"""Loading a project: read every declaration, report every mistake, write nothing."""
+"""Loads a project: reads every declaration, reports every mistake and writes nothing."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,17 +10,17 @@ from audit_assets.errors import Origin
 from audit_assets.project.assembly import Assembler
 from audit_assets.project.model.tables import Model, Project, Source
 from audit_assets.project.parsing import config_keys
-from audit_assets.project.parsing.config import Vocabulary, layers_along, path_layers
+from audit_assets.project.parsing.config import ConfigSchema, layers_along, read_layers
 from audit_assets.project.parsing.data_tests import BUILT_IN_CHECKS
 from audit_assets.project.parsing.documents import parse_yaml
 from audit_assets.project.parsing.files import File, Files, find_files, read_file
-from audit_assets.project.parsing.project_file import ProjectFile, read_kpis, read_project_file
-from audit_assets.project.parsing.properties import Declared, Properties
-from audit_assets.project.parsing.sql_checks import read_check
-from audit_assets.project.problems import MistakeError, Problems, reported, suggest
+from audit_assets.project.parsing.properties import DeclaredTables, Properties
+from audit_assets.project.problems import MistakeError, Problems, collect_problems, suggest
+from audit_assets.project.project_file import ProjectFile, read_kpis, read_project_file
 from audit_assets.project.templating.compiler import load_macros
 from audit_assets.project.templating.materializations import read_materialization
-from audit_assets.project.templating.scope import BUILT_IN_NAMES, World
+from audit_assets.project.templating.scope import BUILT_IN_NAMES, ProjectInfo
+from audit_assets.project.templating.sql_checks import read_check
 from audit_assets.project.validation import consistency, graph, timing
 from audit_assets.settings import PROJECT_FILE
 
@@ -28,9 +28,9 @@ from audit_assets.settings import PROJECT_FILE
 def load_project(
     project_dir: Path, target: str | None = None, *, today: date | None = None
 ) -> Project:
-    """Raises `DeclarationError`. `today` only bounds how far ahead a waiver may end."""
+    """Load it, or raise `DeclarationError`. `today` only bounds how far ahead a waiver may end."""
     root = Path(project_dir).resolve()
-    with reported(Origin(PROJECT_FILE)) as problems:
+    with collect_problems(Origin(PROJECT_FILE)) as problems:
         if not (root / PROJECT_FILE).is_file():
             raise MistakeError(
                 f"There is no such file in {root}. Point --project at a folder that has one, "
@@ -54,8 +54,8 @@ def load_project(
 
 def _read_yaml(
     root: Path, files: Files, target: str | None, problems: Problems
-) -> tuple[ProjectFile, Declared]:
-    settings, declared, files_read = None, Declared(), 0
+) -> tuple[ProjectFile, DeclaredTables]:
+    settings, declared, files_read = None, DeclaredTables(), 0
     with problems.collecting(Origin(PROJECT_FILE)):
         document = parse_yaml(read_file(root, PROJECT_FILE).text, PROJECT_FILE, problems)
         settings = read_project_file(document, root, target)
@@ -70,7 +70,7 @@ def _read_yaml(
 
 
 def _assemble(
-    settings: ProjectFile, declared: Declared, files: Files, problems: Problems
+    settings: ProjectFile, declared: DeclaredTables, files: Files, problems: Problems
 ) -> Project:
     project = settings.project
     custom = {file.name: read_materialization(file, problems) for file in files.materializations}
@@ -92,46 +92,46 @@ def _assemble(
     macros = load_macros(project.macros, problems)
     for name in macros.keys() & BUILT_IN_NAMES:
         problems.add(macros[name].origin, f'"{name}" is built in. Give the macro another name.')
-    zone, own_keys = project.timezone, project.custom_configs
-    world = World(zone, project.target, project.vars, macros, {**sources, **models}, own_keys)
+    keys, zone, own_keys = {**sources, **models}, project.timezone, project.custom_configs
+    info = ProjectInfo(keys, zone, project.target, project.vars, macros, own_keys)
     assembler = Assembler(
         project.root,
-        world,
-        Vocabulary("source", config_keys.source_keys(zone), own_keys),
-        Vocabulary("model", config_keys.model_keys(zone, custom), own_keys),
+        info,
+        ConfigSchema("source", config_keys.source_keys(zone), own_keys),
+        ConfigSchema("model", config_keys.model_keys(zone, custom), own_keys),
         custom,
         problems,
     )
 
     tables: dict[str, Source | Model] = {}
     paths = {key: (*filter(None, [s.group]), s.name) for key, s in sources.items()}
-    layers = path_layers(settings.sources, {*paths.values()}, assembler.source_keys, project.name)
+    layers = read_layers(settings.sources, {*paths.values()}, assembler.source_keys, project.name)
     for key, source in sources.items():
-        tables[key] = assembler.source(source, layers_along(paths[key], layers))
+        tables[key] = assembler.assemble_source(source, layers_along(paths[key], layers))
 
-    properties = _match_properties(declared.models, world, assembler, problems)
+    properties = _match_properties(declared.models, info, assembler, problems)
     paths = {key: file.parts for key, file in models.items()}
-    layers = path_layers(settings.models, {*paths.values()}, assembler.model_keys, project.name)
+    layers = read_layers(settings.models, {*paths.values()}, assembler.model_keys, project.name)
     for key, file in models.items():
         own = properties.get(key) or Properties(file.name, Origin(file.path))
-        tables[key] = assembler.model(file, own, layers_along(file.parts, layers))
+        tables[key] = assembler.assemble_model(file, own, layers_along(file.parts, layers))
 
-    _attach_checks(files.checks, world, tables, problems)
-    return replace(project, tables=graph.in_build_order(tables, problems))
+    _attach_checks(files.checks, info, tables, problems)
+    return replace(project, tables=graph.sort_for_build(tables, problems))
 
 
 def _match_properties(
-    declared: list[Properties], world: World, assembler: Assembler, problems: Problems
+    declared: list[Properties], info: ProjectInfo, assembler: Assembler, problems: Problems
 ) -> dict[str, Properties]:
     matched: dict[str, Properties] = {}
     for properties in declared:
         name = properties.name
-        keys = world.models.get(name, [])
+        keys = info.models.get(name, [])
         beside = f"{properties.origin.file.split('/')[1]}.{name}"
         if len(keys) > 1 and beside in keys:
             keys = [beside]
         if len(keys) != 1:
-            known = [other for other in world.models if "." not in other]
+            known = [other for other in info.models if "." not in other]
             problems.add(
                 properties.origin,
                 f'Several models are named "{name}". Write name: {" or ".join(keys)}.'
@@ -140,7 +140,7 @@ def _match_properties(
                 + suggest(name, known),
             )
             for nodes in properties.configs:
-                assembler.model_keys.layer(nodes)
+                assembler.model_keys.read_layer(nodes)
         elif first := matched.get(keys[0]):
             message = f"{keys[0]} already has properties, at {first.origin}. Keep one entry."
             problems.add(properties.origin, message)
@@ -150,12 +150,12 @@ def _match_properties(
 
 
 def _attach_checks(
-    files: list[File], world: World, tables: dict[str, Source | Model], problems: Problems
+    files: list[File], info: ProjectInfo, tables: dict[str, Source | Model], problems: Problems
 ) -> None:
-    depths = graph.depths(tables, Problems()) if files else {}
+    depths = graph.measure_depths(tables, Problems()) if files else {}
     for file in files:
         with problems.collecting(Origin(file.path, 1)):
-            if found := read_check(file, world, tables, depths, problems):
+            if found := read_check(file, info, tables, depths, problems):
                 key, rule = found
                 tables[key] = replace(tables[key], rules=(*tables[key].rules, rule))
 
@@ -173,7 +173,7 @@ def _check_release_names(project: Project, problems: Problems) -> None:
 
 
 def _check_distinct(kind: str, named: Iterable[tuple[str, Origin]], problems: Problems) -> None:
-    """Engines, and some file systems, do not tell names apart by case."""
+    """Refuse names that differ only by case, which engines and some file systems ignore."""
     seen: dict[str, Origin] = {}
     for name, origin in named:
         if name.lower() in seen:

@@ -1,4 +1,4 @@
-"""Collecting mistakes, so that all of them are reported at once."""
+"""Collects mistakes in declarations, so that all of them are reported at once."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -48,7 +48,7 @@ class Problems:
 
 
 @contextmanager
-def reported(origin: Origin) -> Iterator[Problems]:
+def collect_problems(origin: Origin) -> Iterator[Problems]:
     """Raise whatever mistakes the block meets as one `DeclarationError`."""
     problems = Problems()
     with problems.collecting(origin):
@@ -56,7 +56,7 @@ def reported(origin: Origin) -> Iterator[Problems]:
     problems.raise_if_any()
 
 
-def closest(word: str, known: Iterable[str]) -> str | None:
+def find_closest(word: str, known: Iterable[str]) -> str | None:
     import difflib
 
     by_lower_case = {name.lower(): name for name in known}
@@ -65,8 +65,8 @@ def closest(word: str, known: Iterable[str]) -> str | None:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence to append: the likely meaning, or else the choices if they are few."""
+    """Return a sentence that names the likely meaning, or else the choices if they are few."""
     choices = sorted(set(known))
-    if match := closest(word, choices):
+    if match := find_closest(word, choices):
         return f' Did you mean "{match}"?'
     return f" Known: {', '.join(choices)}." if 0 < len(choices) <= 30 else ""

@@ -14,7 +14,7 @@ WEEKDAYS = Calendar("0 6 * * 1-5", "America/Sao_Paulo", "BR")
     ["0 6 * * *", "*/5 8-18 * * mon-fri", "@daily", " 0  6 L * * ", "0 0 29 2 *", "0 6 * * 1#2"],
 )
 def test_usual_cron_expressions_are_taken(cron):
-    assert calendars.cron_problem(cron) is None
+    assert calendars.find_cron_problem(cron) is None
 
 
 @pytest.mark.parametrize(
@@ -31,13 +31,13 @@ def test_usual_cron_expressions_are_taken(cron):
     ],
 )
 def test_a_cron_that_is_wrong_or_that_schedulers_read_differently_is_refused(cron):
-    assert f'"{cron}"' in calendars.cron_problem(cron)
+    assert f'"{cron}"' in calendars.find_cron_problem(cron)
 
 
 def test_an_unknown_holiday_calendar_is_refused_with_the_choices():
-    assert [calendars.holidays_problem(code) for code in ("BR", "br-sp", "US")] == [None] * 3
-    assert "SP" in calendars.holidays_problem("BR-XX")
-    assert all(calendars.holidays_problem(code) for code in ("Brazil", "", "BR-", "utils"))
+    assert [calendars.find_holidays_problem(code) for code in ("BR", "br-sp", "US")] == [None] * 3
+    assert "SP" in calendars.find_holidays_problem("BR-XX")
+    assert all(calendars.find_holidays_problem(code) for code in ("Brazil", "", "BR-", "utils"))
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_moments_are_those_of_dagsters_scheduler_across_clock_changes(cron, star
 
 def test_age_stands_still_on_days_that_are_not_expected():
     friday = datetime.fromisoformat("2026-02-13T06:00-03:00")
-    reached = calendars.after_counting(frozenset([WEEKDAYS]), friday, timedelta(hours=26))
+    reached = calendars.add_counted_time(frozenset([WEEKDAYS]), friday, timedelta(hours=26))
     assert reached == datetime.fromisoformat("2026-02-18T08:00-03:00")
 
 

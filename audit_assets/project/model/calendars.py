@@ -33,18 +33,18 @@ _EXAMPLE = 'Write minute, hour, day, month and weekday, as in "0 6 * * 1-5".'
 _BRAZIL_ALSO = ("Carnival", "Corpus Christi")
 
 
-def five_fields(cron: str) -> str:
-    """The expression with single spaces, and a nickname such as `@daily` spelled out."""
+def normalize_cron(cron: str) -> str:
+    """Return the expression with single spaces, and a nickname such as `@daily` spelled out."""
     return _NICKNAMES.get(cron.strip().lower(), " ".join(cron.split()))
 
 
-def cron_problem(cron: str) -> str | None:
-    """Why the expression cannot be used, as a full sentence; None if it can."""
-    fields = five_fields(cron).upper().split()
+def find_cron_problem(cron: str) -> str | None:
+    """Return a sentence on why the expression cannot be used, or None if it can."""
+    fields = normalize_cron(cron).upper().split()
     if len(fields) != 5:
         return f'"{cron}" has {len(fields)} fields, and a cron expression has 5. {_EXAMPLE}'
     try:
-        _parsed(cron)
+        _parse_cron(cron)
     except CronSimError as error:
         return f'"{cron}" is not a cron expression: {str(error).lower()}. {_EXAMPLE}'
     day, weekday = fields[2], fields[4]
@@ -56,8 +56,8 @@ def cron_problem(cron: str) -> str | None:
     return None
 
 
-def holidays_problem(code: str) -> str | None:
-    """Why there is no such holiday calendar, as a full sentence; None if there is."""
+def find_holidays_problem(code: str) -> str | None:
+    """Return a sentence on why there is no such holiday calendar, or None if there is."""
     from holidays import country_holidays
     from holidays.registry import EntityLoader
 
@@ -73,11 +73,11 @@ def holidays_problem(code: str) -> str | None:
 
 
 def holiday_name(code: str | None, day: date) -> str | None:
-    return _holidays(code.upper(), day.year).get(day) if code else None
+    return _load_holidays(code.upper(), day.year).get(day) if code else None
 
 
 @cache
-def _holidays(code: str, year: int) -> Mapping[date, str]:
+def _load_holidays(code: str, year: int) -> Mapping[date, str]:
     from holidays import country_holidays
 
     country, _, subdivision = code.partition("-")
@@ -89,22 +89,22 @@ def _holidays(code: str, year: int) -> Mapping[date, str]:
 
 
 @cache
-def _parsed(cron: str) -> CronSim:
-    return CronSim(five_fields(cron), datetime(2000, 1, 1, tzinfo=UTC))
+def _parse_cron(cron: str) -> CronSim:
+    return CronSim(normalize_cron(cron), datetime(2000, 1, 1, tzinfo=UTC))
 
 
 def is_expected(calendar: Calendar | None, day: date) -> bool:
     """Whether the calendar has a moment on this day. With no calendar, every day is expected."""
     if calendar is None:
         return True
-    cron = _parsed(calendar.cron)
+    cron = _parse_cron(calendar.cron)
     matches = day.month in cron.months and cron.match_day(day)
     return matches and holiday_name(calendar.holidays, day) is None
 
 
 @cache
 def times_of_day(cron: str) -> tuple[time, ...]:
-    parsed = _parsed(cron)
+    parsed = _parse_cron(cron)
     return tuple(time(h, m) for h in sorted(parsed.hours) for m in sorted(parsed.minutes))
 
 
@@ -113,7 +113,7 @@ def _moments_on(calendar: Calendar, day: date) -> tuple[datetime, ...]:
     if not is_expected(calendar, day):
         return ()
     zone = ZoneInfo(calendar.timezone)
-    every_hour = len(_parsed(calendar.cron).hours) == 24
+    every_hour = len(_parse_cron(calendar.cron).hours) == 24
     moments: set[datetime] = set()
     for clock in times_of_day(calendar.cron):
         local = datetime.combine(day, clock, zone)
@@ -128,21 +128,21 @@ def _moments_on(calendar: Calendar, day: date) -> tuple[datetime, ...]:
 
 
 def moments_after(calendar: Calendar, start: datetime) -> Iterator[datetime]:
-    """The calendar's moments later than `start`, in UTC, earliest first."""
+    """Yield the calendar's moments later than `start`, in UTC, earliest first."""
     first = start.astimezone(ZoneInfo(calendar.timezone)).date()
     for offset in range(SEARCH_DAYS):
         yield from (at for at in _moments_on(calendar, first + offset * DAY) if at > start)
 
 
 def moments_until(calendar: Calendar, end: datetime) -> Iterator[datetime]:
-    """The calendar's moments up to and including `end`, in UTC, latest first."""
+    """Yield the calendar's moments up to and including `end`, in UTC, latest first."""
     last = end.astimezone(ZoneInfo(calendar.timezone)).date()
     for offset in range(SEARCH_DAYS):
         yield from (at for at in reversed(_moments_on(calendar, last - offset * DAY)) if at <= end)
 
 
 def feeding_calendars(project: Project, table: Table) -> frozenset[Calendar]:
-    """The calendars on whose days new data can reach the table. Empty means every day.
+    """Return the calendars on whose days new data can reach the table. Empty means every day.
 
     An optional source may never be connected, so it decides only if there is no other.
     """
@@ -159,13 +159,13 @@ def feeding_calendars(project: Project, table: Table) -> frozenset[Calendar]:
     return frozenset() if None in calendars else frozenset(filter(None, calendars))
 
 
-def counts(calendars: frozenset[Calendar], day: date) -> bool:
+def is_counted_day(calendars: frozenset[Calendar], day: date) -> bool:
     """Whether data grows older on this day."""
     return not calendars or any(is_expected(calendar, day) for calendar in calendars)
 
 
-def after_counting(calendars: frozenset[Calendar], start: datetime, age: timedelta) -> datetime:
-    """The moment at which data from `start` reaches `age`, counting only expected days."""
+def add_counted_time(calendars: frozenset[Calendar], start: datetime, age: timedelta) -> datetime:
+    """Return the moment at which data from `start` reaches `age`, counting only expected days."""
     at = start.astimezone(UTC)
     if not calendars:
         return at + age
@@ -173,7 +173,7 @@ def after_counting(calendars: frozenset[Calendar], start: datetime, age: timedel
     day = at.astimezone(zone).date()
     for _ in range(SEARCH_DAYS * 4):
         midnight = datetime.combine(day + DAY, time(), zone).astimezone(UTC)
-        if counts(calendars, day):
+        if is_counted_day(calendars, day):
             if age < midnight - at:
                 break
             age -= midnight - at
@@ -182,7 +182,7 @@ def after_counting(calendars: frozenset[Calendar], start: datetime, age: timedel
 
 
 def span(duration: timedelta) -> str:
-    """A duration as people write it: 45s, 30m, 26h, 2h 30m, 3d 4h."""
+    """Format a duration as people write it: 45s, 30m, 26h, 2h 30m, 3d 4h."""
     seconds = max(0, int(duration.total_seconds()))
     units = [("d", 86400)] * (seconds >= 3 * 86400) + [("h", 3600), ("m", 60), ("s", 1)]
     parts: list[str] = []
@@ -194,5 +194,5 @@ def span(duration: timedelta) -> str:
 
 
 def local_time(at: datetime, timezone: str) -> str:
-    """A moment as messages show it."""
+    """Format a moment in the time zone, as messages show it."""
     return at.astimezone(ZoneInfo(timezone)).strftime("%Y-%m-%d %H:%M %Z")

@@ -1,4 +1,4 @@
-"""Every place where a table is let off a check, in words."""
+"""Describes, in words, each waiver and each written reason that exempts a table from a check."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -6,7 +6,7 @@ from datetime import date
 from audit_assets.project.model.tables import Table
 
 
-def waivers_of(table: Table, today: date) -> Iterator[str]:
+def describe_waivers(table: Table, today: date) -> Iterator[str]:
     waivers = {rule.name: rule.waiver for rule in table.rules} | {"history": table.history.waiver}
     for name, waiver in waivers.items():
         if waiver:
@@ -14,7 +14,7 @@ def waivers_of(table: Table, today: date) -> Iterator[str]:
             yield f"{name} {state} {waiver.until} ({waiver.owner}): {_one_line(waiver.reason)}"
 
 
-def reasons_of(table: Table) -> Iterator[str]:
+def describe_reasons(table: Table) -> Iterator[str]:
     history = table.history
     reasons = {
         "has no grain": None if table.grain else table.no_grain,

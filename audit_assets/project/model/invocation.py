@@ -1,4 +1,4 @@
-"""What one run, and one build within it, tell the templates."""
+"""The options of a run and the bindings of a build, as templates receive them."""
 
 import logging
 from collections.abc import Callable, Sequence

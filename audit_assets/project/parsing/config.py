@@ -1,4 +1,4 @@
-"""Layering: the project file, then the properties, then the model's own `config()`."""
+"""Layers a table's config: the project file, then its properties, then its own `config()`."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from audit_assets.project.parsing import values
 from audit_assets.project.parsing.config_keys import DEFAULTS
 from audit_assets.project.parsing.documents import Node
 from audit_assets.project.parsing.values import Reader
-from audit_assets.project.problems import closest, suggest
+from audit_assets.project.problems import find_closest, suggest
 
 _ONLY_IN_DBT = (
     *("enabled", "schema", "database", "alias", "pre_hook", "post_hook", "pre-hook", "post-hook"),
@@ -19,7 +19,7 @@ _ONLY_IN_DBT = (
 
 
 @dataclass(frozen=True)
-class Entry:
+class ConfigValue:
     node: Node
     value: Any
     """As read. None puts back the default."""
@@ -29,15 +29,15 @@ class Entry:
 class Layer:
     """The config written in one place."""
 
-    entries: Mapping[str, Entry] = field(default_factory=dict)
-    spoiled: frozenset[str] = frozenset()
+    entries: Mapping[str, ConfigValue] = field(default_factory=dict)
+    invalid: frozenset[str] = frozenset()
     """Keys with a mistake in them. That they then seem to be missing is no second mistake."""
     is_inherited: bool = False
     """Written for a folder, and not for this very table."""
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class ConfigSchema:
     """The keys that one kind of table takes."""
 
     kind: str
@@ -48,16 +48,16 @@ class Vocabulary:
     def keys(self) -> list[str]:
         return [*self.readers, *self.custom]
 
-    def layer(self, nodes: Mapping[str, Node], *, is_inherited: bool = False) -> Layer:
-        entries, spoiled = {}, set()
+    def read_layer(self, nodes: Mapping[str, Node], *, is_inherited: bool = False) -> Layer:
+        entries, invalid = {}, set()
         for key, node in nodes.items():
             before = len(node.problems)
             with node.problems.collecting(node.origin):
-                entries[key] = Entry(node, self._read(key, node))
+                entries[key] = ConfigValue(node, self._read(key, node))
             if len(node.problems) > before:
                 entries.pop(key, None)
-                spoiled.add(closest(key, self.keys) or key)
-        return Layer(entries, frozenset(spoiled), is_inherited)
+                invalid.add(find_closest(key, self.keys) or key)
+        return Layer(entries, frozenset(invalid), is_inherited)
 
     def _read(self, key: str, node: Node) -> Any:
         if key in self.readers:
@@ -68,7 +68,7 @@ class Vocabulary:
             raise node.mistake(f'dbt\'s "{key}" does not exist here. Remove it.')
         advice = (
             suggest(key, self.keys)
-            if closest(key, self.keys)
+            if find_closest(key, self.keys)
             else " If it is your own, list it under custom_configs in audit_project.yml."
         )
         raise node.mistake(f'Unknown config key "{key}" for a {self.kind}.{advice}')
@@ -77,21 +77,21 @@ class Vocabulary:
 class Config:
     """The effective config of one table, from its layers in rising precedence."""
 
-    def __init__(self, vocabulary: Vocabulary, layers: Iterable[Layer]) -> None:
+    def __init__(self, schema: ConfigSchema, layers: Iterable[Layer]) -> None:
         self.values: dict[str, Any] = {}
         self.settings = {
-            key: Setting(value) for key, value in DEFAULTS.items() if key in vocabulary.readers
+            key: Setting(value) for key, value in DEFAULTS.items() if key in schema.readers
         }
-        self.built_in = set(vocabulary.readers)
-        self.spoiled: set[str] = set()
+        self.built_in = set(schema.readers)
+        self.invalid: set[str] = set()
         self.inherited: set[str] = set()
         for layer in layers:
-            self.spoiled |= layer.spoiled
+            self.invalid |= layer.invalid
             for key, entry in layer.entries.items():
                 self._apply(key, entry)
                 (self.inherited.add if layer.is_inherited else self.inherited.discard)(key)
 
-    def _apply(self, key: str, entry: Entry) -> None:
+    def _apply(self, key: str, entry: ConfigValue) -> None:
         value, written = entry.value, entry.node.plain()
         origins: tuple[Origin, ...] = ()
         if key in ("tags", "meta"):
@@ -120,10 +120,10 @@ class Config:
         return setting.origin if setting and setting.origin else otherwise
 
 
-def path_layers(
-    tree: Node | None, paths: Collection[tuple[str, ...]], vocabulary: Vocabulary, project: str
+def read_layers(
+    tree: Node | None, paths: Collection[tuple[str, ...]], schema: ConfigSchema, project: str
 ) -> dict[tuple[str, ...], Layer]:
-    """The layers under `models:` or `sources:` in the project file, by the path they apply to."""
+    """Read the layers under `models:` or `sources:` in the project file, by their path."""
     below: dict[tuple[str, ...], set[str]] = {}
     for path in paths:
         for depth, part in enumerate(path):
@@ -139,13 +139,13 @@ def path_layers(
                     visit(child, (*path, name))
                 elif name == project and node is tree:  # dbt nests all under the project's name.
                     visit(child, path)
-                elif not path and _is_layer_to_come(name, children, vocabulary):
+                elif not path and _is_future_layer(name, children, schema):
                     visit(child, (name,))
-                elif key == name and key not in vocabulary.keys:
-                    known = [*children, *(f"+{key}" for key in vocabulary.keys)]
+                elif key == name and key not in schema.keys:
+                    known = [*children, *(f"+{key}" for key in schema.keys)]
                     raise child.mistake(
-                        f'"{"/".join((*path, name))}" matches no {vocabulary.kind} and no config '
-                        f"key.{suggest(name, known if closest(name, known) else children)}"
+                        f'"{"/".join((*path, name))}" matches no {schema.kind} and no config '
+                        f"key.{suggest(name, known if find_closest(name, known) else children)}"
                     )
                 elif key in here:
                     raise child.mistake(f'"{key}" is written twice, also on {here[key].origin}.')
@@ -156,14 +156,14 @@ def path_layers(
         with tree.problems.collecting(tree.origin):
             visit(tree, ())
     return {
-        path: vocabulary.layer(nodes, is_inherited=path not in paths)
+        path: schema.read_layer(nodes, is_inherited=path not in paths)
         for path, nodes in written.items()
     }
 
 
-def _is_layer_to_come(name: str, layers: Collection[str], vocabulary: Vocabulary) -> bool:
-    """A young project has config for Gold before it has a model there."""
-    return vocabulary.kind == "model" and name in ("silver", "gold") and not closest(name, layers)
+def _is_future_layer(name: str, layers: Collection[str], schema: ConfigSchema) -> bool:
+    """Whether this is Silver or Gold, which a new project configures before it has a model."""
+    return schema.kind == "model" and name in ("silver", "gold") and not find_closest(name, layers)
 
 
 def layers_along(path: tuple[str, ...], layers: Mapping[tuple[str, ...], Layer]) -> list[Layer]:

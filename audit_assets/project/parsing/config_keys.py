@@ -38,15 +38,15 @@ def source_keys(timezone: str) -> dict[str, Reader[Any]]:
     return _shared_keys(timezone) | {
         "optional": values.flag,
         "extract": values.choice("changes", "snapshot"),
-        "expected": partial(calendar, timezone=timezone),
-        "format": _format,
-        "max_rejected": values.allowance,
+        "expected": partial(read_calendar, timezone=timezone),
+        "format": _read_format,
+        "max_rejected": values.row_limit,
     }
 
 
 def model_keys(timezone: str, materializations: Collection[str] = ()) -> dict[str, Reader[Any]]:
     return _shared_keys(timezone) | {
-        "materialized": partial(_materialized, known=[*MATERIALIZATIONS, *materializations]),
+        "materialized": partial(_read_materialized, known=[*MATERIALIZATIONS, *materializations]),
         "incremental_strategy": values.choice("append", "merge", "delete+insert"),
         "unique_key": values.columns,
         "latest_by": values.columns,
@@ -66,54 +66,54 @@ def _shared_keys(timezone: str) -> dict[str, Reader[Any]]:
     return {
         "description": values.prose,
         "allow_empty": values.reason,
-        "freshness": _freshness,
+        "freshness": _read_freshness,
         "loaded_at_field": values.column,
-        "deadline": partial(calendar, timezone=timezone),
-        "history": _history,
+        "deadline": partial(read_calendar, timezone=timezone),
+        "history": _read_history,
         "event_time": values.names,
         "tags": values.names,
-        "owners": _owners,
+        "owners": _read_owners,
         "meta": values.mapping,
-        "persist_docs": _persist_docs,
+        "persist_docs": _read_persist_docs,
     }
 
 
-def calendar(node: Node, timezone: str) -> Calendar | None:
+def read_calendar(node: Node, timezone: str) -> Calendar | None:
     if node.value is None or node.value is False:
         return None
     if not isinstance(node.value, dict):
-        return Calendar(_cron(node), timezone)
+        return Calendar(_read_cron(node), timezone)
     fields = Fields(node, ("cron", "holidays", "timezone"))
     found = Calendar(
-        fields.require("cron", _cron, ""),
+        fields.require("cron", _read_cron, ""),
         fields.get("timezone", values.timezone, timezone),
-        fields.get("holidays", holidays, None),
+        fields.get("holidays", read_holidays, None),
     )
-    return found if fields.is_sound else None
+    return found if fields.is_valid else None
 
 
-def holidays(node: Node) -> str | None:
+def read_holidays(node: Node) -> str | None:
     if node.value is None:
         return None
-    if problem := calendars.holidays_problem(values.text(node)):
+    if problem := calendars.find_holidays_problem(values.text(node)):
         raise node.mistake(problem)
     return values.text(node)
 
 
-def _cron(node: Node) -> str:
-    if problem := calendars.cron_problem(values.text(node)):
+def _read_cron(node: Node) -> str:
+    if problem := calendars.find_cron_problem(values.text(node)):
         raise node.mistake(problem)
     return values.text(node)
 
 
-def _materialized(node: Node, known: Collection[str]) -> str:
+def _read_materialized(node: Node, known: Collection[str]) -> str:
     if values.text(node) not in known:
         wanted = "table, view, incremental or the name of a file in materializations/"
         raise node.is_not(wanted, suggest(node.text, known))
     return values.text(node)
 
 
-def _freshness(node: Node) -> Freshness:
+def _read_freshness(node: Node) -> Freshness:
     limits = ("warn_after", "error_after", "event_warn_after", "event_error_after")
     if not isinstance(node.value, dict):
         raise node.is_not("{warn_after: 26h, error_after: 50h}, or {reason: why there is none}")
@@ -125,7 +125,7 @@ def _freshness(node: Node) -> Freshness:
         Ages(*ages[2:]),
         fields.get("reason", values.reason, None),
     )
-    if not fields.is_sound:
+    if not fields.is_valid:
         return found
     for prefix, pair in (("", found.arrival), ("event_", found.event)):
         if pair.warn_after and pair.error_after and pair.warn_after > pair.error_after:
@@ -138,7 +138,7 @@ def _freshness(node: Node) -> Freshness:
     return found
 
 
-def _history(node: Node) -> History:
+def _read_history(node: Node) -> History:
     if node.value is True:
         return History(enabled=True)
     off_needs_reason = "To switch history off, say why: history: {enabled: false, reason: ...}."
@@ -149,26 +149,26 @@ def _history(node: Node) -> History:
         "reason": values.reason,
         "group_by": values.column,
         "day_column": values.column,
-        "skip": _skips,
+        "skip": _read_skips,
         "waiver": values.waiver,
     }
     fields = Fields(node, readers)
     found = replace(History(enabled=True), **fields.read(readers))
-    if fields.is_sound and not found.enabled and not found.reason:
+    if fields.is_valid and not found.enabled and not found.reason:
         raise node.mistake(off_needs_reason)
-    if fields.is_sound and found.enabled and found.reason:
+    if fields.is_valid and found.enabled and found.reason:
         raise node.mistake("history has a reason, but is on. Add enabled: false, or remove reason.")
     return found
 
 
-def _skips(node: Node) -> dict[str, str]:
+def _read_skips(node: Node) -> dict[str, str]:
     if not isinstance(node.value, dict):
         raise node.is_not("a mapping from a rule or column to the reason for skipping it")
     return Fields(node, node.value).read(dict.fromkeys(node.value, values.reason))
 
 
-def _owners(node: Node) -> tuple[str, ...]:
-    """Dagster refuses to load an asset whose owner is a malformed address."""
+def _read_owners(node: Node) -> tuple[str, ...]:
+    """Read the owners. Dagster would refuse to load an asset with a malformed address."""
     owners = values.names(node)
     for owner in owners:
         if "@" in owner and not re.fullmatch(_EMAIL, owner):
@@ -176,29 +176,29 @@ def _owners(node: Node) -> tuple[str, ...]:
     return owners
 
 
-def _persist_docs(node: Node) -> dict[str, bool]:
+def _read_persist_docs(node: Node) -> dict[str, bool]:
     if isinstance(node.value, bool):
         return {"relation": node.value, "columns": node.value}
     readers = dict.fromkeys(["relation", "columns"], values.flag)
     return Fields(node, readers).read(readers)
 
 
-def _format(node: Node) -> Format:
+def _read_format(node: Node) -> Format:
     readers: dict[str, Reader[Any]] = {
-        "encoding": _encoding,
-        "delimiter": _delimiter,
+        "encoding": _read_encoding,
+        "delimiter": _read_delimiter,
         "decimal": values.choice(".", ","),
         "date_order": values.choice("dmy", "mdy", "ymd"),
         "sheet": values.text,
         "timezone": values.timezone,
-        "null_values": _null_values,
+        "null_values": _read_null_values,
     }
     limits = {limit.name: values.whole_number(1) for limit in dataclass_fields(Limits)}
     fields = Fields(node, [*readers, *limits])
     return Format(**fields.read(readers), limits=Limits(**fields.read(limits)))
 
 
-def _encoding(node: Node) -> str:
+def _read_encoding(node: Node) -> str:
     name = values.text(node)
     try:
         codecs.lookup(name)
@@ -208,7 +208,7 @@ def _encoding(node: Node) -> str:
     return name
 
 
-def _delimiter(node: Node) -> str:
+def _read_delimiter(node: Node) -> str:
     written = values.any_text(node)
     found = "\t" if written in ("tab", "\\t") else written
     if len(found) != 1 or found in '"\r\n':
@@ -216,5 +216,5 @@ def _delimiter(node: Node) -> str:
     return found
 
 
-def _null_values(node: Node) -> tuple[str, ...]:
+def _read_null_values(node: Node) -> tuple[str, ...]:
     return tuple(map(values.any_text, node.value if isinstance(node.value, list) else [node]))

@@ -1,4 +1,4 @@
-"""Reading `data_tests`, and the config of SQL checks, into rules."""
+"""Reads `data_tests`, and the config of SQL checks, into rules."""
 
 import re
 from collections.abc import Sequence
@@ -12,9 +12,9 @@ from audit_assets.project.model.rules import Rule, Test
 from audit_assets.project.model.tables import Column
 from audit_assets.project.parsing import values
 from audit_assets.project.parsing.documents import Node
+from audit_assets.project.parsing.table_names import TableNames
 from audit_assets.project.parsing.values import Fields, Reader
 from audit_assets.project.problems import MistakeError, suggest
-from audit_assets.project.templating.scope import World
 from audit_assets.sql.quoting import Value
 
 BUILT_IN_CHECKS = ("unique", "non_empty", "fresh", "contract", "history")
@@ -50,12 +50,12 @@ _STARTS_WITH_OPERATOR = re.compile(
 )
 
 
-def read_rules(tests: Sequence[tuple[Node, Column | None]], world: World) -> list[Rule]:
-    """A table's rules. Those that are not given a name get one that no other has."""
+def read_rules(tests: Sequence[tuple[Node, Column | None]], tables: TableNames) -> list[Rule]:
+    """Read a table's rules. Those that are not given a name get one that no other has."""
     read: list[tuple[Rule, bool]] = []
     for node, column in tests:
         with node.problems.collecting(node.origin):
-            if found := _read_rule(node, column, world):
+            if found := _read_rule(node, column, tables):
                 read.append(found)
     taken = {rule.name.lower() for rule, is_named in read if is_named}
     named = []
@@ -70,7 +70,7 @@ def read_rules(tests: Sequence[tuple[Node, Column | None]], world: World) -> lis
 
 
 def read_options(fields: Fields) -> dict[str, Any]:
-    """The settings that every check takes, as arguments of `Rule`."""
+    """Read the settings that every check takes, as arguments of `Rule`."""
     options = fields.read(OPTIONS)
     error_if, warn_if = options.get("error_if", rules.Threshold()), options.get("warn_if")
     if options.get("severity") == "warn":
@@ -79,7 +79,7 @@ def read_options(fields: Fields) -> dict[str, Any]:
             severity.report('severity: warn lets bad rows be published. Say why, with "reason".')
         if "error_if" in options:
             severity.report("With severity: warn, error_if never applies. Remove one of them.")
-    elif warn_if and fields.is_sound:
+    elif warn_if and fields.is_valid:
         comparable = warn_if.is_percent == error_if.is_percent or not error_if.limit
         if comparable and warn_if.limit > error_if.limit:
             fields.nodes["warn_if"].report(
@@ -89,33 +89,33 @@ def read_options(fields: Fields) -> dict[str, Any]:
     return options
 
 
-def _read_rule(node: Node, column: Column | None, world: World) -> tuple[Rule, bool] | None:
+def _read_rule(node: Node, column: Column | None, tables: TableNames) -> tuple[Rule, bool] | None:
     written, body = _split(node)
     kind = _DBT_NAMES.get(written, written)
     if kind not in _ARGUMENTS:
         raise node.mistake(f'Unknown test "{written}".{suggest(written, _ARGUMENTS)}')
     if kind == "expression" and isinstance(body.value, str):
-        body = body.holding({"expression": body})
+        body = body.with_value({"expression": body})
     known = [*_ARGUMENTS[kind], *OPTIONS, "name", *([] if column else ["column_name"])]
-    fields = Fields(_flattened(body), [*known, "config", "arguments"], f"test {written}")
+    fields = Fields(_flatten(body), [*known, "config", "arguments"], f"test {written}")
     if name := fields.get("column_name", values.column, None):
         column = Column(name)
-    test, subject = _read_test(kind, fields, column, world)
+    test, subject = _read_test(kind, fields, column, tables)
     options = read_options(fields)
     name = fields.get("name", values.identifier, None)
-    if not fields.is_sound:
+    if not fields.is_valid:
         return None
     reads = (test.to,) if isinstance(test, rules.Relationship | rules.Reconciles) else ()
-    made_up = re.sub(r"[^A-Za-z0-9]+", "_", f"{kind} {subject}")[:56].strip("_")
-    return Rule(name or made_up, test, node.origin, reads=reads, **options), name is not None
+    generated = re.sub(r"[^A-Za-z0-9]+", "_", f"{kind} {subject}")[:56].strip("_")
+    return Rule(name or generated, test, node.origin, reads=reads, **options), name is not None
 
 
 def _split(node: Node) -> tuple[str, Node]:
     if isinstance(node.value, str):
-        return node.value, node.holding(None)
+        return node.value, node.with_value(None)
     entries = values.entries(node)
     if kind := entries.pop("test_name", None):
-        return values.text(kind), node.holding(entries)
+        return values.text(kind), node.with_value(entries)
     if len(entries) != 1:
         raise node.mistake(
             "A test is a name, or one name with its arguments indented below it. "
@@ -124,19 +124,21 @@ def _split(node: Node) -> tuple[str, Node]:
     return next(iter(entries.items()))
 
 
-def _flattened(body: Node) -> Node:
-    """Arguments and options count the same inline, under `arguments` and under `config`."""
+def _flatten(body: Node) -> Node:
+    """Merge the keys under `arguments` and `config` with those inline, which count the same."""
     flat = values.entries(body)
     for group in ("arguments", "config"):
-        for key, entry in values.entries(flat.pop(group, body.holding(None))).items():
+        for key, entry in values.entries(flat.pop(group, body.with_value(None))).items():
             if key in flat or key in ("arguments", "config"):
                 entry.report(f'"{key}" is written twice in this test, or nested too deep.')
             flat[key] = entry
-    return body.holding(flat)
+    return body.with_value(flat)
 
 
-def _read_test(kind: str, fields: Fields, column: Column | None, world: World) -> tuple[Test, str]:
-    """The test, and the words that tell it from others of its kind."""
+def _read_test(
+    kind: str, fields: Fields, column: Column | None, tables: TableNames
+) -> tuple[Test, str]:
+    """Return the test, and the words that tell it from others of its kind."""
     name = column.name if column else ""
     nullable = kind == "relationships" or bool(column and column.optional)
     allow_null = fields.get("allow_null", values.flag, nullable)
@@ -152,22 +154,22 @@ def _read_test(kind: str, fields: Fields, column: Column | None, world: World) -
             text = "{{ " + repr(name) + " | quote }} " + text
         return rules.Expression(text, allow_null), name or text
     if kind == "reconciles":
-        to = fields.require("to", lambda node: _table(node, world), "")
-        return rules.Reconciles(to, fields.require("measures", _measures, ())), to
+        to = fields.require("to", lambda node: _read_table(node, tables), "")
+        return rules.Reconciles(to, fields.require("measures", _read_measures, ())), to
     if column is None:
         raise fields.node.mistake(f"{kind} tests a column. Put it under one, or add column_name.")
     if kind == "relationships":
-        to = fields.require("to", lambda node: _table(node, world), "")
+        to = fields.require("to", lambda node: _read_table(node, tables), "")
         field = fields.require("field", values.column, "")
         return rules.Relationship(name, to, field, allow_null), name
     if kind == "accepted_values":
-        return _accepted_values(fields, column, allow_null), name
+        return _read_accepted_values(fields, column, allow_null), name
     if kind == "accepted_range":
-        return _accepted_range(fields, column, allow_null), name
+        return _read_accepted_range(fields, column, allow_null), name
     return rules.NotNull(name), name
 
 
-def _accepted_values(fields: Fields, column: Column, allow_null: bool) -> Test:
+def _read_accepted_values(fields: Fields, column: Column, allow_null: bool) -> Test:
     def read(node: Node) -> tuple[Value, ...]:
         listed = values.items(node)
         if not listed:
@@ -175,16 +177,18 @@ def _accepted_values(fields: Fields, column: Column, allow_null: bool) -> Test:
         if any(item.value is None for item in listed):
             raise node.mistake("To accept null, write allow_null: true, not a null in values.")
         is_text = column.data_type is None and any(isinstance(item.value, str) for item in listed)
-        return tuple(values.any_text(item) if is_text else _value(item, column) for item in listed)
+        return tuple(
+            values.any_text(item) if is_text else _read_value(item, column) for item in listed
+        )
 
     fields.get("quote", values.flag, True)  # dbt's; values here keep their own type.
     return rules.AcceptedValues(column.name, fields.require("values", read, ()), allow_null)
 
 
-def _accepted_range(fields: Fields, column: Column, allow_null: bool) -> Test:
-    low: Any = fields.get("min_value", lambda node: _value(node, column), None)
-    high: Any = fields.get("max_value", lambda node: _value(node, column), None)
-    if fields.is_sound and low is None and high is None:
+def _read_accepted_range(fields: Fields, column: Column, allow_null: bool) -> Test:
+    low: Any = fields.get("min_value", lambda node: _read_value(node, column), None)
+    high: Any = fields.get("max_value", lambda node: _read_value(node, column), None)
+    if fields.is_valid and low is None and high is None:
         fields.node.report("accepted_range needs min_value, max_value or both.")
     numbers = isinstance(low, int | Decimal) and isinstance(high, int | Decimal)
     if (numbers or type(low) is type(high) is date) and low > high:
@@ -193,7 +197,7 @@ def _accepted_range(fields: Fields, column: Column, allow_null: bool) -> Test:
     return rules.AcceptedRange(column.name, low, high, inclusive, allow_null)
 
 
-def _value(node: Node, column: Column) -> Value:
+def _read_value(node: Node, column: Column) -> Value:
     text = values.any_text(node)
     kind = column.data_type.name if column.data_type else None
     if node.value is None:
@@ -215,18 +219,18 @@ def _value(node: Node, column: Column) -> Value:
     return value
 
 
-def _table(node: Node, world: World) -> str:
+def _read_table(node: Node, tables: TableNames) -> str:
     text = values.text(node)
     try:
         if match := _REFERENCE.fullmatch(text):
             names = [name.strip().strip("'\"") for name in match[2].split(",")]
-            return (world.model_key if match[1] == "ref" else world.source_key)(*names)
-        return world.table_key(text)
+            return (tables.model_key if match[1] == "ref" else tables.source_key)(*names)
+        return tables.table_key(text)
     except MistakeError as mistake:
         raise node.mistake(str(mistake)) from None
 
 
-def _measures(node: Node) -> tuple[rules.Measure, ...]:
+def _read_measures(node: Node) -> tuple[rules.Measure, ...]:
     if not isinstance(node.value, dict) or not node.value:
         raise node.is_not('a mapping such as {rows: "count(*)"}')
     found = []

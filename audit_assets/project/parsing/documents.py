@@ -1,4 +1,4 @@
-"""YAML as values that remember their line.
+"""Parses YAML into values that remember their line, so that a mistake can name it.
 
 Scalars follow YAML 1.2, in which `no`, `on` and `1:30` are text. So is `010`, which is far more
 often a code than a number.
@@ -39,7 +39,7 @@ class Node:
 
     @classmethod
     def of(cls, value: Any, name: str, origin: Origin, problems: Problems) -> "Node":
-        """A value given in a template or in Python."""
+        """Wrap a value that was given in a template or in Python."""
         if isinstance(value, dict):
             entries = {
                 str(key): cls.of(item, str(key), origin, problems) for key, item in value.items()
@@ -60,7 +60,7 @@ class Node:
             return [item.plain() for item in self.value]
         return self.value
 
-    def holding(self, value: Any) -> "Node":
+    def with_value(self, value: Any) -> "Node":
         return replace(self, value=value)
 
     def report(self, message: str) -> None:
@@ -121,7 +121,7 @@ class _Converter:
         if isinstance(node, yaml.SequenceNode):
             items = [self.convert(item, name, item) for item in node.value]
             return Node(items, name, origin, self._problems)
-        value = node.value if getattr(node, "style", None) else _scalar(node.value)
+        value = node.value if getattr(node, "style", None) else _parse_scalar(node.value)
         return Node(value, name, origin, self._problems, node.value)
 
     def _entries(self, mapping: yaml.MappingNode, origin: Origin) -> dict[str, Node]:
@@ -144,7 +144,7 @@ class _Converter:
         return entries
 
 
-def _scalar(text: str) -> Any:
+def _parse_scalar(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
     if _INTEGER.fullmatch(text):

@@ -1,4 +1,4 @@
-"""Finding a project's files. One that would be silently ignored is a mistake."""
+"""Finds a project's files. One that would be silently ignored is reported as a mistake."""
 
 import os
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from audit_assets.errors import Origin
 from audit_assets.project.parsing.values import IDENTIFIER, PLAIN_NAME
-from audit_assets.project.problems import MistakeError, Problems, closest
+from audit_assets.project.problems import MistakeError, Problems, find_closest
 
 RESERVED_LAYERS = (
     *("audit", "release", "main", "failures"),
@@ -127,11 +127,11 @@ def _check_layer(file: File) -> None:
 
 
 def _check_misplaced_folders(root: Path, problems: Problems) -> None:
-    """SQL in `check/`, or in dbt's `tests/`, looks as if it ran."""
+    """Report SQL in a folder such as `check/` or dbt's `tests/`, where it looks as if it ran."""
     for folder in sorted(root.iterdir()):
         if folder.name in _SUFFIXES or folder.name.startswith(".") or not folder.is_dir():
             continue
-        meant = "checks" if folder.name == "tests" else closest(folder.name, _SUFFIXES)
+        meant = "checks" if folder.name == "tests" else find_closest(folder.name, _SUFFIXES)
         is_near = meant and (folder.name == "tests" or abs(len(meant) - len(folder.name)) <= 1)
         if is_near and any(folder.glob("*.sql")):
             message = f"The SQL files in this folder would be ignored. Move them to {meant}/."

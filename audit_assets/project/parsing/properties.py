@@ -1,4 +1,4 @@
-"""The YAML files under `models/`: sources, and the properties of models."""
+"""Reads the YAML files under `models/`, which declare sources and the properties of models."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -25,12 +25,12 @@ class Properties:
     """The group's config, if any, then the table's own."""
     columns: tuple[Column, ...] = ()
     tests: tuple[tuple[Node, Column | None], ...] = ()
-    is_sound: bool = True
-    """Without a mistake, so what it seems to lack it does lack."""
+    is_valid: bool = True
+    """It was read with no mistake, so whatever seems to be missing really is."""
 
 
 @dataclass
-class Declared:
+class DeclaredTables:
     sources: list[Properties] = field(default_factory=list)
     models: list[Properties] = field(default_factory=list)
 
@@ -38,25 +38,25 @@ class Declared:
         fields = Fields(document, ("version", "sources", "models"), "a properties file")
         for node in fields.get("sources", values.items, []):
             with node.problems.collecting(node.origin):
-                self.sources += _sources(node)
+                self.sources += _read_sources(node)
         for node in fields.get("models", values.items, []):
             with node.problems.collecting(node.origin):
-                self.models += _table(node, "model")
+                self.models += _read_table(node, "model")
 
 
-def _sources(node: Node) -> Iterator[Properties]:
+def _read_sources(node: Node) -> Iterator[Properties]:
     if "tables" not in values.entries(node):
-        yield from _table(node, "source")
+        yield from _read_table(node, "source")
         return
     fields = Fields(node, ("name", "config", "tables", *_BESIDE_CONFIG), "a group of sources")
-    group, shared = fields.require("name", values.identifier, None), _config(fields)
+    group, shared = fields.require("name", values.identifier, None), _read_config(fields)
     shared.pop("description", None)
     for table in fields.get("tables", values.items, []):
         with node.problems.collecting(table.origin):
-            yield from _table(table, "source", group, (shared,))
+            yield from _read_table(table, "source", group, (shared,))
 
 
-def _table(
+def _read_table(
     node: Node, kind: str, group: str | None = None, lower: tuple[dict[str, Node], ...] = ()
 ) -> Iterator[Properties]:
     named = values.entries(node).get("name")
@@ -66,7 +66,7 @@ def _table(
     tests: list[tuple[Node, Column | None]] = []
     for entry in fields.get("columns", values.items, []):
         with node.problems.collecting(entry.origin):
-            column, column_tests = _column(entry, kind)
+            column, column_tests = _read_column(entry, kind)
             if not column.name:
                 continue
             if column.name.lower() in columns:
@@ -74,17 +74,17 @@ def _table(
             _check_aliases(entry, column, columns)
             columns[column.name.lower()] = column
             tests += [(test, column) for test in column_tests]
-    tests += [(test, None) for test in _tests(fields)]
-    if kind == "source" and not columns and fields.is_sound:
+    tests += [(test, None) for test in _read_tests(fields)]
+    if kind == "source" and not columns and fields.is_valid:
         node.report(f"Source {name} declares no columns. List them, each with its data_type.")
-    configs = (*lower, _config(fields))
+    configs = (*lower, _read_config(fields))
     if name:
         yield Properties(
-            name, node.origin, group, configs, (*columns.values(),), (*tests,), fields.is_sound
+            name, node.origin, group, configs, (*columns.values(),), (*tests,), fields.is_valid
         )
 
 
-def _config(fields: Fields) -> dict[str, Node]:
+def _read_config(fields: Fields) -> dict[str, Node]:
     config = fields.get("config", values.entries, {})
     for key in _BESIDE_CONFIG:
         if node := fields.nodes.get(key):
@@ -94,26 +94,26 @@ def _config(fields: Fields) -> dict[str, Node]:
     return config
 
 
-def _tests(fields: Fields) -> list[Node]:
+def _read_tests(fields: Fields) -> list[Node]:
     return [test for key in _TESTS for test in fields.get(key, values.items, [])]
 
 
-def _column(node: Node, kind: str) -> tuple[Column, list[Node]]:
+def _read_column(node: Node, kind: str) -> tuple[Column, list[Node]]:
     is_source = kind == "source"
     named = values.entries(node).get("name")
     known = (*_MODEL_COLUMN_KEYS, "aliases", "optional") if is_source else _MODEL_COLUMN_KEYS
     fields = Fields(node, known, f"Column {named.text}" if named else "A column")
     column = Column(
-        fields.require("name", _source_column_name if is_source else values.text, ""),
+        fields.require("name", _read_source_column if is_source else values.text, ""),
         (fields.require if is_source else fields.get)("data_type", values.data_type, None),
         fields.get("description", values.prose, ""),
         fields.get("aliases", values.names, ()),
         fields.get("optional", values.flag, False),
     )
-    return column, _tests(fields)
+    return column, _read_tests(fields)
 
 
-def _source_column_name(node: Node) -> str:
+def _read_source_column(node: Node) -> str:
     if node.text.startswith("_"):
         raise node.mistake(
             f'Column "{node.text}" starts with "_", which is kept for the columns that Bronze '

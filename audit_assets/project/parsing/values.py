@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from audit_assets.project.model.rules import Threshold, Waiver
 from audit_assets.project.model.tables import DataType
 from audit_assets.project.parsing.documents import Node
-from audit_assets.project.problems import closest, suggest
+from audit_assets.project.problems import find_closest, suggest
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -51,13 +51,13 @@ class Fields:
                 self.nodes[key] = entry
             else:
                 entry.report(f'Unknown key "{key}" in {self.what}.{suggest(key, known)}')
-                self.misspelled.add(closest(key, known) or key)
+                self.misspelled.add(find_closest(key, known) or key)
 
     def __contains__(self, key: str) -> bool:
         return key in self.nodes and self.nodes[key].value is not None
 
     @property
-    def is_sound(self) -> bool:
+    def is_valid(self) -> bool:
         return len(self.node.problems) == self._problems_before
 
     def get(self, key: str, read: Reader[T], default: D) -> T | D:
@@ -67,13 +67,13 @@ class Fields:
         return default
 
     def require(self, key: str, read: Reader[T], stand_in: D) -> T | D:
-        """`stand_in` lets loading go on after the mistake, to find the others."""
+        """Read a required key. After a mistake, `stand_in` lets loading go on to find others."""
         if key not in self.nodes and key not in self.misspelled:
             self.node.report(f'{self.what} needs "{key}".')
         return self.get(key, read, stand_in)
 
     def read(self, readers: Mapping[str, Reader[Any]]) -> dict[str, Any]:
-        """The values that are there and sound."""
+        """Read the keys that are present, leaving out those with a mistake."""
         found = {key: self.get(key, read, None) for key, read in readers.items()}
         return {key: value for key, value in found.items() if value is not None}
 
@@ -124,7 +124,7 @@ def identifier(node: Node) -> str:
 
 
 def names(node: Node) -> tuple[str, ...]:
-    """One name, or a list of them."""
+    """Read one name, or a list of them."""
     listed = node.value if isinstance(node.value, list) else [node]
     if any(isinstance(item.value, bool) for item in listed):
         raise node.is_not("a name or a list of names")
@@ -165,7 +165,7 @@ def choice(*choices: str) -> Reader[Any]:
     def read(node: Node) -> str:
         if isinstance(node.value, str) and node.value.lower() in choices:
             return node.value.lower()
-        advice = suggest(node.text, choices) if closest(node.text, choices) else ""
+        advice = suggest(node.text, choices) if find_closest(node.text, choices) else ""
         raise node.is_not(" or ".join(f'"{name}"' for name in choices), advice)
 
     return read
@@ -219,8 +219,8 @@ def threshold(node: Node) -> Threshold:
     return found
 
 
-def allowance(node: Node) -> Threshold:
-    """Up to so many rows, as the threshold that one more would reach."""
+def row_limit(node: Node) -> Threshold:
+    """Read a greatest number or share of rows, as the threshold that one more would reach."""
     match = re.fullmatch(r"([0-9]+)|([0-9]*\.?[0-9]+) *%", node.text)
     if not match or (match[2] and Decimal(match[2]) >= 100):
         raise node.is_not('a number of rows, or a share below 100% such as "1%"')
@@ -248,5 +248,5 @@ def data_type(node: Node) -> DataType:
         return DataType("decimal", precision, scale)
     if written.startswith(("decimal", "numeric")):
         raise node.is_not('a decimal with its digits, in quotes: "decimal(12,2)"')
-    advice = suggest(written, _TYPES) if closest(written, _TYPES) else ""
+    advice = suggest(written, _TYPES) if find_closest(written, _TYPES) else ""
     raise node.is_not('text, integer, double, "decimal(12,2)", boolean, date or timestamp', advice)

@@ -1,4 +1,4 @@
-"""The Jinja sandbox: compiles each text once, and says on which line a template went wrong."""
+"""Compiles each template once, in Jinja's sandbox, and says on which line one went wrong."""
 
 import traceback
 from collections.abc import Iterator, Mapping
@@ -46,7 +46,7 @@ class _Sandbox(SandboxedEnvironment):
             raise
 
 
-def _printable(value: Any) -> Any:
+def _require_printable(value: Any) -> Any:
     if value is None:
         raise MistakeError(
             'This would write "None" into the SQL. Give the value a default, pass it through '
@@ -58,7 +58,7 @@ def _printable(value: Any) -> Any:
 
 
 def literal(value: Any) -> str:
-    """A value as SQL; a list as its values with commas between."""
+    """Write a value as SQL, and a list as its values with commas between."""
     if isinstance(value, list | tuple):
         return ", ".join(map(literal, value))
     if not isinstance(value, quoting.Value):
@@ -73,7 +73,7 @@ def quote(name: Any) -> str:
 _SANDBOX = _Sandbox(
     undefined=jinja2.StrictUndefined,
     extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"],
-    finalize=_printable,
+    finalize=_require_printable,
     optimized=False,
 )
 _SANDBOX.filters.update(literal=literal, quote=quote)
@@ -81,8 +81,8 @@ _SANDBOX.globals.update(literal=literal, quote=quote, zip=zip)
 
 
 @dataclass(frozen=True)
-class Call:
-    """A call by name, as written: taken or not."""
+class TemplateCall:
+    """A call as it is written in a template, whether or not its branch is taken."""
 
     function: str
     arguments: tuple[Any, ...] | None
@@ -90,16 +90,16 @@ class Call:
     is_constant: bool
     origin: Origin
     keyword_lines: Mapping[str, int]
-    inner: "Call | None"
+    inner: "TemplateCall | None"
     """Its first argument, if that is a call too."""
 
 
 @dataclass(frozen=True)
 class Outline:
-    """What can be told of a template or macro without running it."""
+    """The names and calls of a template or macro, found without running it."""
 
     names: frozenset[str]
-    calls: tuple[Call, ...]
+    calls: tuple[TemplateCall, ...]
     fingerprint: str
     """Its code, less comments and `config()` calls."""
 
@@ -112,12 +112,12 @@ class Template:
 
     def render(self, names: Mapping[str, Any]) -> str:
         try:
-            with names_in_force(names):
+            with bind_names(names):
                 return self.program.render()
         except AuditAssetsError:
             raise
         except Exception as error:
-            raise _located(error, self.file, names) from error
+            raise _locate_error(error, self.file, names) from error
 
 
 @dataclass(frozen=True)
@@ -128,8 +128,8 @@ class Definition:
 
 
 @contextmanager
-def names_in_force(names: Mapping[str, Any]) -> Iterator[None]:
-    """Within the block, these are the names that templates and macros see."""
+def bind_names(names: Mapping[str, Any]) -> Iterator[None]:
+    """Make these the names that templates and macros see within the block."""
     token = _names.set(names)
     try:
         yield
@@ -152,14 +152,14 @@ def has_jinja(text: str) -> bool:
 @lru_cache(maxsize=8192)
 def compile_template(text: str, file: str) -> Template:
     tree, program = _compile(text, file)
-    return Template(file, program, _outline(tree, file))
+    return Template(file, program, _make_outline(tree, file))
 
 
 def load_macros(files: Mapping[str, str], problems: Problems) -> dict[str, Definition]:
     found: dict[str, Definition] = {}
     for file, text in files.items():
         with problems.collecting(Origin(file)):
-            for name, definition in _macros_in(text, file).items():
+            for name, definition in _compile_macros(text, file).items():
                 if name in found:
                     message = f'Macro "{name}" is also in {found[name].origin}. Rename one.'
                     problems.add(definition.origin, message)
@@ -168,7 +168,7 @@ def load_macros(files: Mapping[str, str], problems: Problems) -> dict[str, Defin
 
 
 @lru_cache(maxsize=1024)
-def _macros_in(text: str, file: str) -> dict[str, Definition]:
+def _compile_macros(text: str, file: str) -> dict[str, Definition]:
     tree, program = _compile(text, file)
     macros: dict[str, nodes.Macro] = {}
     for node in tree.body:
@@ -186,7 +186,7 @@ def _macros_in(text: str, file: str) -> dict[str, Definition]:
     context = program.new_context()
     list(program.root_render_func(context))
     return {
-        name: Definition(context.vars[name], Origin(file, node.lineno), _outline(node, file))
+        name: Definition(context.vars[name], Origin(file, node.lineno), _make_outline(node, file))
         for name, node in macros.items()
     }
 
@@ -208,55 +208,55 @@ def _compile(text: str, file: str) -> tuple[nodes.Template, jinja2.Template]:
     return tree, jinja2.Template.from_code(_SANDBOX, code, _SANDBOX.make_globals(None))
 
 
-def _outline(tree: nodes.Node, file: str) -> Outline:
+def _make_outline(tree: nodes.Node, file: str) -> Outline:
     return Outline(
         frozenset(node.name for node in tree.find_all(nodes.Name) if node.ctx == "load"),
-        tuple(_call(node, file) for node in tree.find_all(nodes.Call)),
-        repr(list(_tokens(tree))),
+        tuple(_parse_call(node, file) for node in tree.find_all(nodes.Call)),
+        repr(list(_tokenize(tree))),
     )
 
 
-def _call(node: nodes.Call, file: str) -> Call:
+def _parse_call(node: nodes.Call, file: str) -> TemplateCall:
     constants = []
     for argument in node.args:
         if not isinstance(argument, nodes.Const):
             break
         constants.append(argument.value)
     first = node.args[0] if node.args else None
-    return Call(
-        _dotted(node.node),
+    return TemplateCall(
+        _dotted_name(node.node),
         tuple(constants) or None,
         len(constants) == len(node.args),
         Origin(file, node.lineno),
         {keyword.key: keyword.lineno for keyword in node.kwargs},
-        _call(first, file) if isinstance(first, nodes.Call) else None,
+        _parse_call(first, file) if isinstance(first, nodes.Call) else None,
     )
 
 
-def _dotted(node: nodes.Node) -> str:
+def _dotted_name(node: nodes.Node) -> str:
     if isinstance(node, nodes.Getattr):
-        return f"{_dotted(node.node)}.{node.attr}"
+        return f"{_dotted_name(node.node)}.{node.attr}"
     return node.name if isinstance(node, nodes.Name) else ""
 
 
-def _tokens(node: Any) -> Iterator[str]:
+def _tokenize(node: Any) -> Iterator[str]:
     if isinstance(node, nodes.TemplateData):
         yield from node.data.split()
     elif isinstance(node, nodes.Output | nodes.ExprStmt):
-        yield from _tokens(list(node.iter_child_nodes()))
+        yield from _tokenize(list(node.iter_child_nodes()))
     elif isinstance(node, list):
         for item in node:
-            yield from _tokens(item)
+            yield from _tokenize(item)
     elif not isinstance(node, nodes.Node):
         yield repr(node)
-    elif not (isinstance(node, nodes.Call) and _dotted(node.node) == "config"):
+    elif not (isinstance(node, nodes.Call) and _dotted_name(node.node) == "config"):
         yield type(node).__name__
         for _, value in node.iter_fields():
-            yield from _tokens(value)
+            yield from _tokenize(value)
             yield ";"
 
 
-def _located(error: Exception, file: str, names: Mapping[str, Any]) -> MistakeError:
+def _locate_error(error: Exception, file: str, names: Mapping[str, Any]) -> MistakeError:
     if isinstance(error, MistakeError) and error.origin:
         return error
     places = [

@@ -11,13 +11,13 @@ from audit_assets.project.parsing.documents import Node
 from audit_assets.project.problems import MistakeError, Problems, suggest
 
 _READERS = config_keys.source_keys("UTC") | config_keys.model_keys("UTC")
-STEERS_THE_BUILD = ("full_refresh", "incremental_strategy", "on_schema_change", "never_shrinks")
-_SETTABLE = ("tags", "meta", "persist_docs", *STEERS_THE_BUILD)
+BUILD_OPTIONS = ("full_refresh", "incremental_strategy", "on_schema_change", "never_shrinks")
+_SETTABLE = ("tags", "meta", "persist_docs", *BUILD_OPTIONS)
 _LOOSENING = {"on_schema_change": "ignore", "never_shrinks": False}
 
 
 class ConfigAccess:
-    """Its state is private, which the sandbox enforces. The functions below open it."""
+    """Reads and sets config. The sandbox hides its state, which the functions below expose."""
 
     def __init__(self, table: Table, custom: Collection[str], *, is_building: bool = False) -> None:
         self._is_building = is_building
@@ -27,7 +27,7 @@ class ConfigAccess:
         self._declared: list[dict[str, Any]] = []
 
     def __call__(self, mapping: dict[str, Any] | None = None, /, **settings: Any) -> str:
-        """Counts while the project is loaded. In a run, its values are in the table already."""
+        """Record settings for loading. In a run, their values are in the table already."""
         self._declared.append({**(mapping or {}), **settings})
         return ""
 
@@ -80,7 +80,7 @@ class ConfigAccess:
             raise MistakeError(
                 f"config.set() cannot loosen {key} of {table.key}. Declare it with config()."
             )
-        if self._is_building and key in STEERS_THE_BUILD and value != getattr(table, key):
+        if self._is_building and key in BUILD_OPTIONS and value != getattr(table, key):
             raise MistakeError(
                 f"config.set() comes too late for {key}: Python runs once the build of "
                 f"{table.key} is under way. Declare it with config()."
@@ -109,5 +109,5 @@ def custom_values_read(config: ConfigAccess) -> dict[str, Any]:
 
 
 def declared_settings(config: ConfigAccess) -> list[dict[str, Any]]:
-    """The arguments of each `config(...)` call."""
+    """Return the arguments of each `config(...)` call."""
     return config._declared

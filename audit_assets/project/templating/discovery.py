@@ -1,4 +1,4 @@
-"""What a template reads and declares, found at load by rendering it in every mode."""
+"""Finds what a template reads and declares, by rendering it in every mode at load."""
 
 import os
 from collections.abc import Iterable
@@ -12,17 +12,17 @@ from audit_assets.project.model.invocation import Bindings, Invocation
 from audit_assets.project.model.tables import Model, Table
 from audit_assets.project.parsing.documents import Node
 from audit_assets.project.problems import MistakeError, Problems
-from audit_assets.project.templating.compiler import Call, Outline, Template
+from audit_assets.project.templating.compiler import Outline, Template, TemplateCall
 from audit_assets.project.templating.config_access import (
-    STEERS_THE_BUILD,
+    BUILD_OPTIONS,
     custom_values_read,
     declared_settings,
     table_after_sets,
 )
-from audit_assets.project.templating.scope import Scope, World
+from audit_assets.project.templating.scope import ProjectInfo, Scope
 from audit_assets.project.validation.hardcoded_tables import (
     reads,
-    refuse_written_tables,
+    refuse_hardcoded_tables,
     selects_from,
 )
 from audit_assets.sql.quoting import relation
@@ -46,20 +46,20 @@ class Discovery:
     reads_itself: bool = False
     """In a full build."""
     sets_only_when_patching: bool = False
-    seen_only_in_part: tuple[str, ...] = ()
+    partial_inputs: tuple[str, ...] = ()
     """The inputs of which a model with `affected_keys` selects nothing but the changes."""
 
 
-def declared_config(
-    world: World, table: Table, template: Template, problems: Problems
+def read_config(
+    info: ProjectInfo, table: Table, template: Template, problems: Problems
 ) -> dict[str, Node]:
-    """The arguments of its `config()` calls, each with its line."""
-    outlines = [template.outline, *_macros_reached(world, template.outline, ()).values()]
+    """Return the arguments of the template's `config()` calls, each with its line."""
+    outlines = [template.outline, *_find_macros(info, template.outline, ()).values()]
     calls = [call for outline in outlines for call in outline.calls if call.function == "config"]
     if not calls:
         return {}
-    scope = _lenient_scope(world, table)
-    # Until its config is known the template may well fail. If it still does, `survey` says so.
+    scope = _lenient_scope(info, table)
+    # Until its config is known the template may well fail. If it still does, `discover` says so.
     finished = False
     with suppress(MistakeError):
         template.render(scope.names())
@@ -80,16 +80,21 @@ def declared_config(
             except Exception as error:
                 problems.add(origin, f"config() cannot read {key}: {error}")
     if finished:
-        _check_unconditional(world, table, template, scope, calls[0].origin, problems)
+        _check_unconditional(info, table, template, scope, calls[0].origin, problems)
     return found
 
 
 def _check_unconditional(
-    world: World, table: Table, template: Template, first: Scope, origin: Origin, problems: Problems
+    info: ProjectInfo,
+    table: Table,
+    template: Template,
+    first: Scope,
+    origin: Origin,
+    problems: Problems,
 ) -> None:
-    """Config is settled at load, so a value that follows the run would silently be ignored."""
+    """Refuse a `config()` that depends on the run, since config is read only once, at load."""
     run = Invocation(_OTHER_DAY, _DAY, _DAY, True, True, True, True, True, "explain", _discard)
-    other = _lenient_scope(world, table)
+    other = _lenient_scope(info, table)
     other.invocation, other.bindings = run, Bindings(is_incremental=True)
     with suppress(Exception):
         template.render(other.names())
@@ -101,23 +106,23 @@ def _check_unconditional(
             )
 
 
-def discover(world: World, table: Table, template: Template, problems: Problems) -> Discovery:
-    """Raises the mistake that stops a render. Those in branches not taken go to `problems`."""
-    found, dispatched, steering = Discovery(), set(), []
+def discover(info: ProjectInfo, table: Table, template: Template, problems: Problems) -> Discovery:
+    """Find its inputs. A failed render raises; mistakes in other branches go to `problems`."""
+    found, dispatched, build_options = Discovery(), set(), []
     for is_incremental in (False, True):
-        scope = _scope(world, table, is_incremental=is_incremental)
+        scope = _scope(info, table, is_incremental=is_incremental)
         try:
             sql = template.render(scope.names()).strip()
         except MistakeError:
-            _note_calls(world, table, template.outline.calls, found, problems)
+            _record_calls(info, table, template.outline.calls, found, problems)
             raise
         usage = scope.usage
         with problems.collecting(Origin(template.file or table.origin.file, 1)):
             whole = f"{sql}\n{usage.affected_keys or ''}"
-            refuse_written_tables(whole, world.keys, [*usage.inputs, table.key])
+            refuse_hardcoded_tables(whole, info.keys, [*usage.inputs, table.key])
         found.reads_itself |= not is_incremental and selects_from(sql, table.key)
         after = table_after_sets(scope.config)
-        steering.append([getattr(after, key, None) for key in STEERS_THE_BUILD])
+        build_options.append([getattr(after, key, None) for key in BUILD_OPTIONS])
         found.inputs |= usage.inputs
         found.tracked |= usage.tracked
         found.values |= usage.values | custom_values_read(scope.config)
@@ -126,27 +131,27 @@ def discover(world: World, table: Table, template: Template, problems: Problems)
         found.filters_by_affected |= usage.filters_by_affected
         dispatched |= usage.macros
     found.has_affected_keys = usage.affected_keys is not None
-    found.sets_only_when_patching = steering[0] != steering[1]
+    found.sets_only_when_patching = build_options[0] != build_options[1]
     if found.has_affected_keys and isinstance(table, Model):
-        found.seen_only_in_part = _seen_only_in_part(world, table, template)
+        found.partial_inputs = _find_partial_inputs(info, table, template)
 
-    macros = _macros_reached(world, template.outline, dispatched)
+    macros = _find_macros(info, template.outline, dispatched)
     for outline in (template.outline, *(macros[name] for name in sorted(macros))):
         found.names |= outline.names
         found.code.append(outline.fingerprint)
-        _note_calls(world, table, outline.calls, found, problems)
+        _record_calls(info, table, outline.calls, found, problems)
     if found.has_affected_keys and "as_of" in found.names:
-        later = _scope(world, table, is_incremental=True, as_of=_OTHER_DAY)
+        later = _scope(info, table, is_incremental=True, as_of=_OTHER_DAY)
         template.render(later.names())
         found.keys_follow_as_of = later.usage.affected_keys != usage.affected_keys
     return found
 
 
-def _seen_only_in_part(world: World, model: Model, template: Template) -> tuple[str, ...]:
+def _find_partial_inputs(info: ProjectInfo, model: Model, template: Template) -> tuple[str, ...]:
     def marked(key: str) -> str:
         return relation(f"changes of {key}")
 
-    scope = _scope(world, model)
+    scope = _scope(info, model)
     scope.bindings = Bindings(True, changes=marked, touched=marked)
     sql = template.render(scope.names())
     followed = [key for key in scope.usage.tracked if reads(sql, f"changes of {key}")]
@@ -154,18 +159,20 @@ def _seen_only_in_part(world: World, model: Model, template: Template) -> tuple[
     return () if any(reads(sql, key) for key in (*scope.usage.inputs, model.key)) else (*followed,)
 
 
-def tables_named(world: World, table: Table, template: Template, problems: Problems) -> list[str]:
-    """The tables that a check reads, while it is not yet known whose config it sees."""
-    scope = _lenient_scope(world, table)
+def find_tables(
+    info: ProjectInfo, table: Table, template: Template, problems: Problems
+) -> list[str]:
+    """Find the tables that a check reads, while it is not yet known whose config it sees."""
+    scope = _lenient_scope(info, table)
     template.render(scope.names())
     found = Discovery(inputs=scope.usage.inputs)
-    _note_calls(world, table, template.outline.calls, found, problems)
+    _record_calls(info, table, template.outline.calls, found, problems)
     return list(found.inputs)
 
 
-def _lenient_scope(world: World, table: Table) -> Scope:
-    """For a render before the config is known, in which a missing value is no mistake yet."""
-    scope = _scope(world, table)
+def _lenient_scope(info: ProjectInfo, table: Table) -> Scope:
+    """Make a scope in which missing config is no mistake, to render before the config is known."""
+    scope = _scope(info, table)
     get = scope.config.get
     vars(scope.config).update(
         get=lambda key, default="": get(key, default), require=lambda key: get(key, "")
@@ -174,59 +181,63 @@ def _lenient_scope(world: World, table: Table) -> Scope:
 
 
 def _scope(
-    world: World, table: Table, *, is_incremental: bool = False, as_of: date = _DAY
+    info: ProjectInfo, table: Table, *, is_incremental: bool = False, as_of: date = _DAY
 ) -> Scope:
     invocation = Invocation(as_of, log=_discard)
-    return Scope(world, table, invocation, Bindings(is_incremental), loaded=False)
+    return Scope(info, table, invocation, Bindings(is_incremental), loaded=False)
 
 
 def _discard(message: str) -> None:
-    """`log()` speaks when a model is built, and not each time the project is loaded."""
+    """Drop a message, so that `log()` prints when a model is built and not at each load."""
 
 
-def _macros_reached(world: World, start: Outline, more: Iterable[str]) -> dict[str, Outline]:
+def _find_macros(info: ProjectInfo, start: Outline, more: Iterable[str]) -> dict[str, Outline]:
     reached: dict[str, Outline] = {}
-    pending = [*_macro_names(world, start), *more]
+    pending = [*_macro_names(info, start), *more]
     while pending:
         name = pending.pop()
         if name not in reached:
-            reached[name] = world.macros[name].outline
-            pending += _macro_names(world, reached[name])
+            reached[name] = info.macros[name].outline
+            pending += _macro_names(info, reached[name])
     return reached
 
 
-def _macro_names(world: World, outline: Outline) -> list[str]:
+def _macro_names(info: ProjectInfo, outline: Outline) -> list[str]:
     dispatched = [
         str(call.arguments[0])
         for call in outline.calls
         if call.function == "adapter.dispatch" and call.arguments
     ]
-    names = [name if name in world.macros else world.dispatched(name) for name in outline.names]
-    return sorted(filter(None, [*names, *map(world.dispatched, dispatched)]))
+    names = [name if name in info.macros else info.dispatch(name) for name in outline.names]
+    return sorted(filter(None, [*names, *map(info.dispatch, dispatched)]))
 
 
-def _note_calls(
-    world: World, table: Table, calls: Iterable[Call], found: Discovery, problems: Problems
+def _record_calls(
+    info: ProjectInfo,
+    table: Table,
+    calls: Iterable[TemplateCall],
+    found: Discovery,
+    problems: Problems,
 ) -> None:
-    """Calls with constant arguments count even where no render at load reaches them."""
+    """Record calls with constant arguments, even those that no render at load reaches."""
     for call in calls:
         with problems.collecting(call.origin):
             name = str(call.arguments[0]) if call.arguments else ""
-            if key := _table_named(world, call):
+            if key := _resolve_table(info, call):
                 found.inputs[key] = None
             elif call.function in ("changes", "touched") and call.inner:
-                if key := _table_named(world, call.inner):
+                if key := _resolve_table(info, call.inner):
                     found.tracked[key] = None
-            elif call.function == "var" and name in world.vars:
-                found.values[f"var {name}"] = world.vars[name]
+            elif call.function == "var" and name in info.vars:
+                found.values[f"var {name}"] = info.vars[name]
             elif call.function == "env_var" and name:
                 found.values[f"env_var {name}"] = os.environ.get(name)
-            elif call.function in ("config.get", "config.require") and name in world.custom_configs:
+            elif call.function in ("config.get", "config.require") and name in info.custom_configs:
                 setting = table.settings.get(name)
                 found.values[f"config {name}"] = setting.value if setting else None
 
 
-def _table_named(world: World, call: Call) -> str | None:
+def _resolve_table(info: ProjectInfo, call: TemplateCall) -> str | None:
     if call.function not in ("ref", "source") or not call.arguments or not call.is_constant:
         return None
-    return (world.model_key if call.function == "ref" else world.source_key)(*call.arguments)
+    return (info.model_key if call.function == "ref" else info.source_key)(*call.arguments)

@@ -16,10 +16,16 @@ from audit_assets.project.parsing import values
 from audit_assets.project.parsing.config_keys import MATERIALIZATIONS, model_keys
 from audit_assets.project.parsing.documents import Node
 from audit_assets.project.parsing.files import File, read_file
-from audit_assets.project.problems import MistakeError, Problems, closest, reported, suggest
+from audit_assets.project.problems import (
+    MistakeError,
+    Problems,
+    collect_problems,
+    find_closest,
+    suggest,
+)
 from audit_assets.project.templating import scripts
-from audit_assets.project.templating.compiler import literal, names_in_force, quote
-from audit_assets.project.templating.scope import Scope, World
+from audit_assets.project.templating.compiler import bind_names, literal, quote
+from audit_assets.project.templating.scope import ProjectInfo, Scope
 from audit_assets.sql import quoting
 
 
@@ -36,16 +42,16 @@ class Materialization:
     def uses_as_of(self) -> bool:
         return "as_of" in self.words
 
-    def fingerprint(self, world: World, model: Model) -> list[Any]:
-        keys = [key for key in world.custom_configs if key in self.words and key in model.settings]
+    def fingerprint(self, info: ProjectInfo, model: Model) -> list[Any]:
+        keys = [key for key in info.custom_configs if key in self.words and key in model.settings]
         variables = self.words & os.environ.keys() if "env_var" in self.words else ()
-        macros = [name for name in world.macros if name.partition("__")[2] in self.words]
+        macros = [name for name in info.macros if name.partition("__")[2] in self.words]
         return [
             self.file.text,
             {key: model.settings[key].value for key in keys},
-            {name: value for name, value in world.vars.items() if name in self.words},
+            {name: value for name, value in info.vars.items() if name in self.words},
             {name: os.environ[name] for name in variables},
-            {name: world.macros[name].outline.fingerprint for name in macros},
+            {name: info.macros[name].outline.fingerprint for name in macros},
         ]
 
 
@@ -55,12 +61,12 @@ def read_materialization(file: File, problems: Problems) -> Materialization:
     lines, words = {}, set()
     with problems.collecting(Origin(file.path, 1)):
         tree = scripts.parse_python(file.text, file.path)
-        for name, value in _assignments(tree):
+        for name, value in _find_assignments(tree):
             origin = lines[name] = Origin(file.path, value.lineno)
             if name in lists:
-                written = scripts.constant(value, name, file.path)
+                written = scripts.read_constant(value, name, file.path)
                 lists[name] = values.names(Node.of(written, name, origin, problems))
-            elif name.isupper() and (meant := closest(name, lists)) and name[:-1] in meant:
+            elif name.isupper() and (meant := find_closest(name, lists)) and name[:-1] in meant:
                 problems.add(origin, f'{name} would be ignored. Did you mean "{meant}"?')
         for node in ast.walk(tree):
             if isinstance(node, ast.Attribute | ast.Constant):
@@ -81,7 +87,7 @@ def read_materialization(file: File, problems: Problems) -> Materialization:
     return Materialization(file, custom, required, frozenset(words))
 
 
-def _assignments(tree: ast.Module) -> list[tuple[str, ast.expr]]:
+def _find_assignments(tree: ast.Module) -> list[tuple[str, ast.expr]]:
     found = []
     for node in tree.body:
         if isinstance(node, ast.Assign | ast.AnnAssign) and node.value is not None:
@@ -98,12 +104,12 @@ def render_materialization(
     this: str | None,
     columns: tuple[str, ...],
 ) -> str:
-    """One select for the whole candidate. `this` is None while the table does not exist."""
+    """Return one select for the whole candidate. `this` is None while the table does not exist."""
     path = project.materializations[model.materialized].relative_to(project.root).as_posix()
-    with reported(Origin(path)):
+    with collect_problems(Origin(path)):
         tree = scripts.parse_python(read_file(project.root, path).text, path)
     bindings = Bindings(is_incremental=this is not None)
-    scope = Scope(World.of(project), model, invocation, bindings, is_building=True)
+    scope = Scope(ProjectInfo.of(project), model, invocation, bindings, is_building=True)
     context = SimpleNamespace(
         sql=quoting.subquery(select),
         this=this,
@@ -112,7 +118,7 @@ def render_materialization(
         literal=literal,
         **scope.shared_names(),
     )
-    with scripts.running(tree, path, model.key) as module, names_in_force(scope.names()):
+    with scripts.run_module(tree, path, model.key) as module, bind_names(scope.names()):
         result = module.build(context)
     if not isinstance(result, str) or not result.strip():
         raise BrokeError(f"{path}: build() returned {result!r} for {model.key}. Return one select.")

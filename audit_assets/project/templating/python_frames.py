@@ -1,4 +1,4 @@
-"""The DataFrame of a Python model, made fit to be a table with no value changed on the way."""
+"""Prepares a Python model's DataFrame to be stored as a table, with no value changed."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -20,10 +20,10 @@ _ARROW_TYPES = {
 }
 
 
-def as_table(
+def prepare_frame(
     result: object, model: Model, timezone: str, stored: Callable[[], pd.DataFrame] | None
 ) -> pd.DataFrame:
-    """`stored` gives the columns of the table that this frame patches, if it patches one."""
+    """Check and type a result. `stored` gives the columns of the table that it patches, if any."""
     file = model.origin.file
     if not isinstance(result, pd.DataFrame):
         raise BrokeError(
@@ -50,7 +50,7 @@ def as_table(
     columns = {}
     for name in frame.columns:
         try:
-            values = _typed(frame[name], declared.get(name.lower()), timezone)
+            values = _to_arrow(frame[name], declared.get(name.lower()), timezone)
         except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
             raise BrokeError(
                 f'{file}: column "{name}" cannot be stored exactly: {error}. Convert or round it '
@@ -60,8 +60,8 @@ def as_table(
     return pd.DataFrame(columns)
 
 
-def _typed(column: "pd.Series[Any]", declared: DataType | None, timezone: str) -> pa.Array:
-    """The type comes from every value. DuckDB would look at a sample, and round the rest to it."""
+def _to_arrow(column: "pd.Series[Any]", declared: DataType | None, timezone: str) -> pa.Array:
+    """Infer the type from every value, since DuckDB would take a sample and round the rest."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)  # An enum's type would change with its values.
     if isinstance(column.dtype, pd.PeriodDtype | pd.IntervalDtype):
@@ -75,7 +75,7 @@ def _typed(column: "pd.Series[Any]", declared: DataType | None, timezone: str) -
     ):
         raise TypeError("it mixes dates and timestamps")
     if declared is not None:
-        return _as_declared(values, declared, timezone)
+        return _cast_as_declared(values, declared, timezone)
     if pa.types.is_null(values.type):
         return values.cast(pa.string())
     if is_inferred and pa.types.is_decimal(values.type):
@@ -84,7 +84,7 @@ def _typed(column: "pd.Series[Any]", declared: DataType | None, timezone: str) -
     return values
 
 
-def _as_declared(values: pa.Array, declared: DataType, timezone: str) -> pa.Array:
+def _cast_as_declared(values: pa.Array, declared: DataType, timezone: str) -> pa.Array:
     if declared.name == "decimal":
         kind = pa.decimal128(declared.precision, declared.scale)
     else:

@@ -13,11 +13,11 @@ from audit_assets.errors import Origin
 from audit_assets.project.model.invocation import Bindings, Invocation
 from audit_assets.project.model.tables import Model, Project
 from audit_assets.project.parsing.documents import Node
-from audit_assets.project.problems import MistakeError, Problems, reported
+from audit_assets.project.problems import MistakeError, Problems, collect_problems
 from audit_assets.project.templating import scripts
-from audit_assets.project.templating.compiler import names_in_force
+from audit_assets.project.templating.compiler import bind_names
 from audit_assets.project.templating.discovery import Discovery
-from audit_assets.project.templating.scope import Scope, World
+from audit_assets.project.templating.scope import ProjectInfo, Scope
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -46,7 +46,7 @@ class Script:
     parameters: tuple[str, ...]
 
     def function_of(self, node: ast.AST) -> str:
-        """`config.get` for a call of `dbt.config.get`; empty for anything but such a call."""
+        """Return `config.get` for a call of `dbt.config.get`; empty if it is no `dbt` call."""
         if not isinstance(node, ast.Call):
             return ""
         owner, _, name = ast.unparse(node.func).partition(".")
@@ -57,18 +57,18 @@ class Script:
         calls.sort(key=lambda call: (call.lineno, call.col_offset))
         return (call for call in calls if self.function_of(call) in functions)
 
-    def table_of(self, call: ast.Call, world: World) -> str:
+    def table_of(self, call: ast.Call, info: ProjectInfo) -> str:
         function = self.function_of(call)
         first = call.args[0] if call.args else None
         is_nested = isinstance(first, ast.Call) and self.function_of(first) in ("ref", "source")
         if function in _TRACKING and is_nested:
             assert isinstance(first, ast.Call)
-            return self.table_of(first, world)
+            return self.table_of(first, info)
         what = f"The table in dbt.{function}()"
-        names = [scripts.constant(argument, what, self.file) for argument in call.args]
+        names = [scripts.read_constant(argument, what, self.file) for argument in call.args]
         if function in _TRACKING:
-            return world.table_key(str(names[-1]) if names else "")
-        return (world.model_key if function == "ref" else world.source_key)(*names)
+            return info.table_key(str(names[-1]) if names else "")
+        return (info.model_key if function == "ref" else info.source_key)(*names)
 
 
 def parse(text: str, file: str) -> Script:
@@ -83,7 +83,7 @@ def parse(text: str, file: str) -> Script:
     return Script(file, tree, tuple(parameter.arg for parameter in parameters))
 
 
-def declared_config(script: Script, problems: Problems) -> dict[str, Node]:
+def read_config(script: Script, problems: Problems) -> dict[str, Node]:
     found: dict[str, Node] = {}
     for call in script.calls("config"):
         if call.args or any(keyword.arg is None for keyword in call.keywords):
@@ -93,20 +93,20 @@ def declared_config(script: Script, problems: Problems) -> dict[str, Node]:
                 if keyword.arg in found:
                     raise MistakeError(f'"{keyword.arg}" is set by two config() calls. Keep one.')
                 if keyword.arg:
-                    value = scripts.constant(keyword.value, keyword.arg, script.file)
+                    value = scripts.read_constant(keyword.value, keyword.arg, script.file)
                     found[keyword.arg] = Node.of(value, keyword.arg, origin, problems)
     return found
 
 
-def discover(world: World, model: Model, script: Script, problems: Problems) -> Discovery:
-    """Code can read the clock in ways that no parser sees, so it counts as using `as_of`."""
+def discover(info: ProjectInfo, model: Model, script: Script, problems: Problems) -> Discovery:
+    """Find its inputs. It counts as using `as_of`, since code can read the clock unseen."""
     found = Discovery(names={"as_of"})
     found.names |= {node.attr for node in ast.walk(script.tree) if isinstance(node, ast.Attribute)}
     followed = [argument for call in script.calls(*_TRACKING) for argument in call.args]
     read_whole = set()
     for call in script.calls("ref", "source", *_TRACKING):
         with problems.collecting(Origin(script.file, call.lineno)):
-            key = script.table_of(call, world)
+            key = script.table_of(call, info)
             found.inputs[key] = None
             if script.function_of(call) in _TRACKING:
                 found.tracked[key] = None
@@ -125,8 +125,8 @@ def discover(world: World, model: Model, script: Script, problems: Problems) -> 
     if combines and not is_users_own:
         found.tracked.clear()
 
-    scope = Scope(world, model, Invocation(as_of=date.min), Bindings(), loaded=False)
-    custom = {key: scope.config.get(key) for key in world.custom_configs}
+    scope = Scope(info, model, Invocation(as_of=date.min), Bindings(), loaded=False)
+    custom = {key: scope.config.get(key) for key in info.custom_configs}
     for call in script.calls("var", "env_var", "config.get", "config.require"):
         function = script.function_of(call)
         first = call.args[0] if call.args else None
@@ -134,7 +134,7 @@ def discover(world: World, model: Model, script: Script, problems: Problems) -> 
         if function == "env_var":
             found.values[f"env_var {name}"] = os.environ.get(name or "")
         elif function == "var":
-            found.values[f"var {name}"] = world.vars.get(name) if name else dict(world.vars)
+            found.values[f"var {name}"] = info.vars.get(name) if name else dict(info.vars)
         elif name is None:
             found.values["config"] = custom
         else:
@@ -153,21 +153,21 @@ def run_python_model(
     bindings: Bindings,
     fetch: Callable[[str], "DataFrame"],
 ) -> "DataFrame":
-    from audit_assets.project.templating.python_frames import as_table
+    from audit_assets.project.templating.python_frames import prepare_frame
 
-    world = World.of(project)
-    scope = Scope(world, model, invocation, bindings, is_building=True)
-    with reported(model.origin):
+    info = ProjectInfo.of(project)
+    scope = Scope(info, model, invocation, bindings, is_building=True)
+    with collect_problems(model.origin):
         script = parse(model.code, model.origin.file)
         # `dbt.changes(dbt.ref("x"))` must not fetch all of x only to name it.
         for call in script.calls(*_TRACKING):
-            call.args = [ast.copy_location(ast.Constant(script.table_of(call, world)), call)]
+            call.args = [ast.copy_location(ast.Constant(script.table_of(call, info)), call)]
 
     def rows(relation: str) -> "DataFrame":
         return fetch(f"select * from {relation}")
 
     def followed(follow: Callable[[str], str], name: str) -> "DataFrame":
-        relation = scope.read(world.table_key(name))
+        relation = scope.read(info.table_key(name))
         return rows(follow(relation) if model.tracked else relation)
 
     def own_rows() -> "DataFrame":
@@ -176,8 +176,8 @@ def run_python_model(
         return rows(bindings.relation(model.key))
 
     dbt: Any = SimpleNamespace(
-        ref=lambda *names: rows(scope.read(world.model_key(*names))),
-        source=lambda *names: rows(scope.read(world.source_key(*names))),
+        ref=lambda *names: rows(scope.read(info.model_key(*names))),
+        source=lambda *names: rows(scope.read(info.source_key(*names))),
         changes=lambda name: followed(scope.changes, name),
         touched=lambda name: followed(scope.touched, name),
         this=own_rows,
@@ -185,13 +185,13 @@ def run_python_model(
         **scope.shared_names(),
     )
     with (
-        scripts.running(script.tree, script.file, model.key) as module,
-        names_in_force(scope.names()),
+        scripts.run_module(script.tree, script.file, model.key) as module,
+        bind_names(scope.names()),
     ):
         result = module.model(*(dbt, None)[: len(script.parameters)])
     no_rows = f"select * from {bindings.relation(model.key)} where false"
     stored = partial(fetch, no_rows) if bindings.is_incremental else None
-    return as_table(result, model, project.timezone, stored)
+    return prepare_frame(result, model, project.timezone, stored)
 
 
 class _WithoutConfig(ast.NodeTransformer):

@@ -5,12 +5,13 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import cached_property, partial
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from audit_assets.project.model.invocation import Bindings, Invocation
 from audit_assets.project.model.tables import Project, Table, Target
+from audit_assets.project.parsing.table_names import TableNames
 from audit_assets.project.problems import MistakeError, Problems, suggest
 from audit_assets.project.templating.compiler import (
     Definition,
@@ -30,76 +31,24 @@ BUILT_IN_NAMES = (
 
 
 @dataclass(frozen=True)
-class World:
+class ProjectInfo(TableNames):
     """What templates may know of the project, also while it is still being loaded."""
 
     timezone: str
     target: Target
     vars: Mapping[str, Any]
     macros: Mapping[str, Definition]
-    keys: Collection[str]
     custom_configs: Collection[str]
 
     @classmethod
-    def of(cls, project: Project) -> "World":
+    def of(cls, project: Project) -> "ProjectInfo":
         macros = load_macros(project.macros, Problems())
-        return cls(
-            project.timezone,
-            project.target,
-            project.vars,
-            macros,
-            project.tables,
-            project.custom_configs,
-        )
+        zone, own_keys = project.timezone, project.custom_configs
+        return cls(project.tables, zone, project.target, project.vars, macros, own_keys)
 
-    @cached_property
-    def models(self) -> Mapping[str, list[str]]:
-        """The keys of the models that answer to each name, with or without its layer."""
-        found: dict[str, list[str]] = {}
-        for key in self.keys:
-            layer, _, name = key.partition(".")
-            if layer != "bronze":
-                found[key] = [key]
-                found.setdefault(name, []).append(key)
-        return found
-
-    def model_key(self, *arguments: Any) -> str:
-        name = _last_name("ref", arguments)
-        found = self.models.get(name, [])
-        if len(found) == 1:
-            return found[0]
-        if found:
-            choices = " or ".join(f"ref('{key}')" for key in found)
-            raise MistakeError(f'Several models are named "{name}". Write {choices}.')
-        if f"bronze.{(source := name.removeprefix('bronze.'))}" in self.keys:
-            raise MistakeError(f"\"{name}\" is a source, not a model. Write source('{source}').")
-        known = [other for other in self.models if ("." in other) == ("." in name)]
-        raise MistakeError(f'There is no model "{name}".{suggest(name, known)}')
-
-    def source_key(self, *arguments: Any) -> str:
-        name = _last_name("source", arguments)
-        if f"bronze.{name}" not in self.keys:
-            known = [key.partition(".")[2] for key in self.keys if key.startswith("bronze.")]
-            raise MistakeError(f'There is no source "{name}".{suggest(name, known)}')
-        return f"bronze.{name}"
-
-    def table_key(self, name: str) -> str:
-        """By `layer.name`; by name alone a model, or else a source."""
-        if name in self.keys:
-            return name
-        found = [key for key in self.keys if key.endswith(f".{name}")]
-        return found[0] if len(found) == 1 else self.model_key(name)
-
-    def dispatched(self, name: str) -> str | None:
+    def dispatch(self, name: str) -> str | None:
         candidates = (f"{self.target.type}__{name}", f"default__{name}")
         return next((found for found in candidates if found in self.macros), None)
-
-
-def _last_name(function: str, arguments: tuple[Any, ...]) -> str:
-    """dbt puts a package or a group first, which says nothing here."""
-    if len(arguments) not in (1, 2):
-        raise MistakeError(f"{function}() takes a name, such as {function}('orders').")
-    return str(arguments[-1])
 
 
 class Relation(str):
@@ -121,7 +70,7 @@ class Relation(str):
 
 @dataclass(frozen=True)
 class _Predicate:
-    """A function whose bare name, in a condition, would silently count as true."""
+    """A function that refuses to be a condition, where its bare name would count as true."""
 
     name: str
     answer: bool
@@ -146,11 +95,11 @@ class Usage:
 
 
 class Scope:
-    """One render. `loaded` says that the table's inputs are settled, and no other may be read."""
+    """The state of one render. With `loaded`, it may read only the inputs found at load."""
 
     def __init__(
         self,
-        world: World,
+        info: ProjectInfo,
         table: Table,
         invocation: Invocation,
         bindings: Bindings,
@@ -158,26 +107,26 @@ class Scope:
         loaded: bool = True,
         is_building: bool = False,
     ) -> None:
-        self.world = world
+        self.info = info
         self.table = table
         self.invocation = invocation
         self.bindings = bindings
-        self.config = ConfigAccess(table, world.custom_configs, is_building=is_building)
+        self.config = ConfigAccess(table, info.custom_configs, is_building=is_building)
         self.usage = Usage()
         self._loaded = loaded
         self._is_naming_keys = False
 
     def names(self) -> dict[str, Any]:
-        """Everything a template sees."""
-        macros = {name: found.macro for name, found in self.world.macros.items()}
+        """Return every name that a template sees."""
+        macros = {name: found.macro for name, found in self.info.macros.items()}
         by_dispatch = {
             name: macros[chosen]
             for name in {full.partition("__")[2] for full in macros}
-            if (chosen := self.world.dispatched(name))
+            if (chosen := self.info.dispatch(name))
         }
         own = {
-            "ref": lambda *names: self.read(self.world.model_key(*names)),
-            "source": lambda *names: self.read(self.world.source_key(*names)),
+            "ref": lambda *names: self.read(self.info.model_key(*names)),
+            "source": lambda *names: self.read(self.info.source_key(*names)),
             "this": Relation.of(self.table.key, self.bindings.relation(self.table.key)),
             "changes": self.changes,
             "touched": self.touched,
@@ -191,14 +140,14 @@ class Scope:
         return by_dispatch | macros | self.shared_names() | own
 
     def shared_names(self) -> dict[str, Any]:
-        """What Python models and materializations see too."""
-        run, table, target = self.invocation, self.table, self.world.target
+        """Return the names that Python models and materializations see too."""
+        run, table, target = self.invocation, self.table, self.info.target
         return {
             "config": self.config,
             "var": self.var,
             "env_var": self.env_var,
             "as_of": run.as_of,
-            "timezone": self.world.timezone,
+            "timezone": self.info.timezone,
             "flags": SimpleNamespace(
                 FULL_REFRESH=run.full_refresh,
                 WHICH=run.which,
@@ -265,13 +214,13 @@ class Scope:
         return relation.key
 
     def var(self, name: str, default: Any = _REQUIRED) -> Any:
-        if name in self.world.vars:
-            self.usage.values[f"var {name}"] = self.world.vars[name]
-            return copy.deepcopy(self.world.vars[name])
+        if name in self.info.vars:
+            self.usage.values[f"var {name}"] = self.info.vars[name]
+            return copy.deepcopy(self.info.vars[name])
         if default is _REQUIRED:
             raise MistakeError(
                 f'There is no var "{name}". Add it under vars in audit_project.yml, or give a '
-                f"default.{suggest(name, self.world.vars)}"
+                f"default.{suggest(name, self.info.vars)}"
             )
         return default
 
@@ -302,14 +251,14 @@ class Scope:
         return self.bindings.is_affected([str(expression) for expression in expressions])
 
     def _dispatch(self, macro_name: str, macro_namespace: str | None = None) -> Any:
-        chosen = self.world.dispatched(macro_name)
+        chosen = self.info.dispatch(macro_name)
         if chosen is None:
             raise MistakeError(
-                f'No macro "{self.world.target.type}__{macro_name}" or "default__{macro_name}".'
-                + suggest(f"default__{macro_name}", self.world.macros)
+                f'No macro "{self.info.target.type}__{macro_name}" or "default__{macro_name}".'
+                + suggest(f"default__{macro_name}", self.info.macros)
             )
         self.usage.macros.add(chosen)
-        return partial(call_macro, self.world.macros[chosen].macro)
+        return partial(call_macro, self.info.macros[chosen].macro)
 
     def _log(self, msg: Any, info: bool = False) -> str:
         self.invocation.log(str(msg))

@@ -1,4 +1,4 @@
-"""Users' Python files: parsed at load, and run only when their table is built."""
+"""Parses users' Python files at load, and runs them only when their table is built."""
 
 import ast
 import sys
@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from audit_assets.errors import AuditAssetsError, BrokeError, Origin
-from audit_assets.project.problems import MistakeError, reported
+from audit_assets.project.problems import MistakeError, collect_problems
 
 
 def parse_python(text: str, file: str) -> ast.Module:
@@ -27,7 +27,7 @@ def find_function(tree: ast.Module, name: str) -> ast.FunctionDef | None:
     return next((function for function in functions if function.name == name), None)
 
 
-def constant(node: ast.expr, what: str, file: str) -> Any:
+def read_constant(node: ast.expr, what: str, file: str) -> Any:
     try:
         return ast.literal_eval(node)
     except (ValueError, TypeError):
@@ -38,8 +38,8 @@ def constant(node: ast.expr, what: str, file: str) -> Any:
 
 
 @contextmanager
-def running(tree: ast.Module, file: str, table: str) -> Iterator[ModuleType]:
-    """The file as a fresh module. What goes wrong in it, or in the block, names file and line."""
+def run_module(tree: ast.Module, file: str, table: str) -> Iterator[ModuleType]:
+    """Run the file as a fresh module. An error in it, or in the block, names file and line."""
     module = ModuleType(f"audit_assets_script_{id(tree)}")
     sys.modules[module.__name__] = module  # Dataclasses look their module up there.
     try:
@@ -52,7 +52,7 @@ def running(tree: ast.Module, file: str, table: str) -> Iterator[ModuleType]:
         lines = [line for frame, line in frames if frame.f_code.co_filename == file]
         origin = Origin(file, lines[-1] if lines else None)
         if isinstance(error, MistakeError):
-            with reported(origin):
+            with collect_problems(origin):
                 raise
         raise BrokeError(
             f"{origin}: building {table} raised {type(error).__name__}: {error}"

@@ -1,4 +1,4 @@
-"""Rendering models and the snippets in checks, for one invocation."""
+"""Renders models, and the snippets in checks, for one invocation."""
 
 from dataclasses import dataclass
 
@@ -6,11 +6,11 @@ from audit_assets.errors import Origin
 from audit_assets.project.model.invocation import Bindings, Invocation
 from audit_assets.project.model.rules import Expression, Reconciles, Rule, SqlCheck
 from audit_assets.project.model.tables import Model, Project, Table
-from audit_assets.project.problems import MistakeError, reported
+from audit_assets.project.problems import MistakeError, collect_problems
 from audit_assets.project.templating.compiler import compile_template, has_jinja
 from audit_assets.project.templating.config_access import table_after_sets
-from audit_assets.project.templating.scope import Scope, World
-from audit_assets.project.validation.consistency import strategy_problem
+from audit_assets.project.templating.scope import ProjectInfo, Scope
+from audit_assets.project.validation.consistency import find_strategy_problem
 
 FULL_BUILD = Bindings()
 
@@ -27,15 +27,15 @@ class Compiled:
 def render_model(
     project: Project, model: Model, invocation: Invocation, bindings: Bindings = FULL_BUILD
 ) -> Compiled:
-    """A Python model has no SQL, so it compiles to an empty text."""
+    """Render a model's SQL. A Python model has none, so it compiles to an empty text."""
     if model.language == "python":
         return Compiled("", None, model)
-    with reported(model.origin):
-        scope = Scope(World.of(project), model, invocation, bindings)
+    with collect_problems(model.origin):
+        scope = Scope(ProjectInfo.of(project), model, invocation, bindings)
         sql = compile_template(model.code, model.origin.file).render(scope.names())
         after = table_after_sets(scope.config)
         assert isinstance(after, Model)
-        if problem := strategy_problem(after):
+        if problem := find_strategy_problem(after):
             raise MistakeError(f"After config.set(): {problem}")
     return Compiled(sql.strip(), scope.usage.affected_keys, after)
 
@@ -47,23 +47,23 @@ def render_snippet(
     invocation: Invocation,
     bindings: Bindings = FULL_BUILD,
 ) -> str:
-    """A rule's expression, `where` or measure, or an SQL check."""
+    """Render a rule's expression, `where` or measure, or an SQL check."""
     if not has_jinja(text):
         return text
-    rule = next((rule for rule in table.rules if text in snippets(rule)), None)
+    rule = next((rule for rule in table.rules if text in list_snippets(rule)), None)
     origin = rule.origin if rule else table.origin
     is_file = rule is not None and isinstance(rule.test, SqlCheck)
-    with reported(origin):
-        scope = Scope(World.of(project), table, invocation, bindings)
+    with collect_problems(origin):
+        scope = Scope(ProjectInfo.of(project), table, invocation, bindings)
         try:
             rendered = compile_template(text, origin.file if is_file else "").render(scope.names())
         except MistakeError as mistake:
-            raise placed(mistake, origin) from None
+            raise locate_mistake(mistake, origin) from None
     return rendered
 
 
-def snippets(rule: Rule) -> list[str]:
-    """The templates in a rule."""
+def list_snippets(rule: Rule) -> list[str]:
+    """List the templates in a rule."""
     found = [rule.where] if rule.where else []
     match rule.test:
         case Expression(expression=text) | SqlCheck(sql=text):
@@ -73,6 +73,6 @@ def snippets(rule: Rule) -> list[str]:
     return found
 
 
-def placed(mistake: MistakeError, origin: Origin) -> MistakeError:
-    """A snippet inside a YAML file has no file of its own, so its mistakes go to its rule."""
+def locate_mistake(mistake: MistakeError, origin: Origin) -> MistakeError:
+    """Give `origin` to a mistake that names no file, as one in a YAML snippet does not."""
     return mistake if mistake.origin and mistake.origin.file else MistakeError(str(mistake), origin)

@@ -1,4 +1,4 @@
-"""Whether a table's declarations, each sound by itself, make sense together."""
+"""Checks that a table's declarations, each valid by itself, make sense together."""
 
 from collections.abc import Iterator
 from datetime import date, timedelta
@@ -13,7 +13,7 @@ from audit_assets.project.problems import Problems, suggest
 LONGEST_WAIVER = timedelta(days=90)
 
 
-def strategy_problem(model: Model) -> str | None:
+def find_strategy_problem(model: Model) -> str | None:
     if model.materialized != "incremental":
         return None
     strategy, key = model.incremental_strategy, model.key
@@ -32,12 +32,12 @@ def strategy_problem(model: Model) -> str | None:
 
 
 def is_strict(rule: Rule) -> bool:
-    """One offending row blocks."""
+    """Whether a single offending row blocks the table."""
     return rule.severity == "error" and not rule.waiver and rule.error_if == rules.Threshold()
 
 
-def tested_grain(table_rules: tuple[Rule, ...]) -> tuple[str, ...]:
-    """The first key that is tested both unique and not null, on every row."""
+def infer_grain(table_rules: tuple[Rule, ...]) -> tuple[str, ...]:
+    """Return the first key that is tested both unique and not null, on every row."""
     tests = [rule.test for rule in table_rules if is_strict(rule) and not rule.where]
     filled = {test.column for test in tests if isinstance(test, rules.NotNull)}
     keys = (test.columns for test in tests if isinstance(test, rules.Unique))
@@ -81,7 +81,7 @@ def check_rules(table: Table, today: date, taken: tuple[str, ...], problems: Pro
 def check_source_columns(source: Source, problems: Problems) -> None:
     types = {column.name: column.data_type for column in source.columns}
     known = [*types, *BATCH_COLUMNS]
-    for origin, name, is_time in _columns_named(source):
+    for origin, name, is_time in _find_named_columns(source):
         data_type = types.get(name)
         if name not in known:
             message = f'Source {source.name} declares no column "{name}".{suggest(name, known)}'
@@ -119,7 +119,7 @@ def origin_of(table: Table, key: str) -> Origin:
     return setting.origin if setting and setting.origin else table.origin
 
 
-def _columns_named(source: Source) -> Iterator[tuple[Origin, str, bool]]:
+def _find_named_columns(source: Source) -> Iterator[tuple[Origin, str, bool]]:
     for rule in source.rules:
         named = getattr(rule.test, "columns", None) or [getattr(rule.test, "column", None)]
         yield from ((rule.origin, name, False) for name in named if name)

@@ -1,4 +1,4 @@
-"""The order in which tables are built."""
+"""Sorts tables into the order in which they are built, and reports cycles."""
 
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
@@ -10,8 +10,8 @@ from audit_assets.project.problems import Problems
 Tables = Mapping[str, Source | Model]
 
 
-def depths(tables: Tables, problems: Problems) -> dict[str, int]:
-    """The longest way to each table from a source. Every cycle is reported, and then cut."""
+def measure_depths(tables: Tables, problems: Problems) -> dict[str, int]:
+    """Measure the longest path from a source to each table. A cycle is reported, and then cut."""
     upstream = {
         key: [*filter(tables.__contains__, table.upstream)] for key, table in tables.items()
     }
@@ -21,7 +21,7 @@ def depths(tables: Tables, problems: Problems) -> dict[str, int]:
             break
         except CycleError as error:
             cycle = error.args[1][::-1]
-            _report(cycle, tables, problems)
+            _report_cycle(cycle, tables, problems)
             upstream[cycle[0]].remove(cycle[1])
     found: dict[str, int] = {}
     for key in order:
@@ -30,12 +30,12 @@ def depths(tables: Tables, problems: Problems) -> dict[str, int]:
     return found
 
 
-def in_build_order(tables: Tables, problems: Problems) -> dict[str, Source | Model]:
-    depth = depths(tables, problems)
+def sort_for_build(tables: Tables, problems: Problems) -> dict[str, Source | Model]:
+    depth = measure_depths(tables, problems)
     return {key: tables[key] for key in sorted(tables, key=depth.__getitem__)}
 
 
-def _report(cycle: list[str], tables: Tables, problems: Problems) -> None:
+def _report_cycle(cycle: list[str], tables: Tables, problems: Problems) -> None:
     path = " reads ".join(cycle)
     for key, other in pairwise(cycle):
         table = tables[key]

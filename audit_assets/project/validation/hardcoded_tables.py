@@ -1,4 +1,4 @@
-"""Tables that SQL names by hand. The build cannot see those, so it would call old rows current."""
+"""Finds tables that SQL names by hand. The build would miss their changes and keep old rows."""
 
 import re
 from collections.abc import Collection
@@ -11,23 +11,23 @@ _QUALIFIED = re.compile(r'(?<![\w"])(?:(from|join)\s+)?("?(\w+)"?\."?(\w+)"?)', 
 _OUTSIDE_BRACES = re.compile(r"\b(?:from|join)\s+(ref|source|changes|touched)\s*\(", re.IGNORECASE)
 
 
-def _code(select: str) -> str:
+def _strip_comments(select: str) -> str:
     return _COMMENT_OR_TEXT.sub(lambda found: found[1] or " ", select)
 
 
 def reads(select: str, key: str) -> bool:
     """Whether rendered SQL has this table, as `ref()` and `this` print it."""
-    return quoting.relation(key) in select and quoting.relation(key) in _code(select)
+    return quoting.relation(key) in select and quoting.relation(key) in _strip_comments(select)
 
 
 def selects_from(select: str, key: str) -> bool:
     pattern = rf"\b(from|join)\s+{re.escape(quoting.relation(key))}"
-    return reads(select, key) and bool(re.search(pattern, _code(select), re.IGNORECASE))
+    return reads(select, key) and bool(re.search(pattern, _strip_comments(select), re.IGNORECASE))
 
 
-def refuse_written_tables(select: str, keys: Collection[str], referred: Collection[str]) -> None:
-    """`select` is rendered, and `referred` are the tables that its template asked for."""
-    code = _code(select)
+def refuse_hardcoded_tables(select: str, keys: Collection[str], referred: Collection[str]) -> None:
+    """Refuse rendered SQL that names a table other than those its template `referred` to."""
+    code = _strip_comments(select)
     if call := _OUTSIDE_BRACES.search(code):
         raise MistakeError(f"{call[1]}() is not SQL. Write it in braces: {{{{ {call[1]}(...) }}}}.")
     printed = {quoting.relation(key) for key in referred}

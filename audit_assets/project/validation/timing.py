@@ -1,4 +1,4 @@
-"""Promises about time that the project's own settings could never keep.
+"""Finds freshness limits and deadlines that the project's own settings could never meet.
 
 Calendars are compared by the wall clock over fixed years, so a project that loads today also loads
 tomorrow, and the long day of a daylight-saving change refuses nothing.
@@ -14,14 +14,15 @@ from zoneinfo import ZoneInfo
 from audit_assets.errors import Origin, Problem
 from audit_assets.project.model.calendars import (
     DAY,
-    counts,
     feeding_calendars,
+    is_counted_day,
     is_expected,
     moments_after,
     span,
     times_of_day,
 )
 from audit_assets.project.model.tables import Calendar, Project, Table
+from audit_assets.project.validation.consistency import origin_of
 
 _FIRST_DAY = date(2026, 1, 1)
 _DAYS = 2 * 365 + 1
@@ -29,26 +30,24 @@ _DEADLINES_TRIED = 400
 
 
 def find_impossible_limits(project: Project) -> list[Problem]:
-    """One problem for each declaration that cannot be kept, however many tables inherit it."""
+    """Return one problem for each limit that cannot be met, however many tables inherit it."""
     found: dict[tuple[Origin, str], list[str]] = {}
     for table in project.tables.values():
-        for setting, message in _broken(project, table):
-            declared = table.settings.get(setting)
-            origin = (declared.origin if declared else None) or table.origin
-            found.setdefault((origin, message), []).append(table.key)
+        for setting, message in _check_limits(project, table):
+            found.setdefault((origin_of(table, setting), message), []).append(table.key)
     return [
         Problem(origin, f"{keys[0]}{f' and {len(keys) - 1} more' if keys[1:] else ''}: {message}")
         for (origin, message), keys in found.items()
     ]
 
 
-def _broken(project: Project, table: Table) -> Iterator[tuple[str, str]]:
+def _check_limits(project: Project, table: Table) -> Iterator[tuple[str, str]]:
     schedule = project.schedule
     ages = (table.freshness.arrival, table.freshness.event)
     limits = [("error_after", age.error_after) for age in ages if age.error_after]
     limits += [("warn_after", age.warn_after) for age in ages if age.warn_after]
     if schedule and limits and not project.run_on_arrival:
-        wait = _longest_wait(schedule, _as_needed(feeding_calendars(project, table), schedule))
+        wait = _longest_wait(schedule, _trim_holidays(feeding_calendars(project, table), schedule))
         for name, limit in [(name, limit) for name, limit in limits if limit < wait][:1]:
             yield (
                 "freshness",
@@ -56,18 +55,18 @@ def _broken(project: Project, table: Table) -> Iterator[tuple[str, str]]:
                 f"to {span(wait)} between runs. Run more often, allow more than {span(wait)}, or "
                 "say on which days the source is expected.",
             )
-    if schedule and table.deadline and (unmet := _first_unmet(table.deadline, schedule)):
+    if schedule and table.deadline and (unmet := _find_unmet(table.deadline, schedule)):
         yield (
             "deadline",
             f'the deadline "{table.deadline.cron}" needs a run between {unmet[0]:%a %d %b %H:%M} '
             f'and {unmet[1]:%a %d %b %H:%M}, and the schedule "{schedule.cron}" has none. '
             "Run more often, or set a rarer deadline.",
         )
-    promises = [(limit, "freshness", f"freshness has {name}") for name, limit in limits]
+    intervals = [(limit, "freshness", f"freshness has {name}") for name, limit in limits]
     if table.deadline:
-        promises.append((shortest_gap(table.deadline.cron), "deadline", "a deadline comes every"))
-    if promises and project.monitor_interval * 2 > min(promises)[0]:
-        shortest, setting, what = min(promises)
+        intervals.append((shortest_gap(table.deadline.cron), "deadline", "a deadline comes every"))
+    if intervals and project.monitor_interval * 2 > min(intervals)[0]:
+        shortest, setting, what = min(intervals)
         yield (
             setting,
             f"{what} {span(shortest)}, but monitor_interval is {span(project.monitor_interval)}, "
@@ -76,8 +75,8 @@ def _broken(project: Project, table: Table) -> Iterator[tuple[str, str]]:
         )
 
 
-def _as_needed(calendars: frozenset[Calendar], schedule: Calendar) -> frozenset[Calendar]:
-    """Holidays, which are slow to load, can matter only to a schedule that skips them."""
+def _trim_holidays(calendars: frozenset[Calendar], schedule: Calendar) -> frozenset[Calendar]:
+    """Drop holidays, which are slow to load, unless the schedule skips holidays too."""
     if schedule.holidays:
         return calendars
     return frozenset(replace(calendar, holidays=None) for calendar in calendars)
@@ -90,7 +89,7 @@ def _since_midnight(cron: str) -> tuple[timedelta, ...]:
 
 @cache
 def shortest_gap(cron: str) -> timedelta:
-    """Between two of its moments, and at most a day."""
+    """Return the shortest time between two of its moments, and at most a day."""
     times = _since_midnight(cron)
     return min(later - earlier for earlier, later in pairwise([*times, times[0] + DAY]))
 
@@ -101,12 +100,12 @@ def longest_gap(calendar: Calendar) -> timedelta:
 
 @cache
 def _longest_wait(schedule: Calendar, expected: frozenset[Calendar]) -> timedelta:
-    """The most that data can age between two scheduled runs."""
+    """Return the most that data can age between two scheduled runs."""
     times = _since_midnight(schedule.cron)
     within_a_day = max((later - earlier for earlier, later in pairwise(times)), default=timedelta())
     longest = waited = timedelta()
     for day in (_FIRST_DAY + offset * DAY for offset in range(_DAYS)):
-        weight = int(counts(expected, day))
+        weight = int(is_counted_day(expected, day))
         if is_expected(schedule, day):
             longest = max(longest, waited + times[0] * weight, within_a_day * weight)
             waited = (DAY - times[-1]) * weight
@@ -116,9 +115,9 @@ def _longest_wait(schedule: Calendar, expected: frozenset[Calendar]) -> timedelt
 
 
 @cache
-def _first_unmet(deadline: Calendar, schedule: Calendar) -> tuple[datetime, datetime] | None:
-    """Two deadlines in a row, such that no run starts after the first and up to the second."""
-    (deadline,) = _as_needed(frozenset([deadline]), schedule)
+def _find_unmet(deadline: Calendar, schedule: Calendar) -> tuple[datetime, datetime] | None:
+    """Find two deadlines in a row with no run that starts after the first and up to the second."""
+    (deadline,) = _trim_holidays(frozenset([deadline]), schedule)
     zone = ZoneInfo(deadline.timezone)
     start = datetime.combine(_FIRST_DAY, datetime.min.time(), zone)
     # A week of them at least, or a deadline in every minute would hide an idle weekend.

@@ -1,4 +1,4 @@
-"""The files in `checks/`: each becomes a rule on one table."""
+"""Reads the files in `checks/`. Each becomes a rule on one table."""
 
 from collections.abc import Mapping
 
@@ -12,21 +12,21 @@ from audit_assets.project.parsing.files import File
 from audit_assets.project.parsing.values import Fields
 from audit_assets.project.problems import MistakeError, Problems
 from audit_assets.project.templating.compiler import compile_template
-from audit_assets.project.templating.discovery import declared_config, discover, tables_named
-from audit_assets.project.templating.scope import World
+from audit_assets.project.templating.discovery import discover, find_tables, read_config
+from audit_assets.project.templating.scope import ProjectInfo
 from audit_assets.project.validation.graph import Tables
 
 _KEYS = ("table", *(key for key in OPTIONS if key != "where"))
 
 
 def read_check(
-    file: File, world: World, tables: Tables, depths: Mapping[str, int], problems: Problems
+    file: File, info: ProjectInfo, tables: Tables, depths: Mapping[str, int], problems: Problems
 ) -> tuple[str, Rule] | None:
-    """The table that the check guards, and its rule."""
+    """Return the key of the table that the check guards, and its rule."""
     origin = Origin(file.path, 1)
     template = compile_template(file.text, file.path)
     stand_in = Table(layer="checks", name=file.name, origin=origin)
-    config = declared_config(world, stand_in, template, problems)
+    config = read_config(info, stand_in, template, problems)
     fields = Fields(Node(config, "config", origin, problems), _KEYS, "the config of a check")
     options = read_options(fields)
 
@@ -34,7 +34,7 @@ def read_check(
         name = values.text(node)
         try:
             # `table=ref('x')` arrives as the quoted relation.
-            return world.table_key(name.replace('"', ""))
+            return info.table_key(name.replace('"', ""))
         except MistakeError as mistake:
             raise node.mistake(str(mistake)) from None
 
@@ -42,14 +42,14 @@ def read_check(
     if key is None and ("table" in fields.nodes or "table" in fields.misspelled):
         return None
     if key is None:
-        named = tables_named(world, stand_in, template, problems)
+        named = find_tables(info, stand_in, template, problems)
         if not named:
             raise MistakeError(
                 "This check reads no table, so it guards none. Use ref() or source(), or "
                 "{{ this }} with config(table=...)."
             )
         key = max(named, key=lambda key: (depths[key], getattr(tables[key], "release", False)))
-    found = discover(world, tables[key], template, problems)
+    found = discover(info, tables[key], template, problems)
     if key not in found.inputs and "this" not in found.names:
         raise MistakeError(f"This check guards {key} but never reads it. Select from it.")
     if found.tracked:

@@ -1,4 +1,4 @@
-"""Choosing the target. No message here shows a URL, since it may hold a password."""
+"""Chooses the target. No message here shows a URL, since it may hold a password."""
 
 import os
 import re
@@ -18,19 +18,19 @@ _SCHEMES = {"postgresql": "postgres", "postgres": "postgres", "trino": "trino"}
 _MEMORY_VARIABLE = "AUDIT_ASSETS_MEMORY_LIMIT"
 
 
-def _memory(node: Node) -> str:
+def _read_memory(node: Node) -> str:
     if not re.fullmatch(r"(?=.*[1-9])[0-9]+(\.[0-9]+)? ?[KMGT]i?B", node.text, re.IGNORECASE):
         raise node.is_not("a size such as 512MB or 4GB")
     return node.text
 
 
-def _type(node: Node) -> Any:
+def _read_type(node: Node) -> Any:
     is_alias = node.value == "postgresql"
     return "postgres" if is_alias else values.choice("duckdb", "postgres", "trino")(node)
 
 
 LIMITS: dict[str, Reader[Any]] = {
-    "memory_limit": _memory,
+    "memory_limit": _read_memory,
     "threads": values.whole_number(1),
     "lock_timeout": values.duration,
 }
@@ -39,10 +39,10 @@ LIMITS: dict[str, Reader[Any]] = {
 def choose_target(project: Fields, asked: str | None) -> Target:
     problems = project.node.problems
     declared: dict[str, tuple[Node, dict[str, Any]]] = {}
-    readers = {"type": _type, "url": values.text, **LIMITS}
+    readers = {"type": _read_type, "url": values.text, **LIMITS}
     for name, node in project.get("targets", values.entries, {}).items():
         with problems.collecting(node.origin):
-            spelled_out = node.holding({"url": node}) if isinstance(node.value, str) else node
+            spelled_out = node.with_value({"url": node}) if isinstance(node.value, str) else node
             declared[name] = node, Fields(spelled_out, readers, f"target {name}").read(readers)
 
     known = ["duckdb", *declared]
@@ -61,21 +61,21 @@ def choose_target(project: Fields, asked: str | None) -> Target:
     with problems.collecting(Origin("--target") if asked else default_origin):
         if chosen in declared:
             node, own = declared[chosen]
-            settings |= own | {"name": chosen} | _connection(own, node)
+            settings |= own | {"name": chosen} | _read_connection(own, node)
         elif "://" in chosen:
             kind = _type_of(chosen)
             settings |= {"name": kind, "type": kind, "url": chosen}
     if limit := os.environ.get(_MEMORY_VARIABLE):
         with problems.collecting(origin := Origin(_MEMORY_VARIABLE)):
-            settings["memory_limit"] = _memory(Node.of(limit, "Its value", origin, problems))
+            settings["memory_limit"] = _read_memory(Node.of(limit, "Its value", origin, problems))
     return Target(**settings)
 
 
-def _connection(written: dict[str, Any], node: Node) -> dict[str, str]:
+def _read_connection(written: dict[str, Any], node: Node) -> dict[str, str]:
     kind, url = written.get("type"), written.get("url", "")
     try:
         if has_jinja(url):
-            url = _rendered(url)
+            url = _render_url(url)
         if not url and (kind or "duckdb") == "duckdb" and "url" not in written:
             return {}
         if kind == "duckdb":
@@ -89,7 +89,7 @@ def _connection(written: dict[str, Any], node: Node) -> dict[str, str]:
     return {"type": found, "url": url}
 
 
-def _rendered(url: str) -> str:
+def _render_url(url: str) -> str:
     try:
         return compile_template(url, "").render({"env_var": env_var})
     except MistakeError as mistake:

@@ -1,12 +1,13 @@
-"""`audit_project.yml`: the settings of the project as a whole."""
+"""Reads `audit_project.yml`, which has the settings of the project as a whole."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from audit_assets.project import targets
 from audit_assets.project.model.tables import Calendar, Kpi, Project, Retention
-from audit_assets.project.parsing import config_keys, targets, values
+from audit_assets.project.parsing import config_keys, values
 from audit_assets.project.parsing.documents import Node
 from audit_assets.project.parsing.values import Fields, Reader
 from audit_assets.project.problems import suggest
@@ -23,7 +24,7 @@ class ProjectFile:
     kpis: list[Node]
 
 
-def _retention(node: Node) -> Retention:
+def _read_retention(node: Node) -> Retention:
     readers: dict[str, Reader[Any]] = {
         "releases": values.whole_number(1),
         "history": values.duration,
@@ -31,7 +32,7 @@ def _retention(node: Node) -> Retention:
     return Retention(**Fields(node, readers).read(readers))
 
 
-def _custom_configs(node: Node) -> tuple[str, ...]:
+def _read_custom_configs(node: Node) -> tuple[str, ...]:
     names = () if node.value is None else values.names(node)
     return tuple(name for name in names if is_free_key(name, node))
 
@@ -45,15 +46,15 @@ def is_free_key(name: str, node: Node) -> bool:
 
 _READERS: dict[str, Reader[Any]] = {
     "timezone": values.timezone,
-    "holidays": config_keys.holidays,
+    "holidays": config_keys.read_holidays,
     "run_deadline": values.duration,
     "retries": values.whole_number(0),
     "monitor_interval": values.duration,
     "remind_after": values.duration,
     "run_on_arrival": values.flag,
-    "retention": _retention,
+    "retention": _read_retention,
     "vars": values.mapping,
-    "custom_configs": _custom_configs,
+    "custom_configs": _read_custom_configs,
 }
 _KEYS = (
     *("name", "version", "config-version", "schedule", "sources", "models", "kpis"),
@@ -73,7 +74,7 @@ def read_project_file(document: Node, root: Path, target: str | None) -> Project
     schedule: Calendar | None = Calendar(DEFAULT_SCHEDULE, project.timezone)
     if "schedule" in fields.nodes or "schedule" in fields.misspelled:
         schedule = fields.get(
-            "schedule", lambda node: config_keys.calendar(node, project.timezone), None
+            "schedule", lambda node: config_keys.read_calendar(node, project.timezone), None
         )
     origins = {key: node.origin for key, node in fields.nodes.items()}
     return ProjectFile(
