@@ -11,7 +11,7 @@ from audit_assets.settings import Settings
 from audit_assets.state.journal import Journal
 
 
-def _web_server() -> str | None:
+def _check_web_server() -> str | None:
     port = os.environ.get("DAGSTER_WEBSERVER_PORT", "3000")
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
@@ -21,8 +21,8 @@ def _web_server() -> str | None:
     return None
 
 
-def _heartbeat(name: str) -> str | None:
-    """A heartbeat shows that the process does its work, which being alive does not."""
+def _check_heartbeat(name: str) -> str | None:
+    """Say so if the heartbeat is missing or old. A process can be alive and do no work."""
     try:
         with Journal.read(Settings.resolve().data) as journal:
             beat = journal.heartbeats().get(name)
@@ -35,16 +35,16 @@ def _heartbeat(name: str) -> str | None:
     return None
 
 
-def problem(arguments: list[str]) -> str | None:
+def find_problem(arguments: list[str]) -> str | None:
     match arguments:
         case ["webserver"]:
-            return _web_server()
+            return _check_web_server()
         case ["daemon"]:
-            return _heartbeat(DAEMON)
+            return _check_heartbeat(DAEMON)
         case ["watchdog"]:
-            return _heartbeat(WATCHDOG)
+            return _check_heartbeat(WATCHDOG)
     return "Usage: health.py webserver|daemon|watchdog"
 
 
 if __name__ == "__main__":
-    sys.exit(problem(sys.argv[1:]))
+    sys.exit(find_problem(sys.argv[1:]))

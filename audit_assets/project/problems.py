@@ -1,12 +1,10 @@
 """Collects mistakes in declarations, so that all of them are reported at once."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from audit_assets.errors import DeclarationError, Origin, Problem
-
-_CREDENTIALS = re.compile(r"(?<=://).*(?=@)|(?<=password=)\S+", re.IGNORECASE)
+from audit_assets.redaction import redact
 
 
 class MistakeError(Exception):
@@ -29,7 +27,7 @@ class Problems:
         return iter(self._found)
 
     def add(self, origin: Origin, message: str) -> None:
-        self._found.append(Problem(origin, _CREDENTIALS.sub("***", message)))
+        self._found.append(Problem(origin, redact(message, strict=True)))
 
     @contextmanager
     def collecting(self, origin: Origin) -> Iterator[None]:

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from audit_assets.engines.libpq_url import is_misread
 from audit_assets.engines.opening import open_engine
-from audit_assets.engines.passwords import is_misread
 from audit_assets.engines.validation import untranslatable
 from audit_assets.errors import UsageError
 from audit_assets_tests.sales import declare_model, declare_sales

@@ -14,9 +14,10 @@ from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
 from audit_assets.engines.base import Row
-from audit_assets.engines.passwords import is_misread, without_password
+from audit_assets.engines.libpq_url import is_misread
 from audit_assets.errors import BrokeError, QueryError, UsageError
 from audit_assets.project.model.tables import Project
+from audit_assets.redaction import redact
 from audit_assets.sql.quoting import literal
 
 _OLDEST = 14
@@ -144,7 +145,7 @@ class Session:
     def _cause(self, error: psycopg.Error) -> str:
         told = filter(None, (error.diag.message_primary, error.diag.message_detail))
         text = ": ".join(told) or str(error).strip().partition("\n")[0]
-        return without_password(" ".join(text.split()), self._url).rstrip(".")
+        return redact(" ".join(text.split()), self._url, strict=True).rstrip(".")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

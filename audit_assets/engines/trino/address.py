@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from audit_assets.engines.passwords import is_misread
+from audit_assets.engines.libpq_url import is_misread
 from audit_assets.errors import UsageError
 
 _SHAPE = "trino://USER@HOST:PORT/CATALOG?metastore=postgresql://...&warehouse=file:///..."

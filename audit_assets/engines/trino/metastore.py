@@ -17,9 +17,9 @@ from psycopg.conninfo import conninfo_to_dict
 
 from audit_assets.engines.base import Kind
 from audit_assets.engines.changes import LedgerRecord
-from audit_assets.engines.passwords import without_password
 from audit_assets.engines.trino.address import Address
 from audit_assets.errors import BrokeError, UsageError
+from audit_assets.redaction import redact
 
 CATALOG_TABLES = """
 create table if not exists iceberg_tables (
@@ -94,7 +94,7 @@ class Metastore:
         try:
             yield
         except psycopg.Error as error:
-            cause = without_password(str(error).strip(), self._address.metastore)
+            cause = redact(str(error).strip(), self._address.metastore, strict=True)
             raise BrokeError(f"The metastore of {self._address} failed: {cause}") from None
 
     def _run(self, statement: str, place: Place = ("", ""), **values: object) -> list[Any]:
