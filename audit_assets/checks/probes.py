@@ -1,12 +1,12 @@
 """Rules as SQL. A probe is a condition on one row, or a query that gives the offending rows."""
 
-import hashlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 
 from audit_assets.checks.catalog import check_of
+from audit_assets.checks.fingerprints import fingerprint, spell
 from audit_assets.project.model import rules
 from audit_assets.project.model.tables import Model, Source, Table
 from audit_assets.project.templating.templates import list_snippets
@@ -19,6 +19,7 @@ from audit_assets.sql.quoting import (
     same_key,
     subquery,
 )
+from audit_assets.state.ledger import Watermark
 
 _LOOKS_BEYOND_ITS_ROW = re.compile(r"\b(select|from|over)\b", re.IGNORECASE)
 _OUTSIDE = re.compile(  # the project's own tables are always quoted
@@ -61,7 +62,7 @@ class Subject:
     is what this build consumed or else every row."""
     relation_of: Callable[[str], str | None]
     """Another table; None if it is not connected."""
-    version_of: Callable[[str], str]
+    watermark_of: Callable[[str], Watermark]
     timezone: str
     """It decides what day or hour an instant has."""
 
@@ -119,8 +120,8 @@ def grain_probes(subject: Subject) -> list[Probe]:
     unique = rules.Rule("key_is_unique", rules.Unique(table.grain), table.origin)
     whole, on_new = _repeats(subject, table.grain, "true")
     return [
-        Probe("unique", present, _hash(missing), condition=f"({missing})", shows=tuple(keys)),
-        Probe("unique", unique, _hash(table.grain), query=whole, query_on_new=on_new),
+        Probe("unique", present, fingerprint(missing), condition=f"({missing})", shows=tuple(keys)),
+        Probe("unique", unique, fingerprint(table.grain), query=whole, query_on_new=on_new),
     ]
 
 
@@ -138,8 +139,8 @@ def rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool, proven: str)
     # Scratch tables change their names from run to run, so they stay out of the fingerprint.
     text = "\n".join(subject.render(template, "this", False) for template in list_snippets(rule))
     limits = (rule.severity, rule.error_if, rule.warn_if, rule.store_failures, is_waived)
-    definition = _hash(rule.test, text, limits, subject.timezone)
-    versions = [subject.version_of(key) for key in rule.reads if key != subject.table.key]
+    definition = fingerprint(rule.test, text, limits, subject.timezone)
+    versions = [spell(subject.watermark_of(key)) for key in rule.reads if key != subject.table.key]
     can_change_alone = VOLATILE.search(_code_of(text)) or reads_outside(text)
 
     def render(template: str, this: str = subject.relation) -> str:
@@ -189,7 +190,7 @@ def rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool, proven: str)
     return Probe(
         check_of(rule),
         rule,
-        "" if can_change_alone else definition + _hash(versions),
+        "" if can_change_alone else definition + fingerprint(versions),
         where,
         condition,
         query,
@@ -198,10 +199,6 @@ def rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool, proven: str)
         shows,
         exempt,
     )
-
-
-def _hash(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def _violates(holds: str, allow_null: bool) -> str:

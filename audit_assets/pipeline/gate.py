@@ -131,7 +131,7 @@ def _subject(run: RunContext, candidate: Candidate) -> Subject:
         candidate.replaced_by,
         render,
         lambda key: run.relation(key) if run.state(key).is_connected else None,
-        lambda key: repr(run.state(key).mark),
+        lambda key: run.state(key).mark,
         run.project.timezone,
     )
 

@@ -1,9 +1,15 @@
-"""What each table holds. The ledger lives in the warehouse and commits with the data."""
+"""What each table holds. The ledger lives in the warehouse and commits with the data.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+A record's fields are its stored keys, so renaming one needs an alias or a new format.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date, datetime
-from typing import Any
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+from pydantic import PlainSerializer, PlainValidator, SkipValidation, TypeAdapter
 
 from audit_assets.engines.base import Engine
 from audit_assets.engines.changes import Change, LedgerRecord
@@ -14,10 +20,18 @@ from audit_assets.settings import DataDir
 
 FORMAT_VERSION = 1
 
+_Record = TypeVar("_Record")
+_Date = Annotated[date, PlainSerializer(date.isoformat)]
+_Time = Annotated[
+    datetime, PlainValidator(datetime.fromisoformat), PlainSerializer(datetime.isoformat)
+]
+_Json = SkipValidation[Mapping[str, _Record]]
+"""Kept as `json` gives it: checking every entry would slow the reading of a long ledger."""
+
 
 @dataclass(frozen=True)
 class Watermark:
-    """A point in a table's life, as a consumer remembers it."""
+    """Identifies a version of a table. A consumer stores the one that it last read."""
 
     epoch: str = ""
     """Changes whenever the table changes in a way that cannot be followed row by row."""
@@ -33,7 +47,7 @@ class ProbeResult:
     failures: int = 0
     rows: int = 0
     only_new: bool = False
-    sample: tuple[Mapping[str, str | None], ...] = ()
+    sample: tuple[_Json[str | None], ...] = ()
     stored_in: str | None = None
     error: str = ""
 
@@ -44,8 +58,8 @@ class TableState:
     rows: int = 0
     columns: Mapping[str, str] = field(default_factory=dict)
     is_connected: bool = True
-    data_at: datetime | None = None
-    newest_event: datetime | None = None
+    data_at: _Time | None = None
+    newest_event: _Time | None = None
     event_field: str | None = None
     findings: Mapping[str, ProbeResult] = field(default_factory=dict)
     docs: str = ""
@@ -53,7 +67,7 @@ class TableState:
     code_version: str = ""
     sql_hash: str = ""
     materialized: str = ""
-    as_of: date | None = None
+    as_of: _Date | None = None
     consumed: Mapping[str, Watermark] = field(default_factory=dict)
     retractions: int = 0
     """How many batches had been retracted upstream when it was built."""
@@ -73,7 +87,7 @@ class TableState:
 
 @dataclass(frozen=True)
 class Decision:
-    """A person's word: who, when and why."""
+    """Who accepted or retracted something, when and why."""
 
     by: str
     at: str
@@ -86,17 +100,17 @@ class Batch:
     table: str
     file: str
     sha256: str
-    day: date
+    day: _Date
     is_dated: bool
-    loaded_at: datetime
+    loaded_at: _Time
     rows: int = 0
     rows_set_aside: int = 0
-    skipped: Mapping[str, int] = field(default_factory=dict)
-    conventions: Mapping[str, str] = field(default_factory=dict)
-    extra_columns: Sequence[str] = ()
+    skipped: _Json[int] = field(default_factory=dict)
+    conventions: _Json[str] = field(default_factory=dict)
+    extra_columns: tuple[str, ...] = ()
     repeat_of: int | None = None
     """The batch that holds these same bytes. A repeat adds no rows."""
-    profile: Mapping[str, Any] | None = None
+    profile: _Json[Any] | None = None
     retracted: Decision | None = None
     reload: bool = False
     """Retracted so that the file is read anew."""
@@ -119,7 +133,7 @@ class HistoryFailure:
 
 @dataclass(frozen=True)
 class Rejection:
-    """The last candidate did not make it. Cleared by the next one that does."""
+    """Why a table's last candidate was not published. The next publish removes it."""
 
     message: str
     stored: Sequence[str] = ()
@@ -133,54 +147,29 @@ class Acceptance:
     new_normal: bool = False
 
 
-def _plain(value: Any) -> Any:
-    """A dataclass as JSON can hold it."""
-
-    def fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        return {key: item.isoformat() if isinstance(item, date) else item for key, item in pairs}
-
-    return asdict(value, dict_factory=fields)
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def _moment(text: str | None) -> datetime | None:
-    return datetime.fromisoformat(text) if text else None
+def _dump(record: object) -> Any:
+    """Give what `json` can write. Pydantic's JSON mode would lose NaN and lone surrogates."""
+    return record and _adapter(type(record)).dump_python(record)
 
 
-def _state(body: Mapping[str, Any]) -> TableState:
-    return replace(
-        TableState(**body),
-        mark=Watermark(**body["mark"]),
-        data_at=_moment(body["data_at"]),
-        newest_event=_moment(body["newest_event"]),
-        as_of=date.fromisoformat(body["as_of"]) if body["as_of"] else None,
-        consumed={key: Watermark(**mark) for key, mark in body["consumed"].items()},
-        logged=tuple(body["logged"]),
-        findings={
-            rule: ProbeResult(**{**found, "sample": tuple(found["sample"])})
-            for rule, found in body["findings"].items()
-        },
-    )
-
-
-def _batch(body: Mapping[str, Any]) -> Batch:
-    parsed: dict[str, Any] = {
-        "day": date.fromisoformat(body["day"]),
-        "loaded_at": datetime.fromisoformat(body["loaded_at"]),
-        "retracted": Decision(**body["retracted"]) if body["retracted"] else None,
-    }
-    return Batch(**{**body, **parsed})
+def _load(kind: type[_Record], body: Mapping[str, Any]) -> _Record:
+    record: _Record = _adapter(kind).validator.validate_python(body)
+    return record
 
 
 def state_record(table: str, state: TableState | None) -> LedgerRecord:
-    return LedgerRecord("state", table, "", _plain(state) if state else None)
+    return LedgerRecord("state", table, "", _dump(state))
 
 
 def batch_record(batch: Batch) -> LedgerRecord:
-    return LedgerRecord("batch", batch.table, str(batch.id), _plain(batch))
+    return LedgerRecord("batch", batch.table, str(batch.id), _dump(batch))
 
 
 def rejection_record(table: str, rejection: Rejection | None) -> LedgerRecord:
-    return LedgerRecord("rejection", table, "", _plain(rejection) if rejection else None)
+    return LedgerRecord("rejection", table, "", _dump(rejection))
 
 
 def release_record(name: str) -> LedgerRecord:
@@ -189,11 +178,11 @@ def release_record(name: str) -> LedgerRecord:
 
 def acceptance_record(table: str, accepted: Acceptance) -> LedgerRecord:
     key = f"{accepted.held.rule} {accepted.held.subject} {accepted.decision.at}"
-    return LedgerRecord("acceptance", table, key, _plain(accepted))
+    return LedgerRecord("acceptance", table, key, _dump(accepted))
 
 
 class Ledger:
-    """Read once, since nobody else writes while the engine holds its lock."""
+    """The stored records, read once, since nobody else writes while the engine holds its lock."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -205,7 +194,7 @@ class Ledger:
         self.last_release: str | None = None
         """The name of the last release whose files were written from this warehouse."""
         for record in sorted(engine.records(), key=lambda record: record.kind != "format"):
-            self._absorb(record)
+            self._apply(record)
 
     def batches(self, table: str | None = None) -> list[Batch]:
         """In the order of loading, retracted ones included."""
@@ -225,9 +214,9 @@ class Ledger:
             records = [*records, LedgerRecord("format", "", "", {"version": FORMAT_VERSION})]
         self._engine.publish(changes, records)
         for record in records:
-            self._absorb(record)
+            self._apply(record)
 
-    def _absorb(self, record: LedgerRecord) -> None:
+    def _apply(self, record: LedgerRecord) -> None:
         table, body = record.table, record.body
         if body is None:
             (self.states if record.kind == "state" else self.rejections).pop(table, None)
@@ -239,23 +228,19 @@ class Ledger:
                     f"audit-assets knows formats up to {FORMAT_VERSION}. Upgrade audit-assets."
                 )
         elif record.kind == "state":
-            self.states[table] = _state(body)
+            self.states[table] = _load(TableState, body)
         elif record.kind == "release":
             self.last_release = body["name"]
         elif record.kind == "batch":
-            self._batches.setdefault(table, {})[body["id"]] = _batch(body)
+            self._batches.setdefault(table, {})[body["id"]] = _load(Batch, body)
         elif record.kind == "rejection":
-            held = [HistoryFailure(**entry) for entry in body["held"]]
-            self.rejections[table] = Rejection(body["message"], body["stored"], held)
+            self.rejections[table] = _load(Rejection, body)
         elif record.kind == "acceptance":
-            accepted = Acceptance(
-                HistoryFailure(**body["held"]), Decision(**body["decision"]), body["new_normal"]
-            )
-            self._acceptances.setdefault(table, []).append(accepted)
+            self._acceptances.setdefault(table, []).append(_load(Acceptance, body))
 
 
 def read_ledger(data: DataDir, project: Project) -> Ledger | None:
-    """The ledger, to look at. None if there is no warehouse yet; none is created."""
+    """Read the ledger without writing. Give None if there is no warehouse yet."""
     if project.target.type == "duckdb" and not data.warehouse.exists():
         return None
     with open_engine(data, project, read_only=True) as engine:

@@ -115,7 +115,7 @@ def _load_files(
                 rows_set_aside=report.rows_set_aside,
                 skipped=dict(report.skipped),
                 conventions=dict(report.conventions),
-                extra_columns=list(report.extra_columns),
+                extra_columns=report.extra_columns,
             )
         batches.append(batch)
     changes: list[Change] = []
