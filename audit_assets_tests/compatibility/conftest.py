@@ -7,7 +7,7 @@ from audit_assets_tests.compatibility.releases import (
     invoke_working_tree,
     running,
 )
-from audit_assets_tests.watch.receiver import Receiver
+from audit_assets_tests.monitoring.receiver import Receiver
 
 
 @pytest.fixture(scope="module", params=RELEASES, ids=lambda version: f"format {version}")
