@@ -17,7 +17,7 @@ from audit_assets.cli.summary import RunSummary, print_summary
 from audit_assets.demo.files import marker, refuse_mixture
 from audit_assets.engines.validation import require_translatable
 from audit_assets.errors import UsageError
-from audit_assets.ingest.landing import unread_files
+from audit_assets.ingest.landing.files import unread_files
 from audit_assets.outcomes import Outcome
 from audit_assets.project.loading import load_project
 from audit_assets.project.model.tables import Project

@@ -146,7 +146,7 @@ def _arrivals(
         description="Starts a run when the landing files have changed, and then stayed the same.",
     )
     def landed_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        from audit_assets.ingest.landing import scan
+        from audit_assets.ingest.landing.files import scan
 
         files = [
             (source.name, file.name, file.sha256)

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from audit_assets.errors import UsageError
-from audit_assets.ingest.landing import day_of, scan
+from audit_assets.ingest.landing.files import day_of, scan
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
 

@@ -1,1 +1,1 @@
-"""Landing files become typed batches, exactly or not at all."""
+"""Loads landing files as typed batches, and refuses a file that it cannot read exactly."""

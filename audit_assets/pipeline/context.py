@@ -6,7 +6,7 @@ from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
 from audit_assets.engines.base import Engine
-from audit_assets.ingest.landing import Scan, scan
+from audit_assets.ingest.landing.files import Scan, scan
 from audit_assets.project.model.invocation import Invocation
 from audit_assets.project.model.tables import Project, Source, Table
 from audit_assets.settings import DataDir

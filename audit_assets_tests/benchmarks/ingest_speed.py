@@ -20,8 +20,8 @@ from pathlib import Path
 import duckdb
 
 from audit_assets.engines.duckdb.columns import column_definitions
-from audit_assets.ingest.landing import scan
-from audit_assets.ingest.loading import load
+from audit_assets.ingest.landing.files import scan
+from audit_assets.ingest.loader.loading import load
 from audit_assets.settings import DataDir
 from audit_assets.sql.quoting import literal, literals
 from audit_assets_tests.ingest.harness import LOADED_AT, pending_of, source_of

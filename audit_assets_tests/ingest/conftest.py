@@ -4,7 +4,7 @@ import duckdb
 import pytest
 
 from audit_assets.errors import FileRefusedError
-from audit_assets.ingest import landing
+from audit_assets.ingest.landing import files
 from audit_assets.settings import DataDir
 from audit_assets_tests.ingest.harness import load_pending, pending_of, source_of
 
@@ -20,7 +20,7 @@ def con():
 @pytest.fixture
 def read(con, tmp_path, monkeypatch):
     """Lands one file, or a dict of them, and loads it."""
-    monkeypatch.setattr(landing, "_SETTLE_NS", 0)
+    monkeypatch.setattr(files, "_SETTLE_NS", 0)
     folders = itertools.count()
 
     def read(content, columns, name="orders.csv", zone="UTC", **settings):
@@ -30,7 +30,7 @@ def read(con, tmp_path, monkeypatch):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(body.encode() if isinstance(body, str) else body)
         source = source_of(columns, **settings)
-        pending = pending_of(landing.scan(data, source).files)
+        pending = pending_of(files.scan(data, source).files)
         return load_pending(con, source, pending, data.state, zone)
 
     return read

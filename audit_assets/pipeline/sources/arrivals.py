@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from audit_assets.ingest.landing import LandingFile
+from audit_assets.ingest.landing.files import LandingFile
 from audit_assets.project.model.tables import Source
 from audit_assets.state.ledger import Batch
 

@@ -7,7 +7,7 @@ from audit_assets.engines.changes import Change, Patch, Replace
 from audit_assets.engines.duckdb.columns import id_names
 from audit_assets.engines.local import reported
 from audit_assets.errors import BlockedError, BrokeError
-from audit_assets.ingest.loading import Pending, load
+from audit_assets.ingest.loader.loading import Pending, load
 from audit_assets.outcomes import RuleResult, Verdict
 from audit_assets.pipeline.candidate import Candidate, new_epoch
 from audit_assets.pipeline.context import RunContext, latest_snapshot, live_rows

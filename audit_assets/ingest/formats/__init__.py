@@ -1,0 +1,1 @@
+"""Reads CSV, JSON, Parquet and xlsx files as records of text cells."""

@@ -1,0 +1,264 @@
+"""CSV and its kin: the delimiter, the header, and records split by the rules of RFC 4180."""
+
+import re
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+from audit_assets.ingest.formats.headers import HEADER_SEARCH_ROWS, HeaderMatcher, Layout
+from audit_assets.ingest.formats.records import Reader, Record
+from audit_assets.ingest.formats.text import TextFile, read_lines
+from audit_assets.ingest.values.cells import BLANKS, UnreadableError, make_limit_error
+from audit_assets.project.model.tables import Source
+
+LONG_LINE = 2**18
+"""Longer records are not given to the engine's CSV reader, whose buffers would grow with them."""
+
+_DELIMITERS = (",", ";", "\t", "|")
+_NO_DELIMITER = "\x1f"
+_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+_OPENING = re.compile(r' *"')
+_QUOTED = r'"[^"\r\n]*(?:""[^"\r\n]*)*"'
+_UNTIL_CLOSING = re.compile(r'[^"]*(?:""[^"]*)*')
+_Lines = Iterator[tuple[int, str]]
+
+
+class DelimitedFile(Reader):
+    has_non_data = True
+
+    def __init__(self, path: Path, source: Source, matcher: HeaderMatcher) -> None:
+        super().__init__()
+        self.file = TextFile(path, source.format)
+        self.max_line_bytes = source.format.limits.max_line_bytes
+        self.delimiter = source.format.delimiter or ","
+        self.lines_before_data = self.sifted = 0
+        self._spare_delimiter = False
+        self.conventions["encoding"] = self.file.encoding
+        self._read_header(source, matcher)
+
+    def records(self) -> Generator[Record, None, None]:
+        if self.layout:
+            with closing(self._data_lines()) as lines:
+                for number, line in lines:
+                    yield self._record(number, line, lines, self.layout)
+
+    def sift(self, file: int, write: Callable[[str], object]) -> Generator[Record, None, None]:
+        """Write each well-formed record after `file` and its line, and yield the others."""
+        if not (layout := self.layout):
+            return
+        delimiter, gaps = self.delimiter, len(layout.names) - 1
+        is_regular = self._fields(_QUOTED)
+        start = f"{file}{delimiter}"
+        plain_gaps = -1 if self._spare_delimiter else gaps
+        with closing(self._data_lines()) as lines:
+            for number, line in lines:
+                text = line.rstrip("\r\n")
+                if len(text) < LONG_LINE and (
+                    plain_gaps >= 0 and is_regular(text)
+                    if '"' in text
+                    else text.count(delimiter) == plain_gaps
+                ):
+                    write(f"{start}{number}{delimiter}{text}\n")
+                    self.sifted += 1
+                    continue
+                record = self._record(number, line, lines, layout)
+                text = delimiter.join('"' + str(c).replace('"', '""') + '"' for c in record.cells)
+                if record.problem or len(text) >= LONG_LINE:
+                    yield record
+                else:
+                    write(f"{start}{number}{delimiter}{text}\n")
+                    self.sifted += 1
+
+    def _lines(self, skip: int = 0) -> Generator[tuple[int, str], None, None]:
+        with self.file.text() as file:
+            yield from islice(enumerate(read_lines(file, self.max_line_bytes), 1), skip, None)
+
+    def _data_lines(self) -> Generator[tuple[int, str], None, None]:
+        with closing(self._lines(self.lines_before_data)) as lines:
+            for number, line in lines:
+                if '\\"' in line and self._escapes_quotes:
+                    self.conventions["quote_escape"] = "backslash"
+                    line = line.replace('\\"', '""')
+                yield number, line
+
+    @cached_property
+    def _escapes_quotes(self) -> bool:
+        r"""Whether `\"` can only be a quote inside a value, throughout the file.
+
+        Other backslashes in quotes rule it out: writers differ on whether they double them.
+        """
+        standard = self._fields(_QUOTED)
+        escaped = self._fields(r'"(?:[^"\\\r\n]|\\")*"')
+        with closing(self._lines(self.lines_before_data)) as lines:
+            texts = (line.rstrip("\r\n") for _, line in lines if '"' in line)
+            return all(escaped(text) and not ('\\"' in text and standard(text)) for text in texts)
+
+    def _fields(self, quoted: str) -> Callable[[str], object]:
+        """The test for a line of the header's width, given the pattern of a quoted field."""
+        delimiter = re.escape(self.delimiter)
+        field = f'(?:{quoted}|[^"{delimiter}]*)'
+        gaps = len(self.layout.names) - 1 if self.layout else 0
+        return re.compile(f"{field}(?:{delimiter}{field}){{{gaps}}}").fullmatch
+
+    def _record(self, number: int, line: str, more: _Lines, layout: Layout) -> Record:
+        cells, last = self._split(number, line, more, self.delimiter)
+        if cells is None:
+            return Record(number, [line.rstrip("\r\n")], layout, "has text after a closing quote")
+        count, width = len(cells), len(layout.names)
+        if last > number and _holds_records(cells, self.delimiter):
+            raise UnreadableError(
+                f"a quote runs to line {last}, over lines that look like records of their own",
+                line=number,
+                remedy="Close the quote, or remove it",
+            )
+        if self._spare_delimiter:
+            if count == width + 1 and not cells[-1].strip():
+                return Record(number, cells[:-1], layout)
+        elif count < width and layout.unnamed.issuperset(range(count, width)):
+            return Record(number, cells + [""] * (width - count), layout)
+        if count == width:
+            return Record(number, cells, layout)
+        problem = f"has {count} {'field' if count == 1 else 'fields'} where the header has {width}"
+        if last > number:  # A stray quote may have swallowed any number of records.
+            raise UnreadableError(f"a record that runs to line {last} {problem}", line=number)
+        return Record(number, cells, layout, problem)
+
+    def _split(
+        self, number: int, line: str, more: _Lines, delimiter: str
+    ) -> tuple[list[str] | None, int]:
+        """The record's cells, or None if it is misquoted, and the line on which it ends."""
+        if '"' not in line:
+            return line.rstrip("\r\n").split(delimiter), number
+        cells, at, last, size = [], 0, number, len(line)
+        while True:
+            parts = []
+            if opening := _OPENING.match(line, at):
+                at = opening.end()
+                while (end := _closing_quote(line, at)) == len(line):
+                    parts.append(line[at:])
+                    (last, line), at = next(more, (last, "")), 0
+                    if not line:
+                        raise UnreadableError("a quote opens and never closes", line=number)
+                    if (size := size + len(line)) > self.max_line_bytes:
+                        what = "a quoted value's length (is a quote left open?)"
+                        raise make_limit_error(what, "max_line_bytes", self.max_line_bytes, number)
+                parts.append(line[at:end])
+                at = end + 1
+            end = line.find(delimiter, at)
+            rest = line[at:end] if end >= 0 else line[at:].rstrip("\r\n")
+            if opening and rest.strip(BLANKS):
+                if last > number:
+                    raise UnreadableError(f"a quote is left open until line {last}", line=number)
+                return None, last
+            cells.append("".join(parts).replace('""', '"') if opening else rest)
+            if end < 0:
+                return cells, last
+            at = end + len(delimiter)
+
+    def _read_header(self, source: Source, matcher: HeaderMatcher) -> None:
+        declared = source.format.delimiter
+        delimiters = (declared,) if declared else _DELIMITERS
+        best: tuple[tuple[bool, int], int, int, str, list[str]] | None = None
+        seen: list[tuple[int, str]] = []
+        with closing(self._lines()) as lines:
+            for number, line in islice(lines, HEADER_SEARCH_ROWS):
+                seen.append((number, line))
+                if number == 1 and (hint := _SEP_LINE.fullmatch(line)):
+                    delimiters = (hint[1],)
+                    continue
+                for delimiter in delimiters if line.strip(BLANKS + ",;|\x1a") else ():
+                    cells, last = self._try_split(number, line, delimiter)
+                    rank = matcher.rank(cells)
+                    is_wider = best and best[:2] == (rank, number) and len(cells) > len(best[4])
+                    if not best or rank > best[0] or is_wider:
+                        best = (rank, number, last, delimiter, cells)
+                if best and matcher.is_certain(best[0]):
+                    break
+            if best is None:
+                if any(line.strip(BLANKS + ",;|") for _, line in lines):
+                    raise UnreadableError(f"no header in its first {HEADER_SEARCH_ROWS} lines")
+                return
+        _, number, self.lines_before_data, self.delimiter, cells = best
+        self.separator = self.delimiter
+        self.layout = matcher.header(cells, number, "delimiter" if len(cells) == 1 else None)
+        if all(re.fullmatch(r" *'.+' *", cell) for cell in cells):
+            raise UnreadableError(
+                "it is quoted with apostrophes, which would stay in its values",
+                line=number,
+                remedy="Save it with double quotes",
+            )
+        self.above_header = [
+            (at, self._try_split(at, line, self.delimiter)[0]) for at, line in seen[: number - 1]
+        ]
+        types: dict[int, str] = {
+            at: column.data_type.name
+            for column, at in zip(source.columns, self.layout.positions, strict=True)
+            if at is not None and column.data_type
+        }
+        if len(cells) > 1:
+            self.conventions["delimiter"] = "tab" if self.delimiter == "\t" else self.delimiter
+            self._spare_delimiter = self._has_spare_delimiter(types)
+        elif not declared and types[0] != "text":
+            self.delimiter = _NO_DELIMITER  # The comma of 1,5 divides nothing.
+
+    def _try_split(self, number: int, line: str, delimiter: str) -> tuple[list[str], int]:
+        with suppress(UnreadableError), closing(self._lines(number)) as more:
+            cells, last = self._split(number, line, islice(more, 20), delimiter)
+            if cells is not None:
+                return cells, last
+        return [line.rstrip("\r\n")], number
+
+    def _has_spare_delimiter(self, types: dict[int, str]) -> bool:
+        """Whether the records end in a delimiter that the header lacks, and for no worse reason."""
+        rows, line = [], 0
+        with closing(self.records()) as records:
+            for record in islice(records, 20):
+                cells = [str(cell).strip() for cell in record.cells]
+                if sum(map(bool, cells)) < 2:
+                    continue
+                if len(cells) != len(record.layout.names) + 1 or cells[-1]:
+                    return False
+                rows.append(cells)
+                line = record.line
+        # An unquoted 12,50 also pushes an empty last field over the edge.
+        may_be_cents = self.delimiter == "," and any(
+            cells[at][-1:].isdigit() and "." not in cells[at] and cells[at + 1].isdigit()
+            for cells in rows
+            for at, name in types.items()
+            if name in ("decimal", "double")
+        )
+        if len(rows) == 1 and not may_be_cents:
+            return self._is_unshifted(rows[0], line, types)
+        return bool(rows) and not may_be_cents
+
+    def _is_unshifted(self, cells: list[str], line: int, types: dict[int, str]) -> bool:
+        """Whether a lone row shows that no delimiter inside a text has pushed its cells along."""
+        with closing(self._lines(line - 1)) as lines:
+            text = next(lines)[1]
+        if text.startswith('"') or f'{self.delimiter}"' in text:
+            return True  # Its writer would have quoted that text too.
+        last = max(at for at, cell in enumerate(cells) if cell)
+        may_be_address = self.delimiter == "," and any(
+            types.get(at, "text") == "text" and cells[at + 1].isdigit() for at in range(last)
+        )
+        return types.get(last, "text") != "text" and not may_be_address
+
+
+def _holds_records(cells: list[str], delimiter: str) -> bool:
+    """Two stray quotes in one column make one well-formed record of all the lines between them."""
+    lines = [line.split(delimiter) for line in delimiter.join(cells).splitlines() if line]
+    shapes = {(len(line), re.sub(r"\d+", "0", line[0])) for line in lines}
+    ids = {(len(line), len(line[0])) for line in lines}
+    return (
+        len(lines) > 1
+        and len(lines[0]) == len(cells) > 1
+        and all(re.fullmatch(r"\S*\d\S*", line[0]) for line in lines)
+        and (len(shapes) == 1 or (len(ids) == 1 and len(lines[0][0]) > 5))
+    )
+
+
+def _closing_quote(line: str, start: int) -> int:
+    match = _UNTIL_CLOSING.match(line, start)
+    return match.end() if match else len(line)

@@ -1,0 +1,130 @@
+"""Which of a file's columns is which declared column."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from audit_assets.ingest.values.cells import (
+    BLANKS,
+    Cell,
+    UnreadableError,
+    make_limit_error,
+    quote_value,
+)
+from audit_assets.project.model.tables import Source
+
+HEADER_SEARCH_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: tuple[str, ...]
+    """The file's own names, made distinct."""
+    positions: tuple[int | None, ...]
+    """Where each declared column is, if the file has it."""
+    extras: tuple[int, ...]
+    unnamed: frozenset[int]
+
+
+@lru_cache(maxsize=4096)
+def normalize_name(name: str) -> str:
+    """A name without its case, accents, spacing and punctuation."""
+    letters = unicodedata.normalize("NFKD", name).casefold()
+    return "".join(char for char in letters if char.isalnum() or char == "%") or name.strip(BLANKS)
+
+
+class HeaderMatcher:
+    def __init__(self, source: Source) -> None:
+        self._columns = source.columns
+        self._max_columns = source.format.limits.max_columns
+        self._required = {n for n, column in enumerate(source.columns) if not column.optional}
+        names = [(column.name, n) for n, column in enumerate(source.columns)]
+        aliases = [(alias, n) for n, c in enumerate(source.columns) for alias in c.aliases]
+        self._exact = dict(aliases + names)
+        self._by_key = {normalize_name(name): n for name, n in aliases + names}
+        self.keys = self._by_key.keys()
+        self.layout = lru_cache(maxsize=256)(self._layout)
+
+    def found(self, cells: Iterable[Cell]) -> set[int]:
+        """The declared columns that these cells name."""
+        claims = (self._claim(cell) for cell in cells if isinstance(cell, str) and len(cell) < 500)
+        return {claim for claim in claims if claim is not None}
+
+    def rank(self, cells: Iterable[Cell]) -> tuple[bool, int]:
+        """How good a header this row is: whether it will do, and how many columns it names."""
+        found = self.found(cells)
+        return bool(found) and found >= self._required, len(found)
+
+    def is_certain(self, rank: tuple[bool, int]) -> bool:
+        """A title may happen to be one column's name, but not two."""
+        return rank >= (True, min(2, len(self._columns)))
+
+    def missing(
+        self,
+        names: Sequence[str],
+        found: set[int],
+        line: int | None = None,
+        setting: str | None = None,
+    ) -> UnreadableError | None:
+        """The refusal for a file that has these names, if it lacks a required column."""
+        if found and found >= self._required:
+            return None
+        spare = {normalize_name(name): name for name in names if self._claim(name) is None}
+        wanted = []
+        for number in sorted(self._required - found or range(len(self._columns))):
+            name = self._columns[number].name
+            close = difflib.get_close_matches(normalize_name(name), spare, n=1, cutoff=0.7)
+            wanted.append(f"{name} (is it {quote_value(spare[close[0]])}?)" if close else name)
+        has = ", ".join(quote_value(name, 40) for name in names[:12]) + (
+            ", …" if names[12:] else ""
+        )
+        return UnreadableError(
+            f"no column {', '.join(wanted)} among {has or 'its names'}",
+            line=line,
+            setting=setting,
+            remedy="Fix the header, or give the column `aliases` or `optional: true`",
+        )
+
+    def header(self, cells: Sequence[Cell], line: int | None, setting: str | None = None) -> Layout:
+        """The layout of a file whose records all share one header."""
+        names = tuple("" if cell is None else str(cell) for cell in cells)
+        layout = self.layout(names)
+        found = {number for number, at in enumerate(layout.positions) if at is not None}
+        if error := self.missing(names, found, line, setting):
+            raise error
+        return layout
+
+    def _claim(self, name: str) -> int | None:
+        exact = self._exact.get(name)
+        return self._by_key.get(normalize_name(name)) if exact is None else exact
+
+    def _layout(self, header: tuple[str, ...]) -> Layout:
+        if len(header) > self._max_columns:
+            raise make_limit_error(
+                f"its count of {len(header):,} columns", "max_columns", self._max_columns
+            )
+        positions: list[int | None] = [None] * len(self._columns)
+        names: dict[str, None] = {}
+        extras, unnamed = [], set()
+        for at, written in enumerate(header):
+            claim = self._claim(written)
+            if claim is None:
+                extras.append(at)
+            elif (other := positions[claim]) is not None:
+                raise UnreadableError(
+                    f"columns {other + 1} ({quote_value(header[other])}) and {at + 1}"
+                    f" ({quote_value(written)}) both claim to be {self._columns[claim].name}",
+                    remedy="Rename or remove one of them",
+                )
+            else:
+                positions[claim] = at
+            name = " ".join(written.replace("\0", " ").strip(BLANKS).split())
+            if not name:
+                unnamed.add(at)
+                name = f"column_{at + 1}"
+            while name in names:
+                name = f"{name}_{at + 1}"
+            names[name] = None
+        return Layout(tuple(names), tuple(positions), tuple(extras), frozenset(unnamed))

@@ -1,0 +1,263 @@
+"""Excel workbooks: the one sheet that holds the table, and cells as a person would see them."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime, time
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+
+from openpyxl.utils import get_column_letter
+from openpyxl.utils.datetime import from_excel
+
+from audit_assets.ingest.formats.headers import HEADER_SEARCH_ROWS, HeaderMatcher, normalize_name
+from audit_assets.ingest.formats.records import Reader, Record
+from audit_assets.ingest.formats.spreadsheet_xml import NumberCell, StoredValue, WorkbookXml
+from audit_assets.ingest.values.cells import (
+    Cell,
+    ErrorCell,
+    Number,
+    UnreadableError,
+    make_limit_error,
+    quote_value,
+)
+from audit_assets.project.model.tables import DataType, Source
+
+_DIGIT_MASK = re.compile(r'(?:\[\$-\w+\])?(0[0\\\-./" ]*0)(?:;.*)?')
+_YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d\d", re.ASCII)
+_LIKELY_SERIALS = (10_000, 80_000)
+"""Day numbers from 1927 to 2119."""
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    SyntaxError,
+    LookupError,
+    ValueError,
+    TypeError,
+)
+_TEXT = DataType("text")
+_Rows = list[list[Cell]]
+
+
+class _DateCell(str):
+    """A cell that the workbook holds as a date."""
+
+
+class _SwappedDateCheck:
+    """Opening a day-first CSV, a month-first Excel converts 03/04 wrongly and leaves 25/03 text."""
+
+    def __init__(self) -> None:
+        self._left_as_text: tuple[int, str] | None = None
+        self._could_swap = self._is_cleared = False
+
+    def note(self, row: int, cell: Cell) -> None:
+        if isinstance(cell, _DateCell):
+            self._is_cleared |= cell[8:10] > "12"
+            self._could_swap |= cell[8:10] != cell[5:7]
+        elif isinstance(cell, str) and (written := _YEAR_LAST.match(cell)):
+            if max(map(int, written.groups())) > 12:
+                self._left_as_text = self._left_as_text or (row, cell)
+            else:
+                self._is_cleared = True  # Excel would have converted this one too.
+
+    def swapped(self) -> tuple[int, str] | None:
+        return self._left_as_text if self._could_swap and not self._is_cleared else None
+
+
+class XlsxFile(Reader):
+    unit = "row"
+    has_non_data = True
+
+    def __init__(self, path: Path, source: Source, matcher: HeaderMatcher) -> None:
+        super().__init__()
+        self._path, self._matcher, self._limits = path, matcher, source.format.limits
+        self._types: dict[int, DataType] = {}
+        with self._open() as book:
+            self._epoch = book.epoch
+            self._sheet, rows = self._choose_sheet(book, source.format.sheet)
+        self.conventions["sheet"] = self._sheet
+        if (found := self._header(rows)) is None:
+            return
+        self._header_row = found + 1
+        self.above_header = list(enumerate(rows[:found], start=1))
+        self._names = tuple("" if cell is None else str(cell) for cell in rows[found])
+        try:
+            self.layout = matcher.header(self._names, self._header_row)
+        except UnreadableError as error:
+            error.place = self.place(self._header_row)
+            raise
+        for column, at in zip(source.columns, self.layout.positions, strict=True):
+            if at is not None and column.data_type:
+                self._types[at] = column.data_type
+
+    def place(self, line: int, position: int | None = None) -> str:
+        row = f"sheet {quote_value(self._sheet)} row {line}"
+        return row if position is None else f"{row} (cell {get_column_letter(position + 1)}{line})"
+
+    def records(self) -> Generator[Record, None, None]:
+        if not (layout := self.layout):
+            return
+        dates = {
+            at: _SwappedDateCheck()
+            for at, t in self._types.items()
+            if t.name in ("date", "timestamp")
+        }
+        with self._open() as book, closing(self._rows(book)) as rows:
+            for number, cells in islice(enumerate(rows, start=1), self._header_row, None):
+                if len(cells) > len(layout.names):
+                    layout = self._matcher.layout(
+                        self._names + ("",) * (len(cells) - len(self._names))
+                    )
+                cells = cells + [None] * (len(layout.names) - len(cells))
+                for at, seen in dates.items():
+                    seen.note(number, cells[at])
+                yield Record(number, cells, layout)
+        for at, seen in dates.items():
+            if found := seen.swapped():
+                raise UnreadableError(
+                    f"{quote_value(found[1])} is text, and the column's real dates all fall on"
+                    " days 1 to 12: a spreadsheet set to another country has swapped their days"
+                    " and months",
+                    place=self.place(found[0], at),
+                    remedy="Land the original CSV, or check the dates and make them all real dates",
+                )
+
+    @contextmanager
+    def _open(self) -> Iterator[WorkbookXml]:
+        with _refuse_damage(), zipfile.ZipFile(self._path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+            if size > (limit := self._limits.max_unpacked_bytes):
+                raise make_limit_error("its unpacked size", "max_unpacked_bytes", limit)
+            yield WorkbookXml(archive)
+
+    def _choose_sheet(self, book: WorkbookXml, declared: str | None) -> tuple[str, _Rows]:
+        sheets = list(book.sheets)
+        if declared:
+            named = [sheet for sheet in sheets if sheet == declared]
+            named = named or [s for s in sheets if normalize_name(s) == normalize_name(declared)]
+            if not named:
+                titles = ", ".join(map(quote_value, sheets))
+                raise UnreadableError(
+                    f"no sheet {quote_value(declared)} among {titles}", setting="sheet"
+                )
+            sheets = named
+        tops = {}
+        for sheet in sheets:
+            with closing(self._cells(book, sheet)) as rows:
+                tops[sheet] = list(islice(rows, HEADER_SEARCH_ROWS))
+        ranks = {
+            title: (*max(map(self._matcher.rank, rows), default=(False, 0)), any(rows))
+            for title, rows in tops.items()
+        }
+        fitting = [title for title, rank in ranks.items() if rank[0]]
+        # A sheet with a header and nothing under it is a template, not a rival.
+        fitting = [
+            t for t in fitting if any(tops[t][(self._header(tops[t]) or 0) + 1 :])
+        ] or fitting[:1]
+        if len(fitting) > 1:
+            raise UnreadableError(
+                f"sheets {', '.join(map(quote_value, fitting))} all have the source's columns",
+                setting="sheet",
+                remedy="Save each as a file of its own",
+            )
+        title = fitting[0] if fitting else max(ranks, key=lambda title: ranks[title])
+        if not any(tops[title]) and any(self._cells(book, title)):
+            raise UnreadableError(f"no header in the first {HEADER_SEARCH_ROWS} rows")
+        return title, tops[title]
+
+    def _header(self, rows: _Rows) -> int | None:
+        ranks = {at: self._matcher.rank(row) for at, row in enumerate(rows) if row}
+        certain = (at for at, rank in ranks.items() if self._matcher.is_certain(rank))
+        return next(certain, max(ranks, key=lambda at: ranks[at], default=None))
+
+    def _rows(self, book: WorkbookXml) -> Generator[list[Cell], None, None]:
+        merged = book.merges(self._sheet)
+        carried: dict[int, tuple[int, Cell]] = {}
+        with closing(self._cells(book, self._sheet)) as rows:
+            for number, cells in enumerate(rows, start=1):
+                # A cell that is merged downwards shows its value on each of its rows.
+                for at, last in merged.get(number, ()) if number > self._header_row else ():
+                    carried[at] = (last, cells[at] if at < len(cells) else None)
+                    if last > number and self._types.get(at, _TEXT).name in ("decimal", "double"):
+                        problem = "is merged over several rows, and might count once or on each"
+                        top = carried[at][1]
+                        carried[at] = (last, top and ErrorCell(str(top), problem))
+                for at, (last, value) in carried.items() if any(cells) else ():
+                    if number <= last:
+                        cells += [None] * (at + 1 - len(cells))
+                        cells[at] = value
+                yield _trim_row(cells)
+
+    def _cells(self, book: WorkbookXml, sheet: str) -> Generator[list[Cell], None, None]:
+        with closing(book.rows(sheet)) as rows:
+            for number, row in enumerate(rows, start=1):
+                cells = [self._cell(value, number, at) for at, value in enumerate(row)]
+                yield _trim_row(cells)
+
+    def _cell(self, value: StoredValue, row: int, at: int) -> Cell:
+        if value is None or isinstance(value, ErrorCell):
+            return value
+        if isinstance(value, str):
+            if len(value) > (limit := self._limits.max_line_bytes):
+                raise make_limit_error("a cell's length", "max_line_bytes", limit, row)
+            return value
+        if isinstance(value, NumberCell):
+            return self._number(value.value, self._types.get(at, _TEXT), value.mask)
+        if isinstance(value, bool):
+            return "true" if value else "false"
+        if isinstance(value, datetime):
+            return _DateCell(value.date() if value.time() == time() else value)
+        return str(value)
+
+    def _number(self, value: float, data_type: DataType, mask: str) -> Cell:
+        type_name = data_type.name
+        if type_name in ("date", "timestamp") and _LIKELY_SERIALS[0] < value < _LIKELY_SERIALS[1]:
+            return _DateCell(from_excel(value, self._epoch))
+        if type_name == "double":
+            return Number(repr(value))
+        if abs(value) >= 1e15:
+            return ErrorCell(str(value), "has more digits than the 15 that a spreadsheet keeps")
+        # Fifteen digits are all that Excel shows. The rest is noise from binary arithmetic,
+        # which a subtraction can raise to the tenth decimal place.
+        number = Decimal(f"{value:.15g}")
+        is_coarse = type_name != "text" and data_type.scale <= 6
+        if is_coarse and abs(number - round(number, 6)) < Decimal("1e-9"):
+            number = round(number, 6).normalize()
+        text = f"{number:f}"
+        if type_name == "text" and text.isdigit() and (masked := _DIGIT_MASK.fullmatch(mask)):
+            return _apply_mask(text, masked[1])
+        return Number(text)
+
+
+def _apply_mask(digits: str, mask: str) -> str:
+    """A postcode kept as the number 1310 and formatted `00000` is the text 01310."""
+    if re.fullmatch(r"0+\.0+", mask):
+        return digits
+    mask = re.sub(r'[\\"]', "", mask)
+    if len(digits) > mask.count("0"):
+        return digits
+    padded = iter(digits.zfill(mask.count("0")))
+    return "".join(next(padded) if char == "0" else char for char in mask)
+
+
+def _trim_row(cells: list[Cell]) -> list[Cell]:
+    while cells and not str(cells[-1] or "").strip():
+        cells.pop()
+    return cells
+
+
+@contextmanager
+def _refuse_damage() -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, OSError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise UnreadableError(
+            f"it is not a whole xlsx workbook ({error})",
+            remedy="Save it again as .xlsx, with no password",
+        ) from None

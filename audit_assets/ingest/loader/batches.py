@@ -1,0 +1,35 @@
+"""What a load is given and what it reports."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+
+from audit_assets.ingest.landing.files import LandingFile
+
+
+@dataclass(frozen=True)
+class Pending:
+    file: LandingFile
+    batch_id: int
+    day: date
+
+
+@dataclass(frozen=True)
+class BatchReport:
+    batch_id: int
+    rows_read: int
+    rows_loaded: int
+    rows_set_aside: int
+    skipped: Mapping[str, int]
+    """Lines that are not data, by kind: title, blank, repeated_header, footer, totals."""
+    conventions: Mapping[str, str]
+    """How the file was read: `encoding`, `delimiter`, `amount.decimal`, `day.date_order`, ..."""
+    extra_columns: tuple[str, ...]
+    absent_columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    batches: tuple[BatchReport, ...]
+    waiting: tuple[Pending, ...]
+    """Files that changed between the scan and the end of reading. Their rows are not loaded."""

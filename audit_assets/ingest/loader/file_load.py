@@ -1,0 +1,243 @@
+"""One file's account: every record ends up loaded, set aside, or counted as not being data."""
+
+import json
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+from audit_assets.ingest.formats.headers import HeaderMatcher, Layout
+from audit_assets.ingest.formats.records import Reader, Record
+from audit_assets.ingest.loader.batches import BatchReport, Pending
+from audit_assets.ingest.loader.row_buffer import RowBuffer
+from audit_assets.ingest.non_data.row_filter import RowFilter
+from audit_assets.ingest.non_data.totals import RowSums
+from audit_assets.ingest.values.cells import (
+    BadValueError,
+    UnreadableError,
+    drop_blanks,
+    quote_value,
+    strip_cell,
+)
+from audit_assets.ingest.values.columns import AmbiguousError, ColumnReader, MixedError
+from audit_assets.project.model.tables import Source
+
+SHOWN_FAULTS = 5
+_FAULTS_WORTH_COUNTING = 1_000
+_SAMPLE_ROWS = 100
+
+
+@dataclass(frozen=True)
+class LoadContext:
+    """What the batches of one worker share."""
+
+    source: Source
+    timezone: str
+    matcher: HeaderMatcher
+    rows: RowBuffer
+    set_aside: RowBuffer
+
+
+class FileLoad:
+    def __init__(self, pending: Pending, reader: Reader, context: LoadContext) -> None:
+        self.pending, self.reader, self._context = pending, reader, context
+        self._source, self.matcher = context.source, context.matcher
+        self.columns = self._column_readers()
+        self.loaded = self.bad = 0
+        self.faults: list[tuple[int, str]] = []
+        """The first few bad rows."""
+        self.refusal: UnreadableError | None = None
+        self.row_filter = RowFilter(reader, self._column_readers, self.matcher)
+        self.extras: dict[str, None] = {}
+        self._present: set[int] = set()
+        self._layout: Layout | None = None
+        self._last_bad_line = 0
+        self._is_fully_read = self._engine_guesses = False
+        if reader.layout:
+            self._use_layout(reader.layout)
+            self.row_filter.count_titles(reader.layout)
+
+    @property
+    def is_refused(self) -> bool:
+        """It will be refused, whatever else it holds."""
+        if self.refusal or self.bad < _FAULTS_WORTH_COUNTING:
+            return self.refusal is not None
+        limit = self._source.max_rejected
+        return limit is None or (not limit.is_percent and limit.is_reached(self.bad, self.bad))
+
+    def sample(self) -> None:
+        """Read on until each column has shown the shape that the engine should expect."""
+        layout = self.reader.layout
+        unknown = {
+            at: column
+            for column, at in zip(self.columns, layout.positions if layout else (), strict=False)
+            if at is not None and (column.is_numeric or column.is_temporal)
+        }
+        doubts: set[tuple[int, str]] = set()
+        with closing(self.reader.records()) as records:
+            for count, record in enumerate(records):
+                if count < 10:
+                    self._note_values(record)
+                elif not unknown:
+                    break
+                elif count == _SAMPLE_ROWS:
+                    # A silent column is most likely plain, unless its neighbours are not.
+                    odd = any(
+                        c.convention not in (None, ".") and c.conventions() for c in self.columns
+                    )
+                    doubted = {at for at, _ in doubts}
+                    unknown = {
+                        at: column
+                        for at, column in unknown.items()
+                        if at in doubted or (odd and column.type.name != "integer")
+                    }
+                for at, column in list(unknown.items()) if not record.problem else ():
+                    cell = record.cells[at]
+                    if not cell or (doubt := (at, str(cell)[:10])) in doubts:
+                        continue
+                    try:
+                        if column.read(cell) is not None and _has_shown_shape(column, str(cell)):
+                            del unknown[at]
+                    except AmbiguousError:
+                        doubts.update([doubt] if len(doubts) < 10_000 else [])
+                    except (BadValueError, MixedError):
+                        continue
+        self._engine_guesses = True
+
+    def take(self, record: Record) -> None:
+        if record.layout is not self._layout:
+            self._use_layout(record.layout)
+        if not self.reader.has_non_data or not self.row_filter.claims(record):
+            self._load(record)
+
+    def judge_held(self, stretches: Sequence[RowSums]) -> None:
+        for record in self.row_filter.release(stretches, self._last_bad_line):
+            self._load(record)
+
+    def report(self) -> BatchReport:
+        conventions = dict(self.reader.conventions)
+        for column in self.columns:
+            conventions |= column.conventions()
+        absent = (c.name for n, c in enumerate(self.columns) if n not in self._present)
+        return BatchReport(
+            self.pending.batch_id,
+            self.loaded + self.bad,
+            self.loaded,
+            self.bad,
+            dict(self.row_filter.skipped),
+            conventions,
+            tuple(self.extras),
+            tuple(absent) if self._layout else (),
+        )
+
+    def _column_readers(self) -> list[ColumnReader]:
+        source = self._source
+        return [ColumnReader(c, source.format, self._context.timezone) for c in source.columns]
+
+    def _use_layout(self, layout: Layout) -> None:
+        self._layout = layout
+        self._present.update(n for n, at in enumerate(layout.positions) if at is not None)
+        for at in layout.extras:
+            if at not in layout.unnamed:
+                self.extras[layout.names[at]] = None
+
+    def _note_values(self, record: Record) -> None:
+        if record.layout.unnamed and not record.problem:
+            for at in sorted(record.layout.unnamed.intersection(drop_blanks(record.cells))):
+                self.extras[record.layout.names[at]] = None
+
+    def _load(self, record: Record) -> None:
+        line, cells, layout, problem = record
+        if problem:
+            return self._reject(record, None, problem)
+        values = []
+        for column, at in zip(self.columns, layout.positions, strict=True):
+            try:
+                values.append(None if at is None else self._read(column, record, at))
+            except BadValueError as error:
+                return self._reject(record, (column.name, at or 0), str(error))
+        extra = {layout.names[at]: text for at in layout.extras if (text := strip_cell(cells[at]))}
+        self.extras.update(dict.fromkeys(extra))
+        pending = self.pending
+        values += [str(pending.batch_id), str(pending.day), pending.file.name, str(line), None]
+        self._context.rows.add([*values, _json(extra) if extra else None])
+        self.loaded += 1
+        return None
+
+    def _read(self, column: ColumnReader, record: Record, at: int) -> str | None:
+        was_open = column.convention is None
+        try:
+            value = column.read(record.cells[at])
+            # The engine took unsettled points for decimal points, which this value contradicts.
+            if was_open and self._engine_guesses and column.convention == ",":
+                self._settle_conventions()
+            return value
+        except (AmbiguousError, MixedError) as error:
+            if isinstance(error, MixedError) or (
+                self._is_fully_read and not self._inherit_decimal_mark(column)
+            ):
+                raise self._make_convention_error(column, record, at, error) from None
+        self._settle_conventions()
+        return self._read(column, record, at)
+
+    def _inherit_decimal_mark(self, column: ColumnReader) -> bool:
+        """Whole numbers have no decimals to show their mark, so they take the other columns'."""
+        marks = {other.convention for other in self.columns if other.is_numeric} - {None}
+        if column.type.name != "integer" or len(marks) != 1:
+            return False
+        column.set_convention(str(marks.pop()))
+        return True
+
+    def _settle_conventions(self) -> None:
+        """Let every value in the file have its say on the conventions that are still open."""
+        if self._is_fully_read:
+            return
+        self._is_fully_read = True
+        with closing(self.reader.records()) as records:
+            for record in records:
+                for column, at in zip(self.columns, record.layout.positions, strict=True):
+                    if at is None or record.problem or column.type.name in ("text", "boolean"):
+                        continue
+                    try:
+                        column.read(record.cells[at])
+                    except (AmbiguousError, BadValueError):
+                        continue
+                    except MixedError as error:
+                        raise self._make_convention_error(column, record, at, error) from None
+
+    def _make_convention_error(
+        self, column: ColumnReader, record: Record, at: int, error: Exception
+    ) -> UnreadableError:
+        choices = '"," or "."' if column.is_numeric else "dmy, mdy or ymd"
+        return UnreadableError(
+            f"{quote_value(str(record.cells[at]))} {error}",
+            place=f"{self.reader.place(record.line, at)}, column {column.name}",
+            setting=f"{column.setting} ({choices})",
+        )
+
+    def _reject(self, record: Record, column: tuple[str, int] | None, problem: str) -> None:
+        self.bad += 1
+        self._last_bad_line = max(self._last_bad_line, record.line)
+        texts = [None if cell is None else str(cell) for cell in record.cells]
+        name, at = column or (None, None)
+        value = None if at is None else texts[at]
+        if len(self.faults) < SHOWN_FAULTS or record.line < self.faults[-1][0]:
+            place = self.reader.place(record.line, at) + (f", column {name}" if name else "")
+            subject = value or self.reader.separator.join(text or "" for text in texts)
+            fault = (record.line, f"{place}: {quote_value(subject)} {problem}")
+            self.faults = sorted([*self.faults, fault])[:SHOWN_FAULTS]
+        if self._source.max_rejected:
+            whole = texts if record.problem else dict(zip(record.layout.names, texts, strict=True))
+            file, batch_id = self.pending.file.name, str(self.pending.batch_id)
+            value = value and value.replace("\0", "\\0")
+            row = [batch_id, file, str(record.line), name, value, problem, _json(whole)]
+            self._context.set_aside.add(row)
+
+
+def _has_shown_shape(column: ColumnReader, text: str) -> bool:
+    if column.is_temporal:
+        return column.convention is not None or text[:4].isdigit() or not text[:1].isdigit()
+    return bool(column.conventions() and column.convention) or column.type.name == "integer"
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -1,0 +1,51 @@
+"""The messages that refuse a file: the place, the value and the way out."""
+
+from collections.abc import Sequence
+
+from audit_assets.errors import FileRefusedError
+from audit_assets.ingest.formats.records import Reader
+from audit_assets.ingest.loader.batches import Pending
+from audit_assets.ingest.loader.file_load import FileLoad
+from audit_assets.ingest.values.cells import UnreadableError
+from audit_assets.project.model.tables import Source
+
+_SHOWN_FILES = 5
+
+
+def describe_file_error(
+    source: Source, pending: Pending, error: UnreadableError, reader: Reader | None = None
+) -> str:
+    place = error.place
+    if not place and error.line:
+        place = reader.place(error.line) if reader else f"line {error.line}"
+    otherwise = f", or set format.{error.setting} on source {source.name}" if error.setting else ""
+    where = f"{pending.file.name} {place}" if place else pending.file.name
+    return f"{where}: {error.problem}. {error.remedy}{otherwise}."
+
+
+def describe_refusal(source: Source, batch: FileLoad) -> str | None:
+    """Why the batch is refused, if it is."""
+    if batch.refusal:
+        return describe_file_error(source, batch.pending, batch.refusal, batch.reader)
+    limit, rows, name = source.max_rejected, batch.loaded + batch.bad, batch.pending.file.name
+    if not batch.bad or (limit and not limit.is_reached(batch.bad, rows)):
+        return None
+    lines = [f"{name} {fault}." for _, fault in batch.faults]
+    count = f"at least {batch.bad:,}" if batch.is_refused else f"{batch.bad:,} of {rows:,}"
+    if limit:
+        lines.append(
+            f"Bad rows in {name}: {count}, which reaches max_rejected ({limit})."
+            f" Fix the file, or raise max_rejected on source {source.name}."
+        )
+    else:
+        advice = f"Fix the file, or set max_rejected on source {source.name}."
+        if batch.bad == 1:
+            return f"{lines[0]} {advice}"
+        lines.append(f"Bad rows in {name}: {count}. {advice}")
+    return "\n".join(lines)
+
+
+def combine_refusals(messages: Sequence[str]) -> FileRefusedError:
+    more = len(messages) - _SHOWN_FILES
+    rest = [f"Files refused besides these: {more:,}."] if more > 0 else []
+    return FileRefusedError("\n".join([*messages[:_SHOWN_FILES], *rest]))

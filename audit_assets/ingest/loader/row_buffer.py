@@ -1,0 +1,53 @@
+"""Scratch files through which rows made in Python reach the engine."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from duckdb import DuckDBPyConnection
+
+from audit_assets.ingest.formats.scans import read_text_sql
+
+_FLUSH_AT = 2**27
+
+
+class RowBuffer:
+    """Rows of text on their way into a table. `select` casts columns c0, c1, ... for it."""
+
+    def __init__(
+        self, con: DuckDBPyConnection, path: Path, table: str, select: Sequence[str]
+    ) -> None:
+        self._con, self._path, self._table, self._select = con, path, table, select
+        self._file: TextIO | None = None
+        self._size = self._longest = 0
+
+    def add(self, values: Iterable[str | None]) -> None:
+        if self._file is None:
+            self._file = self._path.open("w", encoding="utf-8", errors="replace", newline="")
+        line = ",".join(['"' + value.replace('"', '""') + '"' if value else "" for value in values])
+        self._file.write(line + "\n")
+        self._size += len(line)
+        self._longest = max(self._longest, len(line))
+        if self._size > _FLUSH_AT:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._file is None:
+            return
+        self.close()
+        longest = 4 * self._longest + 2**20
+        rows = read_text_sql(
+            [self._path],
+            [f"c{number}" for number in range(len(self._select))],
+            new_line="\\n",
+            parallel=False,
+            max_line_size=longest,
+            buffer_size=2 * longest,
+        )
+        self._con.execute(f"insert into {self._table} select {', '.join(self._select)} from {rows}")
+        self._size = self._longest = 0
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            file.close()

@@ -1,0 +1,328 @@
+"""Rows that surround a table: telling titles, totals and notes from what might be data."""
+
+import heapq
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import cached_property
+from itertools import islice
+
+from audit_assets.ingest.formats.headers import HeaderMatcher, Layout, normalize_name
+from audit_assets.ingest.formats.records import Reader, Record
+from audit_assets.ingest.non_data import patterns
+from audit_assets.ingest.non_data.patterns import is_code
+from audit_assets.ingest.non_data.totals import (
+    ColumnProfile,
+    RowKind,
+    RowSums,
+    TotalsClassifier,
+    has_words,
+)
+from audit_assets.ingest.values.cells import (
+    BLANKS,
+    BadValueError,
+    UnreadableError,
+    drop_blanks,
+    quote_value,
+    strip_cell,
+)
+from audit_assets.ingest.values.columns import AmbiguousError, ColumnReader
+from audit_assets.ingest.values.numbers import read_number
+
+MARGIN_START = rf"(?i)^[\s{BLANKS}]*(?:{patterns.OPENERS}|[{patterns.DASHES}\s{BLANKS}]*$)"
+"""For the engine: a first cell that makes its row one for `Margins` to judge."""
+
+DATED = ("date", "timestamp")
+
+_MOST_HELD = 5_000
+_ROWS_TO_LEARN_FROM = 500
+_DOUBTFUL_NOTE = "might be a note or data (a note needs a blank line above it)"
+_CONTROLS = (("\x1a",), ("",))
+"""DOS's end of file, and a form feed, which `_normalize_title` strips."""
+
+
+class RowFilter:
+    """One file's rows that are not data."""
+
+    def __init__(
+        self, reader: Reader, new_columns: Callable[[], list[ColumnReader]], matcher: HeaderMatcher
+    ) -> None:
+        self._reader, self._new_columns, self._matcher = reader, new_columns, matcher
+        self.skipped: Counter[str] = Counter()
+        self.held: list[Record] = []
+        """Possible totals and footers, judged when all other rows are in."""
+        self._last_blanks: list[int] = []
+        self._titles = {_normalize_title(drop_blanks(cells)) for _, cells in reader.above_header}
+
+    @cached_property
+    def _columns(self) -> list[ColumnReader]:
+        """Not the file's own readers, whose conventions a title must not settle."""
+        return self._new_columns()
+
+    @cached_property
+    def _lead(self) -> int:
+        """The table's first column. A sheet may start at B, and a data frame with its index."""
+        layout = self._reader.layout
+        return min(set(range(len(layout.names))) - layout.unnamed) if layout else 0
+
+    @cached_property
+    def _first_rows(self) -> list[dict[int, str]]:
+        """Read apart from the load, so that it is the same whichever rows the engine takes."""
+        rows = []
+        with closing(self._reader.records()) as records:
+            for record in islice(records, _ROWS_TO_LEARN_FROM):
+                values = drop_blanks(record.cells)
+                if (
+                    not record.problem
+                    and len(values) >= min(2, len(record.layout.names))
+                    and (first := values.get(self._lead))
+                    and not (
+                        patterns.OPENER.match(first) or _normalize_title(values) in self._titles
+                    )
+                    and not self._is_ruler(record, values)
+                    and not self._is_repeated_header(record, values)
+                ):
+                    rows.append(values)
+        return rows
+
+    @cached_property
+    def _profile(self) -> ColumnProfile:
+        rows, layout = self._first_rows, self._reader.layout
+        assert layout
+        bound = dict(self._bound(layout))
+        if not rows:
+            return ColumnProfile(frozenset(), bound.keys())
+        keys = {at for at, column in bound.items() if not column.is_numeric}
+        if self._lead not in bound or bound[self._lead].type.name == "integer":
+            keys.add(self._lead)
+        return ColumnProfile(
+            {at for at in keys if all(is_code(row[at]) for row in rows if at in row)}
+            & set().union(*rows),
+            set(rows[0]).intersection(*rows),
+        )
+
+    @property
+    def _has_ids(self) -> bool:
+        return self._lead in self._profile.ids
+
+    @property
+    def title_starts(self) -> set[tuple[int, str]]:
+        """The first cell of each title that the engine could take for a row, if it came again."""
+        titles = (drop_blanks(cells) for _, cells in self._reader.above_header)
+        starts = (next(iter(values.items())) for values in titles if len(values) > 1)
+        return {(at, text.strip("\f")) for at, text in starts}
+
+    def count_titles(self, layout: Layout) -> None:
+        for line, cells in self._reader.above_header:
+            values = drop_blanks(cells)
+            if values and self._might_be_data(values, layout):
+                raise UnreadableError(
+                    f"{quote_value(self._reader.separator.join(values.values()))} stands above"
+                    " the header and might be data",
+                    line=line,
+                    remedy="Move it below the header, or remove it",
+                )
+            self.skipped["title" if values else "blank"] += 1
+
+    def claims(self, record: Record) -> bool:
+        """Whether the record is skipped, or held until `release`."""
+        values = drop_blanks(record.cells)
+        if not values or _normalize_title(values) in _CONTROLS or self._is_ruler(record, values):
+            self.skipped["blank"] += 1
+            is_full = len(self._last_blanks) >= _MOST_HELD
+            (heapq.heappushpop if is_full else heapq.heappush)(self._last_blanks, record.line)
+        elif self._is_repeated_header(record, values):
+            self.skipped["repeated_header"] += 1
+        elif kind := self._classify_page_line(values):
+            self.skipped[kind] += 1
+        elif (
+            self._looks_like_totals(record, values)
+            or self._looks_like_note(record, values)
+            or (len(self.held) < _MOST_HELD // 2 and self._is_bare_figures(record, values))
+        ):
+            self.held.append(record)
+            if len(self.held) > _MOST_HELD:
+                raise UnreadableError(f"over {_MOST_HELD:,} of its rows look like totals or notes")
+        else:
+            return False
+        return True
+
+    def release(self, stretches: Sequence[RowSums], last_bad_line: int) -> Iterator[Record]:
+        """The held rows that are not margins, given the stretches before each and after all."""
+        tally = TotalsClassifier(self._columns, self._profile)
+        below = sum(stretch.rows for stretch in stretches)
+        labels = [self._label(record) for record in self.held]
+        to_come, blanks, has_ended = Counter(labels), set(self._last_blanks), False
+        for record, label, stretch in zip(self.held, labels, stretches, strict=False):
+            tally.add(stretch)
+            below -= stretch.rows
+            is_last = not below and record.line > last_bad_line
+            first = next(iter(drop_blanks(record.cells).values()))
+            if label is not None:
+                to_come[label] -= 1
+                is_last &= not to_come[label]
+                verdict = tally.judge(record, label, is_last=is_last, has_gaps=last_bad_line > 0)
+                if verdict is RowKind.TOTALS:
+                    self.skipped["totals"] += 1
+                    has_ended |= is_last
+                else:
+                    problem = record.problem if verdict is RowKind.DATA else verdict.value
+                    yield record._replace(problem=problem)
+            elif is_last and self._is_footer(record, has_ended or _is_apart(record.line, blanks)):
+                self.skipped["footer"] += 1
+                has_ended = True
+            elif is_last:
+                yield record._replace(problem=_DOUBTFUL_NOTE)
+            elif self._has_ids and not record.problem and not is_code(first):
+                yield record._replace(problem="looks like a note or a heading, but rows follow it")
+            else:
+                yield record
+
+    def _is_footer(self, record: Record, is_apart: bool) -> bool:
+        """Whether a last line that looks like a note cannot be a row: one sign is not enough."""
+        values = drop_blanks(record.cells)
+        (at, first), *others = values.items()
+        is_worded = bool(patterns.WORDED.match(first))
+        if patterns.SIGN_OFF.match(first) or (is_apart and (is_worded or not others)):
+            return True
+        if others and not is_worded:
+            return False
+        column = dict(self._bound(record.layout)).get(at)
+        if record.problem or at < self._lead or (column and column.type.name != "text"):
+            return True
+        is_for_an_id = at == self._lead and self._has_ids and not is_code(first)
+        is_alone = not others or first.endswith(":")
+        return is_for_an_id and is_alone and (is_worded or first.endswith("."))
+
+    def _label(self, record: Record) -> str | None:
+        """Of a held row: blank if it has only figures, None if it is a note."""
+        values = drop_blanks(record.cells)
+        if self._looks_like_totals(record, values):
+            return next(iter(values.values()))
+        return "" if self._is_bare_figures(record, values) else None
+
+    def _bound(self, layout: Layout) -> Iterator[tuple[int, ColumnReader]]:
+        for at, column in zip(layout.positions, self._columns, strict=True):
+            if at is not None:
+                yield at, column
+
+    def _might_be_data(self, values: dict[int, str], layout: Layout) -> bool:
+        first, width = next(iter(values.values())), len(layout.names) - len(layout.unnamed)
+        if first.endswith(":") or first.lower().startswith("sep=") or patterns.WORDED.match(first):
+            return False
+        typed = 0
+        for at, column in zip(layout.positions, self._new_columns(), strict=True):
+            if at is not None and at in values and column.type.name != "text":
+                try:
+                    with suppress(AmbiguousError):
+                        column.read(values[at])
+                    typed += 1
+                except BadValueError:
+                    return len(values) >= width > 2 and is_code(first)
+        if width == 1:
+            return bool(typed) or (is_code(first) and " " not in first)
+        if len(values) >= width or self._is_like_the_ids(values.get(self._lead, "")):
+            return True
+        has_words_for_an_id = self._lead in values and not is_code(values[self._lead])
+        return len(values) > 1 and typed > 0 and not (has_words_for_an_id and self._has_ids)
+
+    def _is_like_the_ids(self, text: str) -> bool:
+        if not is_code(text) or not self._has_ids:
+            return False
+        return _mask_code(text) in {_mask_code(row[self._lead]) for row in self._first_rows}
+
+    def _is_ruler(self, record: Record, values: dict[int, str]) -> bool:
+        """Only dashes. In a table of nothing but text, those might be values."""
+        if any(text.strip(patterns.DASHES) for text in values.values()):
+            return False
+        if record.problem:
+            return len(next(iter(values.values()))) > 2
+        bound = self._bound(record.layout)
+        return len(record.layout.names) > 1 and any(c.type.name != "text" for _, c in bound)
+
+    def _is_repeated_header(self, record: Record, values: dict[int, str]) -> bool:
+        layout, first = record.layout, next(iter(values.values()))
+        if first[0].isdigit() and not layout.names[0][0].isdigit():
+            return False
+        own = {at: name for at, name in enumerate(layout.names) if at not in layout.unnamed}
+        if len(values) == len(own) and all(
+            normalize_name(values.get(at, "")) == normalize_name(name) for at, name in own.items()
+        ):
+            return len(own) > 1 or first == layout.names[0]
+        will_do, count = self._matcher.rank(record.cells)
+        if not will_do or count < 2:
+            return False
+        if self._matcher.layout(tuple(map(strip_cell, record.cells))) == layout:
+            return True
+        raise UnreadableError(
+            "a second header has other columns than the first",
+            line=record.line,
+            remedy="Split the file there",
+        )
+
+    def _looks_like_totals(self, record: Record, values: dict[int, str]) -> bool:
+        label, *figures = values
+        text = values[label]
+        if not figures or not patterns.OPENER.match(text):
+            return False
+        worded = [c for at, c in self._bound(record.layout) if at in values and not c.is_numeric]
+        if len(worded) > 2 and any(column.type.name in DATED for column in worded):
+            return False
+        if len(worded) > 2 or has_words(record):
+            is_label = bool(patterns.TOTALS_LABEL.fullmatch(text))
+            return is_label and label <= self._lead and self._has_ids and not record.problem
+        if patterns.TOTALS_LABEL.fullmatch(text):
+            return True
+        is_free = patterns.FREE_LABEL.match(text) and (" " in text or not is_code(text))
+        is_label = bool(is_free or patterns.DOUBTFUL_LABEL.match(text))
+        return is_label and label <= self._lead and self._has_ids
+
+    def _classify_page_line(self, values: dict[int, str]) -> str | None:
+        """What a printed report repeats between its pages."""
+        first = next(iter(values.values()))
+        if len(values) == 1 and patterns.PAGE.fullmatch(first) and self._has_ids:
+            return "footer"
+        is_title = _normalize_title(values) in self._titles and not is_code(first)
+        return "title" if is_title and self._has_ids else None
+
+    def _is_bare_figures(self, record: Record, values: dict[int, str]) -> bool:
+        """No id, no label and only numbers, as a spreadsheet's AutoSum leaves them."""
+        if min(values) <= self._lead or record.problem:
+            return False
+        bound = [column for at, column in self._bound(record.layout) if at in values]
+        return (
+            bool(bound)
+            and all(column.is_numeric for column in bound)
+            and all(read_number(text)[0] for text in values.values())
+        )
+
+    def _looks_like_note(self, record: Record, values: dict[int, str]) -> bool:
+        first = next(iter(values.values()))
+        is_short = len(record.cells) < len(record.layout.names)
+        if len(record.layout.names) == 1:
+            return bool(patterns.WORDED.match(first)) and not is_code(first) and self._has_ids
+        if patterns.TOTALS_LABEL.fullmatch(first) and not first.endswith(":"):
+            return len(values) == 1 and self._has_ids
+        if patterns.WORDED.match(first):
+            if len(values) == 1 or (is_short and len(values) <= 3):
+                return True
+            is_for_an_id = min(values) <= self._lead and not is_code(first) and self._has_ids
+            return len(values) == 2 and (first.endswith(":") or is_for_an_id)
+        is_alone = min(values) <= self._lead and len(values) <= 1 + is_short
+        return is_alone and patterns.is_sentence(first) and self._has_ids
+
+
+def _is_apart(line: int, blanks: set[int]) -> bool:
+    """Below a blank line, in a file that does not have one below every row."""
+    return line - 1 in blanks and (line - 2 in blanks or line - 3 not in blanks)
+
+
+def _mask_code(code: str) -> str:
+    return re.sub(r"[^\W_]", "x", code)
+
+
+def _normalize_title(values: dict[int, str]) -> tuple[str, ...]:
+    """What a title keeps from page to page."""
+    texts = (text.strip("\f") for text in values.values())
+    return tuple("page" if patterns.PAGE.fullmatch(text) else text for text in texts)

@@ -1,0 +1,1 @@
+"""Converts one cell's text to its column's type, in Python and in SQL."""

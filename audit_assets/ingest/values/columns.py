@@ -1,0 +1,200 @@
+"""One column of one file: what each value means, and the conventions that its values settle."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime, time
+from decimal import Decimal, InvalidOperation
+from typing import TypeVar
+
+from audit_assets.ingest.values.cells import (
+    BLANKS,
+    BadValueError,
+    Cell,
+    ErrorCell,
+    Number,
+    quote_value,
+)
+from audit_assets.ingest.values.dates import ORDERS, read_moment
+from audit_assets.ingest.values.numbers import describe_type, fit, read_number
+from audit_assets.ingest.values.zones import offset_at
+from audit_assets.project.model.tables import Column, DataType, Format
+
+TEXT_NULLS = ("NULL", "null", "\\N", "N/A", "n/a")
+"""`NA` is Namibia and `None` is an answer, so in a text column they stay."""
+TYPED_NULLS = (  # In any letter case.
+    *("null", "\\n", "n/a", "na", "n.a.", "none", "nil", "(null)", "<na>", "nat", "nulo", "n/d"),
+    *(".", "-", "--", "–", "—"),
+    *("/  /", "/ /", "__/__/____"),
+)
+TRUE = ("true", "t", "yes", "y", "1", "1.0", "on", "sim", "s", "verdadeiro", "v")
+FALSE = ("false", "f", "no", "n", "0", "0.0", "off", "não", "na\u0303o", "nao", "falso")
+DAMAGED_TEXT = (
+    r"[0-9](?:[.,][0-9]+[eE]|E)\+[0-9]{2,3}|1e\+[0-9]{2}"
+    r"|#(?:REF!|VALUE!|VALOR!|DIV/0!|NUM!|NÚM!|NULL!|NULO!|NAME\?|NOME\?|N/A|N/D"
+    r"|SPILL!|DESPEJAR!|CALC!|ERROR!)"
+)
+"""What a spreadsheet leaves in a CSV where a long id, or a formula's result, should be."""
+
+GUARDED = r'="([^"]*)"'
+"""How exports keep Excel from converting a value."""
+
+_TYPED_NULLS = frozenset(TYPED_NULLS)
+_BOOLEANS = dict.fromkeys(TRUE, "true") | dict.fromkeys(FALSE, "false")
+_DAMAGED_TEXT = re.compile(DAMAGED_TEXT)
+_GUARDED = re.compile(GUARDED)
+_ISO = re.compile(r"[12]\d{3}-\d\d-\d\d(?:[ T][01]\d:\d\d:\d\d|[ T]2[0-3]:\d\d:\d\d)?", re.ASCII)
+_SERIAL = re.compile(r"(?:\d{5}|\d{10}|\d{13})(?:[.,]\d+)?")
+_NUMERIC = ("integer", "decimal", "double")
+_T = TypeVar("_T")
+
+
+class AmbiguousError(Exception):
+    """The value has several readings, and nothing read so far rules any out."""
+
+
+class MixedError(Exception):
+    """The value follows another convention than an earlier one in its column."""
+
+
+class ColumnReader:
+    def __init__(self, column: Column, settings: Format, timezone: str) -> None:
+        self.name = column.name
+        self.type = column.data_type or DataType("text")
+        self.zone = settings.timezone or timezone
+        self.null_values = settings.null_values
+        self.is_numeric = self.type.name in _NUMERIC
+        self.is_temporal = self.type.name in ("date", "timestamp")
+        self.setting = "decimal" if self.is_numeric else "date_order"
+        self._declared: str | None = settings.decimal if self.is_numeric else settings.date_order
+        self._all = frozenset(".," if self.is_numeric else ORDERS)
+        self._possible = frozenset([self._declared]) if self._declared else self._all
+        self._first_evidence = ""
+        self._matters = False
+        self._met_repeated_hour = False
+        self.currency: str | None = None
+        self.example: str | None = None
+        """A value that shows the column's usual shape."""
+
+    @property
+    def convention(self) -> str | None:
+        return next(iter(self._possible)) if len(self._possible) == 1 else None
+
+    def set_convention(self, convention: str) -> None:
+        """Fix the convention on other grounds than the column's own values."""
+        self._declared, self._possible = convention, frozenset([convention])
+
+    def conventions(self) -> dict[str, str]:
+        found = {
+            self.setting: self.convention if self._matters else None,
+            "currency": self.currency,
+            "repeated_hour": "first" if self._met_repeated_hour else None,
+        }
+        return {f"{self.name}.{key}": value for key, value in found.items() if value}
+
+    def read(self, cell: Cell) -> str | None:
+        """The value in the engine's own spelling."""
+        if cell is None:
+            return None
+        if isinstance(cell, ErrorCell):
+            raise BadValueError(cell.problem)
+        text = cell.strip(BLANKS)
+        if text[:1] == "=" and (guarded := _GUARDED.fullmatch(text)):
+            text = guarded[1].strip(BLANKS)
+        if not text or self._is_null(text):
+            return None
+        if self.type.name == "text":
+            return _read_text(text)
+        if self.is_temporal:
+            return self._read_moment(text)
+        if not self.is_numeric:
+            if value := _BOOLEANS.get(text.lower()):
+                return value
+            raise BadValueError("is not a boolean")
+        if isinstance(cell, Number):
+            try:
+                return fit(Decimal(text), self.type, written=False)
+            except InvalidOperation:
+                raise BadValueError(f"is out of the range of {describe_type(self.type)}") from None
+        return self._read_number(text)
+
+    def _is_null(self, text: str) -> bool:
+        if self.null_values is not None:
+            return text in self.null_values
+        return text in TEXT_NULLS if self.type.name == "text" else text.lower() in _TYPED_NULLS
+
+    def _read_number(self, text: str) -> str:
+        readings, currency = read_number(text)
+        if not readings:
+            raise BadValueError(f"is not {describe_type(self.type)}")
+        if len(readings) == 1 and not self._declared:
+            # A value that is wrong anyway settles nothing.
+            fit(next(iter(readings.values())), self.type)
+        if currency and currency != (self.currency or currency):
+            raise BadValueError(f"is in another currency than the column's {self.currency}")
+        self.currency = self.currency or currency
+        return fit(self._choose(readings, text), self.type)
+
+    def _read_moment(self, text: str) -> str:
+        try:
+            if _ISO.fullmatch(text):
+                local, offset = datetime.fromisoformat(text), None
+            else:
+                days, since_midnight, offset = read_moment(text)
+                if "declared ymd" in days:
+                    days = dict(days)
+                    year_first = days.pop("declared ymd")
+                    days |= {"ymd": year_first} if self._declared == "ymd" else {}
+                if not days and _SERIAL.fullmatch(text):
+                    raise BadValueError(
+                        f"is not {describe_type(self.type)}: a bare count of days or seconds"
+                        " does not say from when it counts"
+                    )
+                if not days:
+                    raise BadValueError(f"is not {describe_type(self.type)}")
+                local = datetime.combine(self._choose(days, text), time()) + since_midnight
+            self.example = self.example or text
+            if self.type.name == "date":
+                if local.time() != time():
+                    raise BadValueError("is not a date: it has a time of day, which would be lost")
+                return local.date().isoformat()
+            if offset is None:
+                offset, is_repeated = offset_at(local, self.zone)
+                self._met_repeated_hour |= is_repeated
+            return (local - offset).isoformat()
+        except (ValueError, OverflowError):
+            raise BadValueError(f"is not {describe_type(self.type)}") from None
+
+    def _choose(self, readings: Mapping[str, _T], text: str) -> _T:
+        if len(readings) == len(self._all) and len(set(readings.values())) == 1:
+            return next(iter(readings.values()))
+        self._matters = True
+        possible = self._possible.intersection(readings)
+        if not possible and self._declared:
+            raise BadValueError(
+                f"does not follow format.{self.setting} {quote_value(self._declared)}"
+            )
+        if not possible:
+            raise MixedError(
+                f"is written another way than {quote_value(self._first_evidence)} in that column"
+            )
+        if possible != self._possible:
+            self._possible, self._first_evidence = possible, text
+        values = {readings[convention] for convention in possible}
+        if len(values) > 1:
+            raise AmbiguousError(
+                f"could be {' or '.join(sorted(map(str, values)))},"
+                " and no value in that column settles it"
+            )
+        return values.pop()
+
+
+def _read_text(text: str) -> str:
+    if _DAMAGED_TEXT.fullmatch(text):
+        raise BadValueError(
+            "is a spreadsheet's error, not a value"
+            if text[0] == "#"
+            else "is a long number that was shortened to scientific notation, and has lost digits"
+        )
+    if "\0" in text:
+        raise BadValueError("holds a NUL character")
+    return text
