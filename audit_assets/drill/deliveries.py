@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 from audit_assets.checks.history.roles import roles_of
 from audit_assets.drill.results import Fault
 from audit_assets.drill.sample import Feed
-from audit_assets.engines.local import reported
+from audit_assets.engines.local import map_errors
 from audit_assets.project.model.tables import BATCH_COLUMNS, History, Project
 from audit_assets.settings import DataDir
 from audit_assets.sql.quoting import literal, quote
@@ -46,7 +46,7 @@ class Delivery:
 
     def measure(self, aggregate: str) -> float:
         select = f"select {aggregate} from {self.feed.rows_of(self.feed.delivery)}"
-        with reported():
+        with map_errors():
             return float(self.connection.execute(select).fetchall()[0][0] or 0)
 
     def filled(self, column: str) -> float:
@@ -105,7 +105,7 @@ class Delivery:
             # The serial gives equal rows other bytes, as a second export would have.
             options = f"format parquet, kv_metadata {{drill: '{next(_serials)}'}}"
             select = self._select(batch, rows, spoiling)
-            with reported():
+            with map_errors():
                 self.connection.execute(f"copy ({select}) to {literal(str(draft))} ({options})")
             draft.replace(path)
 

@@ -34,11 +34,11 @@ class Engine(ABC):
 
     @abstractmethod
     def describe(self, relation: str) -> dict[str, str]:
-        """The type of each column of anything that can follow `from`, in order."""
+        """Return the type of each column of anything that can follow `from`, in order."""
 
     @abstractmethod
     def kind(self, table: str) -> Kind | None:
-        """What `schema.name` is now; None if it does not exist."""
+        """Return whether `schema.name` is a table or a view, or None if it does not exist."""
 
     @abstractmethod
     def stage(self, select: str, *, becomes: str | None = None) -> str:
@@ -49,7 +49,7 @@ class Engine(ABC):
 
     @abstractmethod
     def local_stage(self, *, becomes: str | None = None) -> str:
-        """A free, quoted name under which to create a table on `local`, to be `adopt`ed."""
+        """Return a free, quoted name under which to create a table on `local`, to `adopt` it."""
 
     @abstractmethod
     def adopt(self, local_table: str) -> str:
@@ -57,7 +57,7 @@ class Engine(ABC):
 
     @abstractmethod
     def to_local(self, select: str) -> str:
-        """A relation on `local` that gives the query's rows; it can be read once."""
+        """Return a relation on `local` that gives the query's rows. It can be read once."""
 
     @abstractmethod
     def clear_stage(self) -> None:
@@ -69,7 +69,7 @@ class Engine(ABC):
 
     @abstractmethod
     def records(self) -> list[LedgerRecord]:
-        """The whole ledger."""
+        """Read the whole ledger."""
 
     @abstractmethod
     def export(self, select: str, folder: Path, *, split_by: str | None = None) -> None:
@@ -80,14 +80,14 @@ class Engine(ABC):
     def close(self) -> None: ...
 
     def pin(self, table: str) -> Pin | None:
-        """Where a table's present version can be read in place for as long as it is kept.
+        """Return where a table's present version can be read in place for as long as it is kept.
 
         None if the engine keeps no versions; a release then holds a copy.
         """
         return None
 
     def pinned(self, pin: Pin) -> str:
-        """A relation that reads a pinned version."""
+        """Return a relation that reads a pinned version."""
         raise UsageError(
             "This release is read in place, on the target that built it: set --target."
         )
@@ -103,7 +103,7 @@ class Engine(ABC):
         return int(self.value(f"select count(*) from {relation} as counted"))
 
     def amend(self, patch: Patch, staged: str, *, becomes: str | None = None) -> str:
-        """A staged table with a patch applied. The old name is not to be used again."""
+        """Apply a patch to a staged table, and return its name. The old name is then invalid."""
         return self.stage(f"select * from {patch.applied_to(staged)} as amended", becomes=becomes)
 
     def hold(self, staged: str) -> None:
@@ -111,15 +111,15 @@ class Engine(ABC):
         raise NotImplementedError
 
     def is_surely_unique(self, relation: str, key: Sequence[str]) -> bool:
-        """A quick proof that no two rows share a key. False proves nothing."""
+        """Try a quick proof that no two rows share a key. False proves nothing."""
         return False
 
     def exact_grouping(self, columns: Mapping[str, str]) -> str:
-        """What to group by, so that only rows that are the same in every letter meet."""
+        """Return what to group by, so that a group's rows are the same in every letter."""
         return quote_all(columns)
 
     def matching(self, relation: str, keys: str, key: Sequence[str]) -> str:
-        """A select of the rows that have one of these keys."""
+        """Return a select of the rows that have one of these keys."""
         is_named = f"select 1 from {keys} as named where {same_key(key, 'named', 'stored')}"
         return f"select * from {relation} as stored where exists ({is_named})"
 
@@ -132,7 +132,7 @@ class Engine(ABC):
     def latest(
         self, relation: str, columns: Sequence[str], key: Sequence[str], order: Sequence[str]
     ) -> str:
-        """A select of each key's greatest rows by `order`, nulls least. Ties are all kept."""
+        """Return a select of each key's greatest rows by `order`, nulls least. Ties are kept."""
         newest_first = ", ".join(f"{quote(name)} desc nulls last" for name in order)
         place = f"rank() over (partition by {quote_all(key)} order by {newest_first})"
         ranked = f"select {quote_all(columns)}, {place} as _place from {relation} as events"

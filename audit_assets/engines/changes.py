@@ -18,7 +18,7 @@ class Replace:
 
 @dataclass(frozen=True)
 class Patch:
-    """Rows that match `keys` on `key_columns` go, then the staged rows come. No keys: append."""
+    """Deletes the rows that match `keys`, if given, on `key_columns`, and adds the staged rows."""
 
     table: str
     staged: str
@@ -27,7 +27,7 @@ class Patch:
     key_columns: tuple[str, ...] = ()
 
     def applied_to(self, current: str) -> str:
-        """The relation `current` as it would be after this patch."""
+        """Return the relation `current` as it would be after this patch."""
         kept = f"select {quote_all(self.columns)} from {current} as kept"
         if self.keys is not None:
             matches = same_key(self.key_columns, "gone", "kept")
@@ -71,7 +71,7 @@ class LedgerRecord:
 
 
 def ledger_values(records: Sequence[LedgerRecord]) -> tuple[str, str]:
-    """As lists for `values`: the entries to delete, and those to insert, which may be none."""
+    """Return two lists for `values`: the entries to delete, and those (if any) to insert."""
     names = (f"({literals((r.kind, r.table, r.key))})" for r in records)
     rows = (
         f"({literals((r.kind, r.table, r.key, json.dumps(r.body)))})"

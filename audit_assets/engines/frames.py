@@ -1,10 +1,10 @@
-"""A query's rows as a pandas DataFrame, with no value changed on the way."""
+"""Reads a query's rows into a pandas DataFrame, with no value changed on the way."""
 
 import duckdb
 import pandas as pd
 import pyarrow as pa
 
-from audit_assets.engines.local import reported
+from audit_assets.engines.local import map_errors
 
 # NumPy has no null for these, and a float would round a long id.
 _NULLABLE = {
@@ -23,8 +23,8 @@ def _dtype(kind: pa.DataType) -> object:
 
 
 def to_frame(connection: duckdb.DuckDBPyConnection, select: str) -> pd.DataFrame:
-    """Money stays decimal, and integers stay integers when some are null."""
-    with reported():
+    """Read the rows. Money stays decimal, and integers stay integers when some are null."""
+    with map_errors():
         table: pa.Table = connection.sql(select).to_arrow_table()
     frame: pd.DataFrame = table.to_pandas(types_mapper=_dtype)
     return frame

@@ -1,4 +1,4 @@
-"""Opening a DuckDB, reading its errors and writing Parquet: what every engine does locally."""
+"""Opens a DuckDB, converts its errors and writes Parquet, which every engine does locally."""
 
 import shutil
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from audit_assets.sql.quoting import literal, quote
 
 # Trying a dictionary on every column takes a fifth of the time, and only short ones pay.
 _PARQUET = "format parquet, dictionary_size_limit 1024"
-_MACHINERY = (
+_OPERATIONAL = (
     duckdb.IOException,
     duckdb.OutOfMemoryException,
     duckdb.FatalException,
@@ -45,11 +45,11 @@ def connect(
 
 
 @contextmanager
-def reported() -> Iterator[None]:
+def map_errors() -> Iterator[None]:
     """Turn DuckDB's exceptions into ours."""
     try:
         yield
-    except _MACHINERY as error:
+    except _OPERATIONAL as error:
         raise BrokeError(str(error)) from error
     except duckdb.Error as error:
         raise QueryError(str(error).split("\n\nLINE ")[0]) from error
@@ -59,7 +59,7 @@ def write_parquet(
     connection: duckdb.DuckDBPyConnection, select: str, folder: Path, split_by: str | None
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    with reported():
+    with map_errors():
         if split_by is None:
             path = literal(str(folder / "all.parquet"))
             connection.execute(f"copy ({select}) to {path} ({_PARQUET})")

@@ -1,4 +1,4 @@
-"""Choosing the engine for a project's target."""
+"""Chooses and opens the engine for a project's target."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -20,7 +20,7 @@ def open_engine(
     *,
     read_only: bool = False,
 ) -> Iterator[Engine]:
-    """The project's warehouse. Unless `read_only`, the writer's lock is held to the block's end."""
+    """Open the warehouse. Unless `read_only`, the writer's lock is held to the block's end."""
     kind = project.target.type
     try:
         module = import_module(f"audit_assets.engines.{kind}.engine")

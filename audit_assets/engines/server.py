@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from audit_assets.engines.base import Engine, Row
-from audit_assets.engines.local import connect, reported, write_parquet
+from audit_assets.engines.local import connect, map_errors, write_parquet
 from audit_assets.engines.translation.schema_mirror import Stored
 from audit_assets.engines.translation.translator import Translated, Translator
 from audit_assets.engines.translation.typed import INSTANT, INTEGERS
@@ -44,7 +44,7 @@ class ServerEngine(Engine):
 
     @abstractmethod
     def lookup(self, schema: str, name: str) -> Stored | None:
-        """A published or staged table as it is now. Asked for every query, so keep a cache."""
+        """Describe a published or staged table. It is asked for every query, so keep a cache."""
 
     @abstractmethod
     def fetch(self, query: Translated) -> list[Row]: ...
@@ -55,7 +55,7 @@ class ServerEngine(Engine):
 
     @abstractmethod
     def download(self, query: Translated) -> str:
-        """A relation on `local` with the query's rows, names and types. See `scratch_file`."""
+        """Copy a query's rows, names and types to a relation on `local`. See `scratch_file`."""
 
     @abstractmethod
     def drop_staged(self) -> None:
@@ -68,7 +68,7 @@ class ServerEngine(Engine):
         def as_from_duckdb(value: Any, kind: str) -> Any:
             if value is None:
                 return None
-            if kind == "FLOAT":
+            if kind == "FLOAT":  # it comes as its shortest digits, which mean another double
                 return array("f", [value])[0]
             if kind == INSTANT:
                 return value.astimezone(zone)
@@ -86,24 +86,24 @@ class ServerEngine(Engine):
         return name
 
     def adopt(self, local_table: str) -> str:
-        with reported():
+        with map_errors():
             described = self.local.execute(f"describe {local_table}").fetchall()
         columns = {row[0]: self.translator.dialect.stored_as(row[1]) for row in described}
         self.translator.require_storable(columns)
         staged = self.upload(local_table, columns, self._local_tables[local_table])
-        with reported():
+        with map_errors():
             self.local.execute(f"drop table {local_table}")
         return staged
 
     @contextmanager
     def arrow(self, select: str) -> Iterator["pa.RecordBatchReader"]:
-        """A query on `local` as a stream of Arrow batches, its instants in UTC."""
-        with reported(), self.local.cursor() as cursor:
+        """Stream a query on `local` as Arrow batches, with its instants in UTC."""
+        with map_errors(), self.local.cursor() as cursor:
             cursor.execute("set session TimeZone = 'UTC'")
             yield cursor.sql(select).to_arrow_reader(BATCH_ROWS)
 
     def scratch_file(self, suffix: str) -> Path:
-        """A free path, removed with the stage."""
+        """Return a free path, whose file is removed with the stage."""
         if self._scratch is None:
             if self._scratch_root is not None:
                 # Writers take turns, so whatever is here was left by a killed run.
@@ -120,14 +120,14 @@ class ServerEngine(Engine):
 
     def clear_stage(self) -> None:
         self._remove_scratch()
-        with reported():
+        with map_errors():
             while self._local_tables:
                 self.local.execute(f"drop table if exists {self._local_tables.popitem()[0]}")
         self.drop_staged()
 
     def close(self) -> None:
         self._remove_scratch()
-        with reported():
+        with map_errors():
             self.resources.close()
 
     def _remove_scratch(self) -> None:

@@ -1,4 +1,4 @@
-"""Finding what a server target would refuse, with no connection to it."""
+"""Finds what a server target would refuse, with no connection to it."""
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -19,12 +19,12 @@ if TYPE_CHECKING:
 
 def require_translatable(project: Project) -> None:
     """Refuse SQL that the target could not run as DuckDB would."""
-    if problems := untranslatable(project):
+    if problems := find_untranslatable(project):
         raise DeclarationError(problems)
 
 
-def untranslatable(project: Project) -> list[Problem]:
-    """The first refused construct of each model and of each rule.
+def find_untranslatable(project: Project) -> list[Problem]:
+    """Return the first refused construct of each model and of each rule.
 
     A Python model's columns are not known before it runs, so SQL that reads one is checked here
     only for functions that the target lacks. The rest of it is checked when it runs.
@@ -44,7 +44,7 @@ def untranslatable(project: Project) -> list[Problem]:
     with closing(Translator(dialect, lambda *name: known.get(".".join(name)))) as translator:
         for table in project.tables.values():
             try:
-                if columns := _columns(translator, project, table, invocation):
+                if columns := _find_columns(translator, project, table, invocation):
                     known[table.key.lower()] = Stored(relation(table.key), columns)
                 for name in (table.layer, table.name):
                     translator.require_short(name)
@@ -53,15 +53,15 @@ def untranslatable(project: Project) -> list[Problem]:
                     dialect.spelling(column_type)
             except UntranslatableError as error:
                 problems.append(Problem(table.origin, str(error)))
-            for origin, select in _selects(project, table, invocation):
+            for origin, select in _render_selects(project, table, invocation):
                 try:
-                    translator.vet(select)
+                    translator.check(select)
                 except UntranslatableError as error:
                     problems.append(Problem(origin, str(error)))
     return list(dict.fromkeys(problems))
 
 
-def _columns(
+def _find_columns(
     translator: "Translator", project: Project, table: Source | Model, invocation: Invocation
 ) -> dict[str, str]:
     if isinstance(table, Source):
@@ -73,7 +73,7 @@ def _columns(
     return {}
 
 
-def _selects(
+def _render_selects(
     project: Project, table: Source | Model, invocation: Invocation
 ) -> Iterator[tuple[Origin, str]]:
     if isinstance(table, Model) and table.language == "sql":

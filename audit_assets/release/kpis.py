@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from audit_assets.engines.base import Engine, Row
-from audit_assets.engines.local import connect, reported
+from audit_assets.engines.local import connect, map_errors
 from audit_assets.errors import QueryError
 from audit_assets.project.model.tables import Kpi, Project
 from audit_assets.release.views import open_for_reading, parquet_relation
@@ -71,7 +71,7 @@ class KpiReader:
         name = quote(kpi.table)
         if (snapshot := self._release.tables[key].snapshot) is None:
             files = parquet_relation(self._release, key)
-            with reported():
+            with map_errors():
                 select = f"select {columns} from {files} as {name} {rest}"
                 return self._local.execute(select).fetchall()
         # A table that is read in place may be far too large to bring here.

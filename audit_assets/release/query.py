@@ -19,7 +19,7 @@ from uuid import uuid4
 import duckdb
 
 from audit_assets.engines.base import Engine
-from audit_assets.engines.local import connect, reported
+from audit_assets.engines.local import connect, map_errors
 from audit_assets.errors import BrokeError, QueryError, UsageError
 from audit_assets.monitoring.trust import assess_trust
 from audit_assets.project.model.tables import Project
@@ -61,7 +61,7 @@ def open_query(
 ) -> Iterator[QueryResult]:
     """`option` is how the reader spells `allow_untrusted`, for the refusal."""
     try:
-        with reported(), ExitStack() as stack:
+        with map_errors(), ExitStack() as stack:
             spill = Path(stack.enter_context(TemporaryDirectory(prefix="audit-assets-")))
             yield _Resolver(data, project, sql, now, spill).answer(stack, allow_untrusted, option)
     except QueryError as error:

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 
 from audit_assets.engines.base import Engine
-from audit_assets.engines.local import connect, reported
+from audit_assets.engines.local import connect, map_errors
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import BrokeError
 from audit_assets.project.model.tables import Project
@@ -67,7 +67,7 @@ def define_released(
 @contextmanager
 def open_release(data: DataDir, project: Project) -> Iterator[duckdb.DuckDBPyConnection]:
     release = current_release(data)
-    with reported(), connect(":memory:", project) as connection:
+    with map_errors(), connect(":memory:", project) as connection:
         if release:
             for key in release.tables:
                 define_released(connection, data, project, release, key)

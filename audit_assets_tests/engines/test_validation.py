@@ -6,7 +6,7 @@ import pytest
 
 from audit_assets.engines.libpq_url import is_misread
 from audit_assets.engines.opening import open_engine
-from audit_assets.engines.validation import untranslatable
+from audit_assets.engines.validation import find_untranslatable
 from audit_assets.errors import UsageError
 from audit_assets_tests.sales import declare_model, declare_sales
 from audit_assets_tests.workspace import Workspace
@@ -22,11 +22,11 @@ def shop(tmp_path):
 def problems(shop, select, **more):
     declare_sales(shop)
     declare_model(shop, "gold.it", select, unique_key="sale_id", **more)
-    return [str(problem) for problem in untranslatable(shop.project)]
+    return [str(problem) for problem in find_untranslatable(shop.project)]
 
 
 def test_the_delivery_audit_has_nothing_to_refuse(shop):
-    assert untranslatable(shop.project) == []
+    assert find_untranslatable(shop.project) == []
 
 
 @pytest.mark.parametrize(

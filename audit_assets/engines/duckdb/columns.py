@@ -11,7 +11,7 @@ from audit_assets.sql.quoting import quote
 
 
 def id_names(project: Project) -> frozenset[str]:
-    """The names, in lower case, of the columns that are by themselves some model's grain."""
+    """Return the names, in lower case, of the columns that are by themselves a model's grain."""
     return frozenset(model.grain[0].lower() for model in project.models if len(model.grain) == 1)
 
 
@@ -20,7 +20,7 @@ def is_text_id(name: str, kind: str, ids: Set[str]) -> bool:
 
 
 def column_definitions(types: Mapping[str, str], ids: Set[str]) -> str:
-    """What `create table` takes in its parentheses."""
+    """Return what `create table` takes in its parentheses."""
     return ", ".join(
         f"{quote(name)} {kind}" + " using compression uncompressed" * is_text_id(name, kind, ids)
         for name, kind in types.items()

@@ -24,7 +24,7 @@ from audit_assets.engines.changes import (
 )
 from audit_assets.engines.duckdb.columns import column_definitions, id_names, is_text_id
 from audit_assets.engines.duckdb.upkeep import postpone_vacuum, trim_cache, vacuum_if_due
-from audit_assets.engines.local import connect, reported, write_parquet
+from audit_assets.engines.local import connect, map_errors, write_parquet
 from audit_assets.errors import BrokeError
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
@@ -39,8 +39,8 @@ def open_warehouse(
     data: DataDir, project: Project, *, read_only: bool = False
 ) -> duckdb.DuckDBPyConnection:
     """Connect to the file, waiting a bounded time for another program to let go of it."""
-    patience = project.target.lock_timeout.total_seconds()
-    give_up = time.monotonic() + patience
+    timeout = project.target.lock_timeout.total_seconds()
+    give_up = time.monotonic() + timeout
     while True:
         try:
             return connect(data.warehouse, project, spill=data.state / "spill", read_only=read_only)
@@ -51,13 +51,13 @@ def open_warehouse(
             if time.monotonic() >= give_up:
                 raise BrokeError(
                     f"{data.warehouse} is held by {holder[1] if holder else 'another program'}, "
-                    f"which did not let go in {patience:g} s. Close it there, and point dashboards "
+                    f"which did not let go in {timeout:g} s. Close it there, and point dashboards "
                     f"at {data.current_release}, which needs no lock."
                 ) from error
             time.sleep(0.2)
 
 
-def _take_turn(data: DataDir, project: Project, progress: Callable[[str], None]) -> FileLock:
+def _acquire_lock(data: DataDir, project: Project, progress: Callable[[str], None]) -> FileLock:
     data.state.mkdir(parents=True, exist_ok=True)
     lock = FileLock(data.state / "run.lock", thread_local=False)
     try:
@@ -78,11 +78,7 @@ class DuckDBEngine(Engine):
     can_hold = True
 
     def __init__(
-        self,
-        data: DataDir,
-        project: Project,
-        progress: Callable[[str], None],
-        read_only: bool = False,
+        self, data: DataDir, project: Project, progress: Callable[[str], None], read_only: bool
     ) -> None:
         self._numbers = count(1)
         self._staged: list[str] = []
@@ -96,17 +92,17 @@ class DuckDBEngine(Engine):
                 open_warehouse(data, project, read_only=True)
             )
             return
-        with ExitStack() as stack, reported():
-            stack.callback(_take_turn(data, project, progress).release)
+        with ExitStack() as stack, map_errors():
+            stack.callback(_acquire_lock(data, project, progress).release)
             self.local = stack.enter_context(open_warehouse(data, project))
             # Threads share a table by row groups, and a day's rows would fill only one.
             self.local.execute("attach ':memory:' as _scratch (row_group_size 16384)")
             postpone_vacuum(self.local)
-            self._staged = self._left_by_a_killed_run()
+            self._staged = self._find_orphaned_stages()
             self.clear_stage()
             self._resources = stack.pop_all()
 
-    def _left_by_a_killed_run(self) -> list[str]:
+    def _find_orphaned_stages(self) -> list[str]:
         found = self.rows(
             "select schema_name, table_name from duckdb_tables() "
             f"where database_name = current_database() and starts_with(table_name, '{_STAGE}')"
@@ -114,7 +110,7 @@ class DuckDBEngine(Engine):
         return [f"{quote(schema)}.{quote(name)}" for schema, name in found]
 
     def rows(self, select: str) -> list[Row]:
-        with reported():
+        with map_errors():
             return self.local.execute(select).fetchall()
 
     def describe(self, relation: str) -> dict[str, str]:
@@ -130,7 +126,7 @@ class DuckDBEngine(Engine):
 
     def local_stage(self, *, becomes: str | None = None) -> str:
         # A table can be renamed only within its schema, so its successor is built beside it.
-        place = "_scratch.main" if becomes is None else self._schema_of(becomes)
+        place = "_scratch.main" if becomes is None else self._ensure_schema(becomes)
         self._staged.append(f"{place}.{_STAGE}{next(self._numbers)}")
         return self._staged[-1]
 
@@ -226,7 +222,7 @@ class DuckDBEngine(Engine):
     def clear_stage(self) -> None:
         while self._staged:
             self.rows(f"drop table if exists {self._staged.pop()}")
-        with reported():
+        with map_errors():
             trim_cache(self.local, self._memory_limit)
 
     def publish(self, changes: Sequence[Change], records: Sequence[LedgerRecord]) -> None:
@@ -241,7 +237,7 @@ class DuckDBEngine(Engine):
                 self.local.execute("rollback")
             raise
 
-    def _schema_of(self, table: str) -> str:
+    def _ensure_schema(self, table: str) -> str:
         schema = quote(table.partition(".")[0])
         self.rows(f"create schema if not exists {schema}")
         return schema
@@ -256,7 +252,7 @@ class DuckDBEngine(Engine):
                 self._apply(Drop(table))
                 self.rows(f"alter table {staged} rename to {quote(table.partition('.')[2])}")
             case View(table, select):
-                self._schema_of(table)
+                self._ensure_schema(table)
                 self._apply(Drop(table))
                 self.rows(f"create view {name} as {select}")
             case Patch():
@@ -272,7 +268,7 @@ class DuckDBEngine(Engine):
     def _write(self, records: Sequence[LedgerRecord]) -> None:
         if not records:
             return
-        self._schema_of(_LEDGER)
+        self._ensure_schema(_LEDGER)
         self.rows(
             f"create table if not exists {_LEDGER} "
             "(kind varchar, table_name varchar, entry varchar, body varchar)"
@@ -297,6 +293,6 @@ class DuckDBEngine(Engine):
         write_parquet(self.local, select, folder, split_by)
 
     def close(self) -> None:
-        with reported(), self._resources, suppress(duckdb.Error):
+        with map_errors(), self._resources, suppress(duckdb.Error):
             if self._has_patched:
                 vacuum_if_due(self.local)

@@ -1,4 +1,4 @@
-"""Keeping DuckDB's file and cache small, at little cost to a run."""
+"""Keeps DuckDB's file and cache small, at little cost to a run."""
 
 from contextlib import suppress
 
@@ -13,7 +13,7 @@ _CACHE_BYTES = 2**28
 
 
 def postpone_vacuum(connection: duckdb.DuckDBPyConnection) -> None:
-    """After every run, it would rewrite the same recent rows again and again, on one core."""
+    """Turn vacuuming off, or every run would rewrite the same recent rows, on one core."""
     connection.execute("set max_vacuum_tasks = 0")
 
 
@@ -26,7 +26,7 @@ def vacuum_if_due(connection: duckdb.DuckDBPyConnection) -> None:
 
 
 def trim_cache(connection: duckdb.DuckDBPyConnection, memory_limit: str | None) -> None:
-    """DuckDB keeps every block that it has touched, and the next table needs few of them."""
+    """Shrink the cache. DuckDB keeps every block it touched, and the next table needs few."""
     [(cached,)] = connection.execute(
         "select sum(memory_usage_bytes) from duckdb_memory() where tag = 'BASE_TABLE'"
     ).fetchall()

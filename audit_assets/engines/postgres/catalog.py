@@ -1,4 +1,4 @@
-"""What PostgreSQL's catalog says of a table, and of what others have built on it."""
+"""Reads what PostgreSQL's catalog says of a table, and of what others have built on it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from audit_assets.engines.postgres.dialect.types import in_byte_order, kind_of, spelling
 from audit_assets.engines.postgres.session import Session
 from audit_assets.engines.translation.schema_mirror import Stored
-from audit_assets.engines.translation.typed import folded
+from audit_assets.engines.translation.typed import fold_case
 from audit_assets.sql.quoting import literal, quote, relation
 
 _KINDS = {"v": "view", "m": "materialized view"}
 
 
 def name_of(table: str) -> str:
-    """Names are stored in lower case, since DuckDB ignores their case."""
-    return relation(folded(table))
+    """Quote a table's name in lower case, as it is stored, since DuckDB ignores case."""
+    return relation(fold_case(table))
 
 
 def definitions(columns: Mapping[str, str]) -> str:
@@ -29,7 +29,7 @@ def _oid(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Dependent:
+class DependentView:
     """A view, and what it takes to make it again."""
 
     table: str
@@ -37,7 +37,7 @@ class Dependent:
     kind: str
     select: str
     options: str
-    trimmings: tuple[str, ...]
+    statements: tuple[str, ...]
 
 
 class Catalog:
@@ -49,7 +49,7 @@ class Catalog:
         return _KINDS.get(found[0][0], "table") if found else None
 
     def stored(self, name: str) -> Stored | None:
-        """A table made by someone else may have other types and collations, which are converted."""
+        """Describe a table. Other types and collations, in someone else's table, are converted."""
         found = self._run(
             "select attname, format_type(atttypid, atttypmod), collname from pg_attribute "
             f"left join pg_collation c on c.oid = attcollation where attrelid = {_oid(name)} "
@@ -68,8 +68,8 @@ class Catalog:
             name = f"(select {', '.join(values)} from {name})"
         return Stored(name, columns) if found else None
 
-    def dependents(self, name: str) -> list[Dependent]:
-        """The views that read it, directly or not, each after those that it reads."""
+    def dependents(self, name: str) -> list[DependentView]:
+        """List the views that read it, directly or not, each after those that it reads."""
         found = self._run(
             f"with recursive reading (oid, depth) as (select {_oid(name)}::oid, 0 union "
             "select r.ev_class, depth + 1 from reading join pg_depend d on refobjid = reading.oid "
@@ -81,19 +81,19 @@ class Catalog:
             "where depth > 0 order by depth, c.oid"
         )
         return [
-            Dependent(
+            DependentView(
                 f"{schema}.{view}",
                 quoted := f"{quote(schema)}.{quote(view)}",
                 _KINDS[kind],
                 select.rstrip("; "),
                 f" with ({', '.join(options)})" if options else "",
-                (*self.trimmings(quoted), *self.comments(quoted)),
+                (*self.grants_sql(quoted), *self.comments(quoted)),
             )
             for schema, view, kind, select, options in found
         ]
 
-    def trimmings(self, name: str, columns: Mapping[str, str] | None = None) -> list[str]:
-        """Statements that give a successor, with these columns, the owner and the grants."""
+    def grants_sql(self, name: str, columns: Mapping[str, str] | None = None) -> list[str]:
+        """Return statements that give its owner and grants to a successor with these columns."""
         this = f"from pg_class where oid = {_oid(name)}"
         ((owner,),) = self._run(f"select relowner::regrole::text {this}")
         grants = self._run(
@@ -121,7 +121,7 @@ class Catalog:
         return [role for (role,) in found]
 
     def described(self, name: str) -> list[tuple[str, str]]:
-        """What `comment on` calls the relation and each column that has a comment, and its text."""
+        """List the comments on it and its columns, each with its name in `comment on`."""
         found = self._run(
             "select attname, description from pg_description left join pg_attribute "
             "on attrelid = objoid and attnum = objsubid "
@@ -141,8 +141,8 @@ class Catalog:
         )
         return [definition for (definition,) in found]
 
-    def has_rules_of_its_own(self, name: str) -> bool:
-        """Row security, triggers or a publication, which a successor would silently lack."""
+    def has_attachments(self, name: str) -> bool:
+        """Whether it has row security, triggers or a publication, which a successor would lack."""
         found = self._run(
             "select relrowsecurity or exists (select from pg_trigger where tgrelid = c.oid) "
             "or exists (select from pg_publication_rel where prrelid = c.oid) "
@@ -151,7 +151,7 @@ class Catalog:
         return bool(found[0][0])
 
     def cascades_to(self, name: str) -> list[str]:
-        """The tables whose foreign keys delete or change their rows when one of these goes."""
+        """List the tables whose foreign keys delete or change rows when one of its rows goes."""
         found = self._run(
             f"select conrelid::regclass::text from pg_constraint where confrelid = {_oid(name)} "
             "and confdeltype in ('c', 'n', 'd') order by 1"
@@ -162,12 +162,12 @@ class Catalog:
         return float(self._run(f"select reltuples from pg_class where oid = {_oid(name)}")[0][0])
 
     def most_selective(self, name: str, columns: tuple[str, ...]) -> tuple[str, float] | None:
-        """Of these columns the one with most values, and how many rows share each."""
+        """Return the one of these columns with most values, and how many rows share each."""
         found = self._run(
             "select attname, case when n_distinct < 0 then -1 / n_distinct "
             "else reltuples / greatest(n_distinct, 1) end from pg_class c join pg_stats "
             "on tablename = relname and quote_ident(schemaname) = relnamespace::regnamespace::text "
             f"where c.oid = {_oid(name)} order by 2, 1"
         )
-        wanted = set(map(folded, columns))
-        return next(((column, rows) for column, rows in found if folded(column) in wanted), None)
+        wanted = set(map(fold_case, columns))
+        return next(((column, rows) for column, rows in found if fold_case(column) in wanted), None)

@@ -8,7 +8,7 @@ from audit_assets.engines.base import Kind, Row
 from audit_assets.engines.changes import Change, LedgerRecord, Patch, ledger_values
 from audit_assets.engines.postgres.catalog import Catalog, definitions, name_of
 from audit_assets.engines.postgres.dialect.definition import PostgresDialect
-from audit_assets.engines.postgres.dialect.types import converted
+from audit_assets.engines.postgres.dialect.types import convert
 from audit_assets.engines.postgres.publishing import Publisher
 from audit_assets.engines.postgres.session import Session
 from audit_assets.engines.server import ServerEngine
@@ -26,11 +26,7 @@ _AS_ARROW = ("BOOLEAN", "SMALLINT", "INTEGER", "BIGINT", "DOUBLE", "VARCHAR", "D
 
 class PostgresEngine(ServerEngine):
     def __init__(
-        self,
-        data: DataDir,
-        project: Project,
-        progress: Callable[[str], None],
-        read_only: bool = False,
+        self, data: DataDir, project: Project, progress: Callable[[str], None], read_only: bool
     ) -> None:
         super().__init__(data, project, PostgresDialect(), read_only)
         self._known: dict[str, Stored | None] = {}
@@ -41,7 +37,7 @@ class PostgresEngine(ServerEngine):
             if read_only:  # one state for all of its queries, as under DuckDB's lock
                 self._session.run("begin isolation level repeatable read")
             else:
-                self._session.take_turn(progress)
+                self._session.acquire_lock(progress)
         except BaseException:
             self.close()
             raise
@@ -91,7 +87,7 @@ class PostgresEngine(ServerEngine):
         )
         with (
             self.arrow(f"select {values} from {local_table}") as batches,
-            self._session.reported(),
+            self._session.map_errors(),
             self._session.connection.cursor() as cursor,
             cursor.copy(f"copy {staged} from stdin (format csv)".encode()) as copy,
         ):
@@ -105,7 +101,7 @@ class PostgresEngine(ServerEngine):
     def download(self, query: Translated) -> str:
         places = [f"c{place}" for place in range(len(query.columns))]
         values = ", ".join(
-            converted(place, kind, "VARCHAR") if kind == "INTERVAL" else place
+            convert(place, kind, "VARCHAR") if kind == "INTERVAL" else place
             for place, (_, kind) in zip(places, query.columns, strict=True)
         )
         # The constant keeps a row of one null from being a blank line.

@@ -1,14 +1,14 @@
-"""Applying changes inside one PostgreSQL transaction, without breaking readers, views or grants."""
+"""Applies changes inside one PostgreSQL transaction, without breaking readers, views or grants."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from audit_assets.engines.changes import Change, Comment, Drop, Patch, Replace, View
-from audit_assets.engines.postgres.catalog import Catalog, Dependent, definitions, name_of
+from audit_assets.engines.postgres.catalog import Catalog, DependentView, definitions, name_of
 from audit_assets.engines.postgres.session import Session
 from audit_assets.engines.translation.translator import Translator
-from audit_assets.engines.translation.typed import folded
+from audit_assets.engines.translation.typed import fold_case
 from audit_assets.errors import BlockedError, QueryError
 from audit_assets.project.model.tables import Project
 from audit_assets.sql.quoting import literal, quote, quote_all
@@ -21,7 +21,7 @@ class Publisher:
     def __init__(self, session: Session, translator: Translator, project: Project) -> None:
         self._session, self._run, self._translator = session, session.run, translator
         self._catalog = Catalog(session)
-        self._own_views = {folded(m.key) for m in project.models if m.materialized == "view"}
+        self._own_views = {fold_case(m.key) for m in project.models if m.materialized == "view"}
 
     def apply(self, change: Change) -> None:
         name = name_of(change.table)
@@ -43,7 +43,7 @@ class Publisher:
         """Make sure of the table's schema, and give it. An existing one needs no privilege."""
         for part in table.split(".", 1):
             self._translator.require_short(part)
-        schema = quote(folded(table).partition(".")[0])
+        schema = quote(fold_case(table).partition(".")[0])
         if self._run(f"select to_regnamespace({literal(schema)})")[0][0] is None:
             self._run(f"create schema {schema}")
         return schema
@@ -79,7 +79,9 @@ class Publisher:
                 "again. The warehouse is as it was."
             )
         else:
-            self._session.politely(lambda: self._run_all([f"drop {kind} {name} cascade"]))
+            self._session.run_with_lock_retries(
+                lambda: self._run_all([f"drop {kind} {name} cascade"])
+            )
 
     def _replace(self, table: str, name: str, staged: str) -> None:
         rows = self._translator.for_storing(f"select * from {staged} as staged")
@@ -94,8 +96,8 @@ class Publisher:
             new = f"{schema}._successor" if kind else name
             self._run(f"create table {new} ({definitions(columns)}); insert into {new} {rows.sql}")
             if kind:
-                rename = f"alter table {new} rename to {quote(folded(table).partition('.')[2])}"
-                self._succeed(table, name, rename, columns)
+                rename = f"alter table {new} rename to {quote(fold_case(table).partition('.')[2])}"
+                self._recreate(table, name, rename, columns)
         self._run(f"analyze {name}")
 
     def _view(self, table: str, name: str, select: str) -> None:
@@ -103,15 +105,15 @@ class Publisher:
         self.prepare(table)
         create, kind = f"create or replace view {name} as {rows.sql}", self._catalog.kind(name)
         if kind is None or (kind, *self._columns(name).items()) == ("view", *rows.columns):
-            self._session.politely(lambda: self._run_all([create]))
+            self._session.run_with_lock_retries(lambda: self._run_all([create]))
             self._clear_comments(name)
         else:
-            self._succeed(table, name, create, dict(rows.columns))
+            self._recreate(table, name, create, dict(rows.columns))
 
-    def _succeed(self, table: str, name: str, create: str, columns: Mapping[str, str]) -> None:
-        """Put something with other columns in a relation's place, with all that hung on it."""
+    def _recreate(self, table: str, name: str, create: str, columns: Mapping[str, str]) -> None:
+        """Recreate a relation with other columns, and restore its views, grants and indexes."""
         catalog = self._catalog
-        if catalog.has_rules_of_its_own(name):
+        if catalog.has_attachments(name):
             raise BlockedError(
                 f"The columns of {table} changed, so it must be made anew, and would lose its row "
                 "security, triggers or publication. Remove those, run, and put them back."
@@ -119,28 +121,35 @@ class Publisher:
 
         def swap() -> None:
             views, kind = catalog.dependents(name), catalog.kind(name)
-            trimmings = catalog.trimmings(name, columns)
+            statements = catalog.grants_sql(name, columns)
             indexes = [
                 i for each in (name, *(v.name for v in views)) for i in catalog.indexes(each)
             ]
             stand_ins = {v.table: self._columns(v.name) for v in views}
             self._run_all([f"drop {view.kind} {view.name}" for view in reversed(views)])
             self._run_all([f"drop {kind} {name}", create])
-            self._trim(name, trimmings)
+            self._restore_grants(name, statements)
             for view in views:
                 self._restore(table, view, stand_ins[view.table])
             for index in indexes:
                 with suppress(QueryError), self._session.transaction():  # its column may be gone
                     self._run(index)
 
-        self._session.politely(_explained(table, swap))
+        try:
+            self._session.run_with_lock_retries(swap)
+        except QueryError as error:
+            raise BlockedError(
+                f"The columns of {table} changed, so it must be made anew with the views that read "
+                f"it. {error}. Make the run's role a member of the role that owns them, or drop "
+                f"them. {table} is as it was."
+            ) from None
 
-    def _trim(self, name: str, trimmings: Sequence[str]) -> None:
-        """Default privileges must not give back what someone had revoked."""
+    def _restore_grants(self, name: str, statements: Sequence[str]) -> None:
+        """Revoke all, then grant, since default privileges would give back what was revoked."""
         revokes = [f"revoke all on {name} from {role}" for role in self._catalog.grantees(name)]
-        self._run_all([*revokes, *trimmings])
+        self._run_all([*revokes, *statements])
 
-    def _restore(self, table: str, view: Dependent, columns: Mapping[str, str]) -> None:
+    def _restore(self, table: str, view: DependentView, columns: Mapping[str, str]) -> None:
         create = f"create {view.kind} {view.name}{view.options} as"
         try:
             with self._session.transaction():
@@ -156,21 +165,21 @@ class Publisher:
             nulls = ", ".join(f"cast(null as {spell(k)}) as {quote(c)}" for c, k in columns.items())
             never = "current_setting('audit_assets.view_awaits_its_rebuild') = ''"
             self._run(f"{create} select {nulls} where {never}")
-        self._trim(view.name, view.trimmings)
+        self._restore_grants(view.name, view.statements)
 
     def _patch(self, name: str, patch: Patch) -> None:
         rows = self._translator.for_storing(
             f"select {quote_all(patch.columns)} from {patch.staged} as staged"
         )
-        stored = {folded(column): column for column in self._columns(name)}
+        stored = {fold_case(column): column for column in self._columns(name)}
         if patch.keys is not None:
             keys = self._translator.translate(
                 f"select {quote_all(patch.key_columns)} from {patch.keys} as gone"
             )
-            names = quote_all(stored[folded(column)] for column in patch.key_columns)
+            names = quote_all(stored[fold_case(column)] for column in patch.key_columns)
             self._require_no_cascade(patch.table, name)
             self._run(f"delete from {name} where ({names}) in ({keys.sql})")
-        names = quote_all(stored[folded(column)] for column in patch.columns)
+        names = quote_all(stored[fold_case(column)] for column in patch.columns)
         self._run(f"insert into {name} ({names}) {rows.sql}")
         # The next model is planned before autovacuum comes by, and must know of the new keys.
         self._run(f"analyze {name}")
@@ -191,17 +200,3 @@ class Publisher:
                 self._run(f"create index {index} on {name} ({quote(column)})")
             elif repeats <= _FEW_REPEATS:
                 self._run(f"create index {index} on {name} using hash ({quote(column)})")
-
-
-def _explained(table: str, swap: Callable[[], None]) -> Callable[[], None]:
-    def explaining() -> None:
-        try:
-            swap()
-        except QueryError as error:
-            raise BlockedError(
-                f"The columns of {table} changed, so it must be made anew with the views that read "
-                f"it. {error}. Make the run's role a member of the role that owns them, or drop "
-                f"them. {table} is as it was."
-            ) from None
-
-    return explaining

@@ -50,7 +50,7 @@ _GRACE_SECONDS = 5
 """So that the server, if it is well, is the one to end a wait for the writer's lock."""
 _WORK_MEMORY = "256MB"
 _WRITER = "hashtext('audit_assets writer')"
-_MACHINERY = ("08", "40", "53", "55P03", "57", "58", "XX")
+_OPERATIONAL = ("08", "40", "53", "55P03", "57", "58", "XX")
 """The SQLSTATEs that are no fault of the statement."""
 
 
@@ -97,12 +97,12 @@ class Session:
         )
 
     def run(self, statement: str) -> list[Row]:
-        with self.reported():
+        with self.map_errors():
             cursor = self.connection.execute(statement.encode())
             return cursor.fetchall() if cursor.description else []
 
     @contextmanager
-    def reported(self) -> Iterator[None]:
+    def map_errors(self) -> Iterator[None]:
         """Turn the driver's exceptions into ours. Not chained, as they may hold the URL."""
         deadline = self._project.run_deadline
         timer = threading.Timer(deadline.total_seconds() + _GRACE_SECONDS, self._hang_up)
@@ -113,28 +113,28 @@ class Session:
         except psycopg.Error as error:
             cause = self._cause(error)
             if self._has_hung:
-                raise LostError(
+                raise ConnectionLostError(
                     f"PostgreSQL gave no answer within run_deadline ({deadline}). Published tables "
                     "are whole. Check the server, or raise run_deadline if the work needs longer."
                 ) from None
             if self.connection.closed:
-                raise LostError(
+                raise ConnectionLostError(
                     f"The connection to PostgreSQL was lost: {cause}. Published tables are whole. "
                     "Run again once the server is back."
                 ) from None
             if isinstance(error, errors.LockNotAvailable | errors.DeadlockDetected):
-                patience = self._project.target.lock_timeout.total_seconds()
+                timeout = self._project.target.lock_timeout.total_seconds()
                 raise BusyError(
-                    f"Another connection holds a table, and did not let go in {patience:g} s. End "
+                    f"Another connection holds a table, and did not let go in {timeout:g} s. End "
                     "its transaction (see pg_stat_activity), or raise lock_timeout."
                 ) from None
-            kind = BrokeError if (error.sqlstate or "").startswith(_MACHINERY) else QueryError
+            kind = BrokeError if (error.sqlstate or "").startswith(_OPERATIONAL) else QueryError
             raise kind(f"PostgreSQL: {cause}") from None
         finally:
             timer.cancel()
 
     def _hang_up(self) -> None:
-        """A frozen server keeps its connections open, and enforces no timeout."""
+        """Close the socket, since a frozen server keeps it open and enforces no timeout."""
         self._has_hung = True
         with (
             suppress(OSError, psycopg.Error),
@@ -149,11 +149,11 @@ class Session:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Inside another, a savepoint."""
-        with self.reported(), self.connection.transaction():
+        """Run the block in a transaction, or in a savepoint if one is under way."""
+        with self.map_errors(), self.connection.transaction():
             yield
 
-    def take_turn(self, progress: Callable[[str], None]) -> None:
+    def acquire_lock(self, progress: Callable[[str], None]) -> None:
         if self.run(f"select pg_try_advisory_lock({_WRITER})")[0][0]:
             return
         progress("Waiting for another run to finish")
@@ -169,17 +169,17 @@ class Session:
                 "End it, then run again."
             ) from None
 
-    def politely(self, action: Callable[[], None]) -> None:
-        """Do what needs readers out of the way. New readers queue behind a waiting writer, so it
-        waits briefly, again and again."""
-        patience = self._project.target.lock_timeout.total_seconds()
-        give_up = time.monotonic() + patience
+    def run_with_lock_retries(self, action: Callable[[], None]) -> None:
+        """Run an action that needs a table to itself, with short waits for the lock and retries.
+        One long wait would make new readers queue behind it."""
+        timeout = self._project.target.lock_timeout.total_seconds()
+        give_up = time.monotonic() + timeout
         while True:
             try:
                 with self.transaction():
                     self.run("set local lock_timeout = 300")
                     action()
-                    self.run(f"set local lock_timeout = {_milliseconds(patience)}")
+                    self.run(f"set local lock_timeout = {_milliseconds(timeout)}")
                 return
             except BusyError:
                 if time.monotonic() >= give_up:
@@ -194,8 +194,8 @@ class BusyError(BrokeError):
     """A lock was not had in time."""
 
 
-class LostError(BrokeError):
-    """The connection is gone, and the run's turn with it. Only a new run can take another."""
+class ConnectionLostError(BrokeError):
+    """The connection is gone, and the writer's lock with it. Only a new run can take it again."""
 
     retryable = False
 

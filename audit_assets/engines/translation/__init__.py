@@ -1,1 +1,1 @@
-"""DuckDB's dialect as a server's: each construct keeps its meaning, or is refused."""
+"""Translates DuckDB's dialect to a server's. Each construct keeps its meaning, or is refused."""

@@ -6,7 +6,7 @@ from functools import cache
 
 import duckdb
 
-from audit_assets.engines.local import reported
+from audit_assets.engines.local import map_errors
 
 IGNORE_CASE = "(?i)"
 _ANCHORS = ("^", "$", r"\b", r"\B", r"\A", r"\z")
@@ -58,6 +58,6 @@ def _connection() -> duckdb.DuckDBPyConnection:
 
 @cache
 def _letters(pattern: str) -> frozenset[str]:
-    with reported(), _connection().cursor() as cursor:
+    with map_errors(), _connection().cursor() as cursor:
         found = cursor.execute("select regexp_extract_all(?, ?)", [_cased(), pattern])
         return frozenset(found.fetchall()[0][0])

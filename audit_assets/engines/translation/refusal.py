@@ -1,4 +1,4 @@
-"""Saying that a construct cannot be translated."""
+"""The error for a construct that cannot be translated."""
 
 from sqlglot import exp
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import duckdb
 
-from audit_assets.engines.local import reported
+from audit_assets.engines.local import map_errors
 from audit_assets.sql.quoting import quote
 
 NULL = '"NULL"'
@@ -49,7 +49,7 @@ class SchemaMirror:
             f"create schema if not exists {quote(schema)}; "
             f"create or replace table {table} ({listed})"
         )
-        with reported():
+        with map_errors():
             self._connection.execute(create if columns else f"drop table {table}")
         self._mirrored[schema, name] = columns
 
@@ -64,7 +64,7 @@ class SchemaMirror:
         )
 
     def describe(self, select: str) -> list[tuple[str, str]]:
-        with reported():
+        with map_errors():
             return [row[:2] for row in self._connection.execute(f"describe {select}").fetchall()]
 
     def type_of(self, expression: str, inputs: Iterable[str]) -> str:

@@ -1,4 +1,4 @@
-"""DuckDB's shorthands for the shape of a query, rewritten as standard SQL."""
+"""Rewrites DuckDB's shorthands for the shape of a query as standard SQL."""
 
 from collections.abc import Mapping
 
@@ -13,14 +13,14 @@ from audit_assets.sql.quoting import quote
 _AFTER_FILTERING = ("distinct", "order", "limit", "offset")
 
 
-def standardized(tree: exp.Expr, tables: Mapping[tuple[str, str], Stored]) -> exp.Expr:
-    """The query with no star, every column qualified, and every name in lower case."""
+def standardize(tree: exp.Expr, tables: Mapping[tuple[str, str], Stored]) -> exp.Expr:
+    """Rewrite the query with no star, every column qualified, and every name in lower case."""
     for inner in reversed(list(tree.find_all(exp.Subquery))):
         is_bare = not any(value for name, value in inner.args.items() if name != "this")
         if is_bare and isinstance(inner.parent, exp.Subquery):  # doubled parentheses
             inner.replace(inner.this)
     for node in reversed(list(tree.find_all(exp.Values, exp.Table, exp.Unnest))):
-        tree = _replaced(tree, node, _as_select(node))
+        tree = _replace_node(tree, node, _as_select(node))
     for within in list(tree.find_all(exp.WithinGroup)):
         _as_quantile(within)
     for call in list(tree.find_all(exp.Anonymous)):
@@ -49,27 +49,27 @@ def standardized(tree: exp.Expr, tables: Mapping[tuple[str, str], Stored]) -> ex
         _require_a_definite_order(select)
         _expand_positions(select)
         if condition := select.args.get("qualify"):
-            outer = _filtered_afterwards(select, condition.pop().this)
-            tree, select = _swapped(tree, select, outer), outer
+            outer = _filter_outside(select, condition.pop().this)
+            tree, select = _wrap(tree, select, outer), outer
         if (distinct := select.args.get("distinct")) and distinct.args.get("on"):
-            tree = _swapped(tree, select, _filtered_afterwards(select, _is_first(select)))
+            tree = _wrap(tree, select, _filter_outside(select, _pop_distinct_on(select)))
     return tree
 
 
-def _replaced(tree: exp.Expr, old: exp.Expr, new: exp.Expr) -> exp.Expr:
+def _replace_node(tree: exp.Expr, old: exp.Expr, new: exp.Expr) -> exp.Expr:
     if new is not old:
         old.replace(new)
     return new if old is tree else tree
 
 
-def _swapped(tree: exp.Expr, inner: exp.Select, outer: exp.Select) -> exp.Expr:
-    tree = _replaced(tree, inner, outer)
+def _wrap(tree: exp.Expr, inner: exp.Select, outer: exp.Select) -> exp.Expr:
+    tree = _replace_node(tree, inner, outer)
     outer.set("from_", exp.From(this=inner.subquery(exp.to_identifier("_all", True), copy=False)))
     return tree
 
 
 def _as_select(node: exp.Expr) -> exp.Expr:
-    """`values`, `range()` and `unnest()` after `from` become subqueries."""
+    """Turn `values`, `range()` and `unnest()` after `from` into subqueries."""
     alias = node.args.get("alias")
     query: exp.Query
     if isinstance(node, exp.Values):
@@ -119,7 +119,7 @@ def _inline_windows(select: exp.Select) -> None:
 
 
 def _name_computed_columns(select: exp.Select) -> None:
-    """sqlglot would call `id::text` id, and `order by id` would then sort the text."""
+    """Alias them, or sqlglot would call `id::text` id, and `order by id` would sort the text."""
     for place, item in enumerate(list(select.expressions)):
         is_named = isinstance(item, exp.Alias) or isinstance(item.unnest(), exp.Column | exp.Star)
         if not is_named and item.output_name:
@@ -184,7 +184,7 @@ def _key_of(select: exp.Select | exp.SetOperation, place: int) -> exp.Expr:
 
 
 def _expand_aliases(select: exp.Select, *, everywhere: bool = False) -> None:
-    """Standard SQL knows a select's own aliases only as whole keys of its `order by`."""
+    """Inline a select's own aliases, which standard SQL knows only as keys of `order by`."""
     values = {item.alias_or_name: item.unalias() for item in select.expressions}
     for clause in ("order", "qualify", "having", "distinct"):
         if not (node := select.args.get(clause)):
@@ -210,7 +210,7 @@ def _require_a_definite_order(select: exp.Select) -> None:
 
 
 def _expand_positions(select: exp.Select) -> None:
-    """`order by 1` would be a constant in the window or the outer select that these become."""
+    """Inline `order by 1`, which would be a constant once moved to a window or outer select."""
     distinct, order = select.args.get("distinct"), select.args.get("order")
     on = distinct.args.get("on") if distinct else None
     if on or select.args.get("qualify"):
@@ -232,8 +232,8 @@ def _semi_joins_as_conditions(select: exp.Select) -> None:
         select.where(found if join.kind == "SEMI" else exp.Not(this=found), copy=False)
 
 
-def _is_first(select: exp.Select) -> exp.Expr:
-    """`distinct on` as a condition."""
+def _pop_distinct_on(select: exp.Select) -> exp.Expr:
+    """Remove `distinct on`, and return the condition that keeps the same rows."""
     _expand_aliases(select, everywhere=True)
     keys, order = select.args["distinct"].pop().args["on"], select.args.get("order")
     place = exp.Window(
@@ -244,27 +244,27 @@ def _is_first(select: exp.Select) -> exp.Expr:
     return exp.EQ(this=place, expression=exp.Literal.number(1))
 
 
-def _filtered_afterwards(select: exp.Select, condition: exp.Expr) -> exp.Select:
-    """A select, still without its `from`, of the rows for which a windowed condition holds."""
+def _filter_outside(select: exp.Select, condition: exp.Expr) -> exp.Select:
+    """Make an outer select, still without its `from`, that filters on a windowed condition."""
     _expand_aliases(select, everywhere=True)
     inner: list[exp.Expr] = []
 
-    def passed_on(value: exp.Expr) -> exp.Column:
+    def pass_on(value: exp.Expr) -> exp.Column:
         if value not in inner:
             inner.append(value.copy())
         return exp.column(f"_{inner.index(value)}", "_all", quoted=True)
 
     outer = exp.Select(
         expressions=[
-            exp.alias_(passed_on(item.unalias()), item.alias_or_name or "_", quoted=True)
+            exp.alias_(pass_on(item.unalias()), item.alias_or_name or "_", quoted=True)
             for item in select.expressions
         ],
-        where=exp.Where(this=passed_on(condition)),
+        where=exp.Where(this=pass_on(condition)),
     )
     for ordered in select.args["order"].expressions if select.args.get("order") else ():
-        ordered.set("this", passed_on(ordered.this))
+        ordered.set("this", pass_on(ordered.this))
     if (distinct := select.args.get("distinct")) and (keys := distinct.args.get("on")):
-        distinct.set("on", exp.Tuple(expressions=list(map(passed_on, keys.expressions or [keys]))))
+        distinct.set("on", exp.Tuple(expressions=list(map(pass_on, keys.expressions or [keys]))))
     for clause in _AFTER_FILTERING:
         if node := select.args.get(clause):
             outer.set(clause, node.pop())

@@ -1,4 +1,4 @@
-"""From a select in DuckDB's dialect to one that gives the same rows on a server."""
+"""Translates a select in DuckDB's dialect to one that gives the same rows on a server."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,8 +10,8 @@ from sqlglot.errors import ParseError, SqlglotError
 
 from audit_assets.engines.translation.refusal import UntranslatableError, refusal
 from audit_assets.engines.translation.schema_mirror import NULL, Lookup, SchemaMirror, Stored
-from audit_assets.engines.translation.structure import standardized
-from audit_assets.engines.translation.typed import Typer, folded, is_native
+from audit_assets.engines.translation.structure import standardize
+from audit_assets.engines.translation.typed import Typer, fold_case, is_native
 from audit_assets.engines.translation.writer import Dialect, Writer
 from audit_assets.errors import QueryError
 from audit_assets.sql.quoting import quote
@@ -28,18 +28,18 @@ class Translated:
 class Translator:
     def __init__(self, dialect: Dialect, lookup: Lookup) -> None:
         self.dialect, self._lookup = dialect, lookup
-        self._shadow = SchemaMirror()
+        self._mirror = SchemaMirror()
 
     def describe(self, select: str) -> list[tuple[str, str]]:
         described = self._bind(select)[2]
         return [(name, self.dialect.stored_as(kind)) for name, kind in described]
 
     def translate(self, select: str) -> Translated:
-        """Raises QueryError if DuckDB would, and UntranslatableError for a refused construct."""
+        """Translate it. Raises QueryError if DuckDB would, and UntranslatableError to refuse."""
         tree, tables, described = self._bind(select)
-        with _refusing():
-            tree = standardized(tree, tables)
-            typed = Typer(self._shadow, tables, {}, {}).query(tree)
+        with _refuse_on_error():
+            tree = standardize(tree, tables)
+            typed = Typer(self._mirror, tables, {}, {}).query(tree)
             for (name, ours), (_, theirs) in zip(described, typed, strict=True):
                 if theirs not in (ours, NULL):  # sqlglot took it for something else
                     raise refusal(name, "Write the expression of this column another way.")
@@ -47,10 +47,10 @@ class Translator:
         return Translated(sql, tuple((n, self.dialect.stored_as(kind)) for n, kind in described))
 
     def for_storing(self, select: str) -> Translated:
-        """Translated so that its columns have exactly the names and types of `columns`."""
+        """Translate it so that its columns have exactly the names and types of `columns`."""
         inner = self.translate(select)
         names = [name for name, _ in inner.columns]
-        if len(set(map(folded, names))) < len(names):
+        if len(set(map(fold_case, names))) < len(names):
             return self.for_storing(f"select * from ({select}\n) as renamed")
         self.require_storable(names)
         columns = ", ".join(
@@ -60,14 +60,14 @@ class Translator:
         places = ", ".join(f"c{place}" for place in range(len(names)))
         return Translated(f"select {columns} from ({inner.sql}) as t ({places})", inner.columns)
 
-    def vet(self, select: str) -> None:
-        """Raise only a refusal. If the query's tables are unknown, judge its functions alone."""
+    def check(self, select: str) -> None:
+        """Raise if the select would be refused. With unknown tables, check only its functions."""
         try:
             self.translate(select)
         except UntranslatableError:
             raise
         except QueryError:
-            for function in parsed(select).find_all(exp.Func):
+            for function in parse_select(select).find_all(exp.Func):
                 makes_rows = isinstance(function, exp.Unnest | exp.GenerateSeries | exp.Array)
                 if not (self.dialect.knows(function) or is_native(function.parent) or makes_rows):
                     raise refusal(function) from None
@@ -88,28 +88,28 @@ class Translator:
             )
 
     def close(self) -> None:
-        self._shadow.close()
+        self._mirror.close()
 
     def _bind(
         self, select: str
     ) -> tuple[exp.Expr, dict[tuple[str, str], Stored], list[tuple[str, str]]]:
-        tree = parsed(select)
+        tree = parse_select(select)
         tables = {}
         for node in tree.find_all(exp.Table, exp.Dot):
             if is_native(node):
-                self._shadow.allow_native(node.expression.name)
+                self._mirror.allow_native(node.expression.name)
             elif isinstance(node, exp.Table) and node.db:
-                place = folded(node.db), folded(node.name)
+                place = fold_case(node.db), fold_case(node.name)
                 stored = self._lookup(*place)
-                self._shadow.mirror(*place, stored)
+                self._mirror.mirror(*place, stored)
                 if stored is not None:
                     tables[place] = stored
             elif isinstance(node.this, exp.Func) and not isinstance(node.this, exp.GenerateSeries):
                 raise refusal(node.this, "A server cannot read this machine's files or catalog.")
-        return tree, tables, self._shadow.describe(select)
+        return tree, tables, self._mirror.describe(select)
 
 
-def parsed(select: str) -> exp.Expr:
+def parse_select(select: str) -> exp.Expr:
     try:
         statements = [tree for tree in sqlglot.parse(select, read="duckdb") if tree is not None]
     except SqlglotError as error:
@@ -122,8 +122,8 @@ def parsed(select: str) -> exp.Expr:
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
-    """DuckDB has bound the query, so whatever fails now is the translation's failure."""
+def _refuse_on_error() -> Iterator[None]:
+    """Turn any error into a refusal: DuckDB has bound the query, so the translation failed."""
     try:
         yield
     except UntranslatableError:

@@ -1,4 +1,4 @@
-"""The type that DuckDB gives each value of a standardized query. DuckDB is asked, not imitated."""
+"""Gives each value of a standardized query its type, by asking DuckDB and not by imitating it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ Columns = list[tuple[str, str]]
 
 
 def type_of(node: exp.Expr | None) -> str:
-    """As DuckDB's `describe` spells it; empty for what is not a value."""
+    """Return its type as DuckDB's `describe` spells it, or an empty text if it is no value."""
     return "" if node is None else str(node.meta.get(_TYPE, ""))
 
 
@@ -51,9 +51,9 @@ def is_native(node: exp.Expr | None) -> bool:
 
 @dataclass(frozen=True)
 class Typer:
-    """Knows the names in sight at one place of a query."""
+    """Assigns types, knowing the tables and columns that are in scope at one place of a query."""
 
-    shadow: SchemaMirror
+    mirror: SchemaMirror
     tables: Mapping[tuple[str, str], Stored]
     ctes: Mapping[str, Columns]
     columns: Mapping[tuple[str, str], str]
@@ -82,14 +82,16 @@ class Typer:
         here, clause = self, node.args.get("with_")
         for cte in clause.expressions if clause else ():
             if clause and clause.recursive and isinstance(cte.this, exp.SetOperation):
-                start = _renamed(here.query(cte.this.this), cte)
+                start = _apply_aliases(here.query(cte.this.this), cte)
                 here = replace(here, ctes={**here.ctes, cte.alias: start})
                 if any(t.name == cte.alias and not t.db for t in cte.this.find_all(exp.Table)):
                     # The first step alone decides the types of a recursion.
                     here.query(cte.this.expression)
                     _convert(cte.this, [kind for _, kind in start])
                     continue
-            here = replace(here, ctes={**here.ctes, cte.alias: _renamed(here.query(cte.this), cte)})
+            here = replace(
+                here, ctes={**here.ctes, cte.alias: _apply_aliases(here.query(cte.this), cte)}
+            )
         return here
 
     def _with_sources(self, select: exp.Select) -> "Typer":
@@ -100,13 +102,13 @@ class Typer:
             source = clause.this
             if isinstance(source, exp.Table) and (source.db, source.name) in self.tables:
                 stored = self.tables[source.db, source.name].columns
-                found = [(folded(name), kind) for name, kind in stored.items()]
+                found = [(fold_case(name), kind) for name, kind in stored.items()]
             elif isinstance(source, exp.Table) and source.name in self.ctes:
                 found = self.ctes[source.name]
             else:
                 found = here.query(source.this if isinstance(source, exp.Lateral) else source)
             alias = source.alias_or_name or source.this.alias
-            added = {(alias, name): kind for name, kind in _renamed(found, source)}
+            added = {(alias, name): kind for name, kind in _apply_aliases(found, source)}
             here = replace(here, columns={**here.columns, **added})
             if condition := clause.args.get("on"):
                 here._value(condition)
@@ -125,7 +127,7 @@ class Typer:
     def _common(self, left: str, right: str) -> str:
         if left == right or NULL in (left, right):
             return right if left == NULL else left
-        return self.shadow.type_of(f'(select "{left}" union all select "{right}")', (left, right))
+        return self.mirror.type_of(f'(select "{left}" union all select "{right}")', (left, right))
 
     def _value(self, node: exp.Expr) -> None:
         if isinstance(node, exp.Query):
@@ -166,15 +168,15 @@ class Typer:
         if not isinstance(node, (*_VALUES, exp.AtTimeZone)):
             return ""
         inputs: set[str] = set()
-        return self.shadow.type_of(_outline(node, inputs).sql("duckdb", copy=False), inputs)
+        return self.mirror.type_of(_outline(node, inputs).sql("duckdb", copy=False), inputs)
 
 
-def folded(name: str) -> str:
-    """DuckDB ignores the case of ASCII letters only."""
+def fold_case(name: str) -> str:
+    """Put ASCII letters in lower case, since DuckDB ignores the case of those only."""
     return name.encode().lower().decode()
 
 
-def _renamed(columns: Columns, source: exp.Expr) -> Columns:
+def _apply_aliases(columns: Columns, source: exp.Expr) -> Columns:
     names = source.alias_column_names
     return [(names[i] if i < len(names) else old, kind) for i, (old, kind) in enumerate(columns)]
 
@@ -203,7 +205,7 @@ def _convert_side(query: exp.Expr, kinds: list[str]) -> None:
     if [type_of(item.unalias()) for item in first.expressions] == kinds:
         return
     if query is not first or any(query.args.get(clause) for clause in ("distinct", "order")):
-        query = _selected_from(query, first)  # its rows are compared before they are converted
+        query = _wrap_in_select(query, first)  # its rows are compared before they are converted
     for item, kind in zip(list(query.expressions), kinds, strict=True):
         if type_of(value := item.unalias()) != kind:
             cast = exp.Cast(this=value.copy(), to=exp.DataType.build(kind, dialect="duckdb"))
@@ -211,7 +213,7 @@ def _convert_side(query: exp.Expr, kinds: list[str]) -> None:
             item.replace(exp.Alias(this=with_type(cast, kind), alias=name))
 
 
-def _selected_from(query: exp.Expr, first: exp.Select) -> exp.Select:
+def _wrap_in_select(query: exp.Expr, first: exp.Select) -> exp.Select:
     """Put a select of all the query's columns in its place."""
     names = [exp.to_identifier(f"_{i}", quoted=True) for i in range(len(first.expressions))]
     outer = exp.Select(
@@ -230,7 +232,7 @@ def _selected_from(query: exp.Expr, first: exp.Select) -> exp.Select:
 
 
 def _outline(node: exp.Expr, inputs: set[str]) -> exp.Expr:
-    """A copy in which each operand that is not a constant is a column named after its type."""
+    """Copy a node, with each operand that is not a constant as a column named after its type."""
 
     def operand(child: Any) -> Any:
         if isinstance(child, list):

@@ -1,4 +1,4 @@
-"""Writing a typed query in a server's dialect. What is not known to be safe is refused."""
+"""Writes a typed query in a server's dialect. What is not known to be safe is refused."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -11,13 +11,14 @@ from sqlglot import exp
 
 from audit_assets.engines.translation.refusal import refusal
 from audit_assets.engines.translation.schema_mirror import NULL, Stored
-from audit_assets.engines.translation.typed import WRAPPERS, folded, is_native, type_of
+from audit_assets.engines.translation.typed import WRAPPERS, fold_case, is_native, type_of
 from audit_assets.sql.quoting import quote
 
 Correction = str | Callable[["Writer", Any], str | None]
 """The server's SQL for a node: a template such as `strpos({this}, {substr})`, or `f({0}, {1})`
 for a function that sqlglot does not know; or a function, which may give None to leave the node to
-sqlglot, or raise a `refusal`. Such a function for an aggregate must use `Writer.called`."""
+sqlglot, or raise a `refusal`. Such a function for an aggregate must use `Writer.add_clauses`."""
+Corrections = dict[type[exp.Expr] | str, Correction]
 
 STRUCTURE: frozenset[type[exp.Expr]] = frozenset({
     exp.Select, exp.From, exp.Join, exp.Where, exp.Group, exp.Having, exp.Order, exp.Ordered,
@@ -37,7 +38,7 @@ class Dialect(ABC):
     """As sqlglot calls it."""
     plain: frozenset[type[exp.Expr]]
     """Besides STRUCTURE, the nodes for which sqlglot's own translation is right."""
-    corrections: Mapping[type[exp.Expr] | str, Correction]
+    corrections: Corrections
     """By node, or by the lower-case name of a function that sqlglot does not know."""
     longest_name: int = 2**16
     """In bytes."""
@@ -56,12 +57,12 @@ class Dialect(ABC):
         """Convert written SQL from one of DuckDB's types to another, as DuckDB would."""
         return f"cast({text} as {self.spelling(wanted)})"
 
-    def settled(self, node: exp.Expr, text: str) -> str:
+    def cast_result(self, node: exp.Expr, text: str) -> str:
         """Make the result of a function or an operator have the type that DuckDB gives it."""
         kind = type_of(node)
         return text if kind in ("BOOLEAN", NULL) else f"cast({text} as {self.spelling(kind)})"
 
-    def vet(self, node: exp.Expr) -> None:
+    def check(self, node: exp.Expr) -> None:
         """Refuse a clause that the server would reject."""
         return
 
@@ -80,25 +81,25 @@ class Writer:
         self._called: set[int] = set()
 
     def sql(self, node: exp.Expr) -> str:
-        """The node on the server. A value comes in a form that can be any operator's operand."""
+        """Write the node. A value comes in a form that can be any operator's operand."""
         if _WRITTEN not in node.meta:
-            text = self._corrected(node)
+            text = self._correct(node)
             if type_of(node) and isinstance(node, exp.Binary | exp.Unary | exp.Predicate):
                 text = f"({text})"
             is_computed = type(node) not in STRUCTURE or isinstance(node, WRAPPERS)
             if type_of(node) and is_computed and not is_native(node):
-                text = self.dialect.settled(node, text)
+                text = self.dialect.cast_result(node, text)
             node.meta[_WRITTEN] = text
         return str(node.meta[_WRITTEN])
 
     def to(self, node: exp.Expr, kind: str) -> str:
-        """The node converted to one of DuckDB's types."""
+        """Write the node, converted to one of DuckDB's types."""
         if type_of(node) == kind or kind == NULL:
             return self.sql(node)
         return self.dialect.cast(self.sql(node), type_of(node), kind)
 
-    def called(self, function: exp.Expr, call: str, where: str = "") -> str:
-        """An aggregate's `call`, with the filter and window that stand around `function`."""
+    def add_clauses(self, function: exp.Expr, call: str, where: str = "") -> str:
+        """Add to an aggregate's `call` the filter and window that stand around `function`."""
         self._called.add(id(function))
         conditions, over, node = [where] if where else [], "", function
         while isinstance(node.parent, WRAPPERS) and node.arg_key == "this":
@@ -113,11 +114,11 @@ class Writer:
         return call + (f" filter (where {' and '.join(conditions)})" if conditions else "") + over
 
     def default(self, node: exp.Expr) -> str:
-        """What sqlglot makes of the node itself, with its operands corrected."""
+        """Let sqlglot write the node itself, with its operands corrected."""
         return self._generate(type(node)(**self._operands(node.args)))
 
     def name(self, identifier: str) -> str:
-        """An alias that the server will not cut short, and so confuse with another."""
+        """Shorten an alias with a hash, lest the server cut it and confuse it with another."""
         encoded = identifier.encode()
         if len(encoded) <= self.dialect.longest_name:
             return identifier
@@ -128,7 +129,7 @@ class Writer:
         text = self._generator.generate(node, copy=False)
         return f" {text}" if isinstance(node, exp.Window) else text
 
-    def _corrected(self, node: exp.Expr) -> str:
+    def _correct(self, node: exp.Expr) -> str:
         if is_native(node):
             arguments = ", ".join(map(self.sql, node.expression.expressions))
             return f"{quote(node.expression.name.lower())}({arguments})"
@@ -140,15 +141,15 @@ class Writer:
         key = core.name.lower() if isinstance(core, exp.Anonymous) else type(core)
         correction = self.dialect.corrections.get(key)
         if isinstance(correction, str):
-            return self.called(core, self._filled(correction, core))
+            return self.add_clauses(core, self._fill_template(correction, core))
         if correction is None or (text := correction(self, core)) is None:
-            return self.called(core, self.default(core))
+            return self.add_clauses(core, self.default(core))
         if core is not node and id(core) not in self._called:
             raise refusal(node)
         return text
 
-    def _filled(self, template: str, node: exp.Expr) -> str:
-        """A template must use every argument, or one would be ignored without a word."""
+    def _fill_template(self, template: str, node: exp.Expr) -> str:
+        """Fill a template. It must use every argument, or one would be silently ignored."""
         given = {name: v for name, v in node.args.items() if isinstance(v, exp.Expr)}
         given |= {str(place): value for place, value in enumerate(node.expressions)}
         if isinstance(node, exp.Anonymous):
@@ -180,7 +181,7 @@ class Writer:
         is_corrected = type(node) in self.dialect.corrections or type(node) not in STRUCTURE
         if is_corrected or (type_of(node) and not isinstance(node, exp.Query)):
             return exp.Var(this=self.sql(node))
-        self.dialect.vet(node)
+        self.dialect.check(node)
         rebuilt = type(node)(**self._operands(node.args))
         if isinstance(node, exp.Table) and (stored := self._tables.get((node.db, node.name))):
             rebuilt.set("db", None)
@@ -188,7 +189,7 @@ class Writer:
         return rebuilt
 
     def _under_folded_names(self, stored: Stored) -> str:
-        if all(name == folded(name) for name in stored.columns):
+        if all(name == fold_case(name) for name in stored.columns):
             return stored.sql
-        columns = ", ".join(f"{quote(name)} as {quote(folded(name))}" for name in stored.columns)
+        columns = ", ".join(f"{quote(name)} as {quote(fold_case(name))}" for name in stored.columns)
         return f"(select {columns} from {stored.sql} as stored)"

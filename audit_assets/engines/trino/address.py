@@ -1,4 +1,4 @@
-"""What a trino:// URL says. No message here repeats it, since it may hold passwords."""
+"""Parses a trino:// URL. No message here repeats it, since it may hold passwords."""
 
 import getpass
 import re

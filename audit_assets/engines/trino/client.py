@@ -1,4 +1,4 @@
-"""Running statements on Trino, and giving up on a dead node sooner than Trino would."""
+"""Runs statements on Trino, and gives up on a dead node sooner than Trino would."""
 
 import re
 import time
@@ -58,13 +58,13 @@ class Client:
         )
 
     def require_coordinator(self) -> None:
-        """A run with nothing new sends no query, and must not pass for one on a healthy cluster."""
+        """Ping Trino. A run with nothing new sends no query, and would pass on a dead cluster."""
         try:
             self._request.get(self._request.get_url("/v1/info")).raise_for_status()
         except _UNREACHABLE as error:
-            raise self._silence(error) from error
+            raise self._mark_unreachable(error) from error
 
-    def _silence(self, error: Exception) -> BrokeError:
+    def _mark_unreachable(self, error: Exception) -> BrokeError:
         self._lost = f"{self._address} does not answer: {error}"
         return BrokeError(self._lost)
 
@@ -109,16 +109,16 @@ class Client:
             raise BrokeError(message) from error
         except _UNREACHABLE as error:
             following = None
-            raise self._silence(error) from error
+            raise self._mark_unreachable(error) from error
         finally:
             if following:
                 with suppress(*_UNREACHABLE):
                     request.delete(following)
 
-    def _nodes(self, path: str, patience: float) -> list[dict[str, Any]] | None:
-        """None if this user may not read system information."""
+    def _nodes(self, path: str, timeout: float) -> list[dict[str, Any]] | None:
+        """List the nodes, or return None if this user may not read system information."""
         url, headers = self._request.get_url(path), self._request.http_headers
-        response = self._http.get(url, headers=headers, timeout=patience)
+        response = self._http.get(url, headers=headers, timeout=timeout)
         return response.json() if response.ok else None
 
     def _is_back(self) -> bool:

@@ -13,7 +13,7 @@ from audit_assets.engines.base import Kind
 from audit_assets.engines.changes import LedgerRecord
 from audit_assets.engines.trino.address import Address
 from audit_assets.engines.trino.lake import Lake
-from audit_assets.engines.trino.metastore import Entry, Metastore, Place, folder_of
+from audit_assets.engines.trino.metastore import CatalogEntry, Metastore, Place, folder_of
 from audit_assets.sql.quoting import quote
 
 
@@ -22,7 +22,7 @@ class Draft:
     place: Place
     folder: str
     becomes: Place | None
-    base: Entry | None
+    base: CatalogEntry | None
     """The table that it started from."""
     columns: Mapping[str, str] = field(default_factory=dict)
     kind: Kind = "table"
@@ -58,7 +58,7 @@ class Drafts:
     def commit(
         self, drafts: Sequence[Draft], dropped: Sequence[Place], records: Sequence[LedgerRecord]
     ) -> None:
-        """The one step that changes what readers and the next run see."""
+        """Publish the drafts. This is the one step that changes what readers and runs see."""
         metastore = self._metastore
         entries = [self._entry(draft) for draft in drafts]
         with metastore.transaction():
@@ -72,12 +72,12 @@ class Drafts:
                 metastore.promote(draft.place[1], draft.becomes, expected, entry)
             metastore.write(records)
 
-    def _entry(self, draft: Draft) -> Entry:
+    def _entry(self, draft: Draft) -> CatalogEntry:
         location = self._metastore.location(draft.place)
         if draft.base is not None and not draft.has_new_rows:
             return replace(draft.base, location=location)
         snapshot_id = self._lake.at(location).metadata.current_snapshot_id
-        return Entry(location, draft.kind, draft.columns, snapshot_id)
+        return CatalogEntry(location, draft.kind, draft.columns, snapshot_id)
 
     def clear(self) -> None:
         """Remove every draft, those of a killed run too, and the files of dropped tables."""

@@ -12,11 +12,11 @@ from pyiceberg.table import Table
 
 from audit_assets.engines.base import Kind, Pin, Row
 from audit_assets.engines.changes import Change, Comment, Drop, LedgerRecord, Patch, Replace, View
-from audit_assets.engines.local import reported
+from audit_assets.engines.local import map_errors
 from audit_assets.engines.server import ServerEngine
 from audit_assets.engines.translation.schema_mirror import Stored
 from audit_assets.engines.translation.translator import Translated
-from audit_assets.engines.translation.typed import folded
+from audit_assets.engines.translation.typed import fold_case
 from audit_assets.engines.trino.address import parse
 from audit_assets.engines.trino.client import Client
 from audit_assets.engines.trino.dialect.definition import TrinoDialect
@@ -45,11 +45,7 @@ class _Version:
 
 class TrinoEngine(ServerEngine):
     def __init__(
-        self,
-        data: DataDir,
-        project: Project,
-        progress: Callable[[str], None],
-        read_only: bool = False,
+        self, data: DataDir, project: Project, progress: Callable[[str], None], read_only: bool
     ) -> None:
         self._address = parse(project.target.url)
         super().__init__(data, project, TrinoDialect(), read_only)
@@ -69,7 +65,7 @@ class TrinoEngine(ServerEngine):
             )
             if not read_only:
                 self._client.require_coordinator()
-                self._metastore.take_turn(project.run_deadline.total_seconds(), progress)
+                self._metastore.acquire_lock(project.run_deadline.total_seconds(), progress)
                 self._drafts.clear()
         except BaseException:
             self.close()
@@ -114,11 +110,7 @@ class TrinoEngine(ServerEngine):
         return super().count(relation) if draft is None or draft.rows is None else draft.rows
 
     def fetch(self, query: Translated) -> list[Row]:
-        rows = [row for page in self._client.pages(query.sql) for row in page]
-        for place in (place for place, (_, kind) in enumerate(query.columns) if kind == "FLOAT"):
-            for row in rows:  # it comes as its shortest digits, which mean another double
-                row[place] = pa.scalar(row[place], pa.float32()).as_py()
-        return list(map(tuple, rows))
+        return [tuple(row) for page in self._client.pages(query.sql) for row in page]
 
     def _require_lock(self) -> None:
         if self.read_only:
@@ -155,7 +147,7 @@ class TrinoEngine(ServerEngine):
         name, draft = self._begin(becomes)
         with self.arrow(f"select {typed} from {local_table}") as rows:
             self._lake.create(draft.place, draft.folder, rows)
-        with reported():
+        with map_errors():
             ((draft.rows,),) = self.local.execute(f"select count(*) from {local_table}").fetchall()
         draft.columns = dict(columns)
         return name
@@ -171,13 +163,13 @@ class TrinoEngine(ServerEngine):
             return super().to_local(select)
         # Its Parquet files are read many times faster than Trino can send the rows as JSON.
         batches = self._lake.batches(version.table, version.snapshot_id)
-        return self._received(self.translator.describe(select), (b.columns for b in batches))
+        return self._spool(self.translator.describe(select), (b.columns for b in batches))
 
     def download(self, query: Translated) -> str:
         pages = self._client.pages(query.sql)
-        return self._received(query.columns, (list(zip(*page, strict=True)) for page in pages))
+        return self._spool(query.columns, (list(zip(*page, strict=True)) for page in pages))
 
-    def _received(self, columns: Sequence[tuple[str, str]], parts: Iterable[Sequence[Any]]) -> str:
+    def _spool(self, columns: Sequence[tuple[str, str]], parts: Iterable[Sequence[Any]]) -> str:
         """Spool columns of values to a file, and give the relation that reads it."""
         held = [held_as(kind).replace("UUID", "VARCHAR") for _, kind in columns]
         nulls = ", ".join(f"cast(null as {kind}) as c{place}" for place, kind in enumerate(held))
@@ -214,10 +206,10 @@ class TrinoEngine(ServerEngine):
                     ready.pop(table, None)
                     dropped.append(table)
                 case Replace(_, staged):
-                    ready[table] = self._replacing(table, staged)
+                    ready[table] = self._take_draft(table, staged)
                 case View(_, select):
                     # This catalog has no views. The build repeats this whenever an input changes.
-                    ready[table] = self._replacing(table, self.stage(select, becomes=table))
+                    ready[table] = self._take_draft(table, self.stage(select, becomes=table))
                     ready[table].kind = "view"
                 case Patch():
                     self._patch(draft_of(table), change)
@@ -227,7 +219,7 @@ class TrinoEngine(ServerEngine):
         gone = [self._address.place(table) for table in dropped if table not in ready]
         self._drafts.commit(list(ready.values()), gone, records)
 
-    def _replacing(self, table: str, staged: str) -> Draft:
+    def _take_draft(self, table: str, staged: str) -> Draft:
         draft = self._staged.get(staged)
         if draft is None or draft.becomes != self._address.place(table):
             raise QueryError(f"{staged} was not staged to become {table}.")
@@ -244,8 +236,8 @@ class TrinoEngine(ServerEngine):
             self._client.execute(f"insert into {draft.sql} ({names}) {rows}")
             return
         # Keys that go and rows that come are one source, so that one snapshot has both.
-        key = set(map(folded, patch.key_columns))
-        values = [quote(n) if folded(n) in key else "null" for n in patch.columns]
+        key = set(map(fold_case, patch.key_columns))
+        values = [quote(n) if fold_case(n) in key else "null" for n in patch.columns]
         source = self.translator.for_storing(
             f"select {names}, false as _is_gone from {patch.staged} as fresh union all "
             f"select {', '.join(values)}, true from "

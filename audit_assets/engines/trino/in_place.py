@@ -1,4 +1,4 @@
-"""A reader's statement answered by Trino, so that only its result comes to this machine."""
+"""Has Trino answer a reader's statement, so that only its result comes to this machine."""
 
 import json
 from contextlib import closing, suppress
@@ -37,7 +37,7 @@ class InPlace:
             self._tree = sqlglot.parse_one(sql, read="duckdb")
 
     def admit(self, key: str, pin: Pin | None) -> bool:
-        """False if there is no such table."""
+        """Create an empty copy of a table to bind against. Returns False if there is none."""
         self._connection.execute(f"create schema if not exists {quote(key.partition('.')[0])}")
         if key == _LEDGER:
             self._copy_ledger()
@@ -53,12 +53,12 @@ class InPlace:
         return True
 
     def answer(self) -> duckdb.DuckDBPyRelation:
-        """To be asked once every table that the statement reads is admitted."""
+        """Run the statement. Call it once every table that the statement reads is admitted."""
         if self._tree is None or isinstance(self._tree, exp.Describe) or not self._empty:
             return self._connection.sql(self._sql)
         if _is_whole_table(self._tree):
             (source,) = self._empty.values()
-            return self._streamed(self._engine.to_local(f"select * from {source} as copied"))
+            return self._stream(self._engine.to_local(f"select * from {source} as copied"))
         with closing(Translator(self._engine.translator.dialect, self._lookup)) as translator:
             try:
                 query = translator.translate(self._with_layers(self._tree))
@@ -69,9 +69,9 @@ class InPlace:
                 self._copy_tables(str(error) if is_told else _NOT_FOR_TRINO)
                 return self._connection.sql(self._sql)
         numbered = tuple((f"c{place}", kind) for place, (_, kind) in enumerate(query.columns))
-        return self._streamed(self._engine.download(replace(query, columns=numbered)))
+        return self._stream(self._engine.download(replace(query, columns=numbered)))
 
-    def _streamed(self, rows: str) -> duckdb.DuckDBPyRelation:
+    def _stream(self, rows: str) -> duckdb.DuckDBPyRelation:
         """The statement's result, read once from the engine's file, a batch at a time."""
         names = self._connection.sql(self._sql).columns
         arriving = self._engine.local.sql(f"from {rows}")

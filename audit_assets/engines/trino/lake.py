@@ -1,4 +1,4 @@
-"""Iceberg tables by their files, with no query: what would be slow or impossible through Trino."""
+"""Reads and writes Iceberg's files directly, where Trino would be slow or unable to."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -61,7 +61,7 @@ class Lake:
         self._address, self._metastore = address, metastore
 
     @contextmanager
-    def reported(self) -> Iterator[None]:
+    def map_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, CommitFailedException, NoSuchTableError) as error:
@@ -79,7 +79,7 @@ class Lake:
         from sqlalchemy.exc import DBAPIError
 
         try:
-            with self.reported():
+            with self.map_errors():
                 yield self._catalog
         except DBAPIError as error:
             raise BrokeError(f"The metastore of {self._address} failed: {error.orig}") from None
@@ -90,7 +90,7 @@ class Lake:
             yield catalog.load_table(place)
 
     def at(self, location: str) -> Table:
-        with self.reported():
+        with self.map_errors():
             return StaticTable.from_metadata(location)
 
     def create(self, place: Place, folder: str, rows: pa.RecordBatchReader) -> None:
@@ -103,7 +103,7 @@ class Lake:
             creation.remove_properties("write.target-file-size-bytes")
 
     def comment(self, place: Place, description: str, columns: Mapping[str, str]) -> None:
-        """One commit, where Trino would need a statement for each column."""
+        """Set all comments in one commit, where Trino would need a statement for each column."""
         with self.editing(place) as table, table.transaction() as edit:
             if description:
                 edit.set_properties(comment=description)
@@ -114,17 +114,17 @@ class Lake:
                     schema.update_column((column.lower(),), doc=text)
 
     def batches(self, table: Table, snapshot_id: int | None) -> Iterator[pa.RecordBatch]:
-        """A snapshot's rows, a file at a time."""
+        """Read a snapshot's rows, a file at a time."""
         scan = table.scan(snapshot_id=snapshot_id)
         reader = ArrowScan(table.metadata, table.io, scan.projection(), scan.row_filter)
-        with self.reported():
+        with self.map_errors():
             for task in scan.plan_files():
                 yield from reader.to_record_batches([task])
 
     def discard(self, folder: str, location: str | None) -> None:
         """Delete what a draft wrote, once it is out of the catalog."""
         owners = self._metastore.within(folder)
-        with self.reported(), suppress(FileNotFoundError):
+        with self.map_errors(), suppress(FileNotFoundError):
             if not owners and folder.startswith(f"{self._address.warehouse}/"):
                 scheme, host, path = PyArrowFileIO.parse_location(folder)
                 PyArrowFileIO().fs_by_scheme(scheme, host).delete_dir(path)

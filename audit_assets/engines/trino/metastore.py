@@ -62,7 +62,7 @@ Place = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogEntry:
     """A table in the catalog. Only one that we published has the fields after `location`."""
 
     location: str
@@ -81,7 +81,7 @@ def folder_of(location: str) -> str:
 class Metastore:
     def __init__(self, address: Address) -> None:
         self._address = address
-        with self._reported():
+        with self._map_errors():
             try:
                 self.parameters: dict[str, Any] = _LIVENESS | conninfo_to_dict(address.metastore)
             except psycopg.ProgrammingError:  # its message would repeat the URL
@@ -90,7 +90,7 @@ class Metastore:
         self._is_prepared = bool(self._run("select to_regclass('audit_assets_tables')")[0][0])
 
     @contextmanager
-    def _reported(self) -> Iterator[None]:
+    def _map_errors(self) -> Iterator[None]:
         try:
             yield
         except psycopg.Error as error:
@@ -99,7 +99,7 @@ class Metastore:
 
     def _run(self, statement: str, place: Place = ("", ""), **values: object) -> list[Any]:
         known = {"catalog": self._address.catalog, "prefix": self._address.prefix}
-        with self._reported():
+        with self._map_errors():
             cursor = self._connection.execute(
                 statement, {**known, "schema": place[0], "name": place[1], **values}
             )
@@ -107,14 +107,14 @@ class Metastore:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """On the connection that holds the lock, so a writer that has lost it commits nothing."""
-        with self._reported(), self._connection.transaction():
+        """Begin one on the lock's connection, so a writer that lost the lock commits nothing."""
+        with self._map_errors(), self._connection.transaction():
             yield
 
-    def take_turn(self, patience: float, progress: Callable[[str], None]) -> None:
+    def acquire_lock(self, timeout: float, progress: Callable[[str], None]) -> None:
         """Wait for the writer's lock, which the server frees when this connection ends."""
         key = _lock_key(f"{self._address.catalog}.{self._address.prefix}")
-        give_up, has_told = time.monotonic() + patience, False
+        give_up, has_told = time.monotonic() + timeout, False
         # So that the server notices a machine that vanished while it held the lock.
         self._run("select set_config('tcp_keepalives_idle', '30', false)")
         self._run("select set_config('tcp_keepalives_interval', '10', false)")
@@ -122,7 +122,7 @@ class Metastore:
             if time.monotonic() > give_up:
                 raise BrokeError(
                     f"Another run has held the warehouse for longer than run_deadline "
-                    f"({patience:g} s). End it, then run again."
+                    f"({timeout:g} s). End it, then run again."
                 )
             if not has_told:
                 progress("Waiting for another run to finish")
@@ -142,7 +142,7 @@ class Metastore:
             (schema, ""),
         )
 
-    def entry(self, place: Place) -> Entry | None:
+    def entry(self, place: Place) -> CatalogEntry | None:
         if not self._is_prepared:
             return None
         found = self._run(
@@ -154,7 +154,7 @@ class Metastore:
         if not found:
             return None
         location, kind, columns, snapshot_id = found[0]
-        return Entry(location, kind or "table", json.loads(columns or "{}"), snapshot_id)
+        return CatalogEntry(location, kind or "table", json.loads(columns or "{}"), snapshot_id)
 
     def location(self, place: Place) -> str:
         if (entry := self.entry(place)) is None:
@@ -190,7 +190,7 @@ class Metastore:
             self._insert(place, location, None)
 
     def take_drafts(self) -> list[tuple[str, str | None]]:
-        """Strike every draft from the catalog. Gives their folders and metadata files."""
+        """Delete every draft from the catalog, and return their folders and metadata files."""
         return self._run(
             f"with noted as (delete from audit_assets_drafts where {_OURS} returning *), "
             "listed as (delete from iceberg_tables where catalog_name = %(catalog)s "
@@ -210,7 +210,7 @@ class Metastore:
         )
 
     def remove(self, place: Place, expected: str | None) -> None:
-        """Strike a table that must still be at the metadata file from which work began."""
+        """Delete a table's row, which must still name the metadata file that work began from."""
         self._run(f"delete from audit_assets_tables where {_THE_TABLE}", place)
         found = self._run(
             f"delete from iceberg_tables where {_THE_TABLE} returning metadata_location", place
@@ -221,8 +221,8 @@ class Metastore:
                 "built, so nothing was published. Run again."
             )
 
-    def promote(self, draft: str, place: Place, expected: str | None, entry: Entry) -> None:
-        """Within a transaction: the draft ceases to be, and the table points where it did."""
+    def promote(self, draft: str, place: Place, expected: str | None, entry: CatalogEntry) -> None:
+        """Point the table at the draft's metadata, and delete the draft. Needs a transaction."""
         drafted = (self._address.drafts, draft)
         self._run(f"delete from audit_assets_drafts where {_OURS} and name = %(name)s", drafted)
         self.remove(drafted, entry.location)

@@ -1,4 +1,4 @@
-"""Compacting small files and expiring snapshots, without touching what a kept release names."""
+"""Compacts small files and expires snapshots, without touching what a kept release names."""
 
 import hashlib
 from collections.abc import Collection
@@ -40,7 +40,7 @@ class Upkeep:
         entry = self.metastore.entry(place)
         if entry is None:
             return
-        table = self._tagged(place, self.lake.at(entry.location), pinned)
+        table = self._tag_snapshots(place, self.lake.at(entry.location), pinned)
         if is_fragmented(table):
             draft = self.drafts.begin(place)
             self.client.execute(
@@ -55,8 +55,8 @@ class Upkeep:
         if len(old) >= EXPIRED_AT_ONCE:
             self._expire(place, old)
 
-    def _tagged(self, place: Place, table: Table, pinned: Collection[int]) -> Table:
-        """Tags also keep a release from other programs' expiry, and from other data folders'."""
+    def _tag_snapshots(self, place: Place, table: Table, pinned: Collection[int]) -> Table:
+        """Tag pinned snapshots, which keeps other programs and data folders from expiring them."""
         ours = f"release-{hashlib.sha256(bytes(self.releases)).hexdigest()[:8]}-"
         wanted = {f"{ours}{number}": number for number in pinned if table.snapshot_by_id(number)}
         present = {name for name in table.refs() if name.startswith(ours)}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from audit_assets.engines.local import reported
+from audit_assets.engines.local import map_errors
 from audit_assets.pipeline.context import RunContext
 from audit_assets.project.model.invocation import Bindings
 from audit_assets.project.model.tables import BATCH_ORDER, Model, Source
@@ -50,7 +50,7 @@ class Evaluation:
         run, engine = self.run, self.run.engine
         frame = run_python_model(run.project, self.model, run.invocation, bindings, self._fetch)
         name = engine.local_stage()
-        with reported():
+        with map_errors():
             engine.local.register("_frame", frame)
             try:
                 engine.local.execute(f"create table {name} as select * from _frame")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from audit_assets.checks.audit import failures_table
 from audit_assets.engines.changes import Change, Patch, Replace
 from audit_assets.engines.duckdb.columns import id_names
-from audit_assets.engines.local import reported
+from audit_assets.engines.local import map_errors
 from audit_assets.errors import BlockedError, BrokeError
 from audit_assets.ingest.loader.loading import Pending, load
 from audit_assets.outcomes import RuleResult, Verdict
@@ -89,7 +89,7 @@ def _load_files(
     has_set_aside = engine.kind(set_aside) is not None
     into = engine.local_stage(becomes=source.key if is_first else None)
     aside_into = engine.local_stage(becomes=None if has_set_aside else set_aside)
-    with reported():
+    with map_errors():
         loaded = load(
             engine.local,
             source,

@@ -3,7 +3,7 @@
 import pytest
 
 from audit_assets.engines.trino.address import parse
-from audit_assets.engines.validation import untranslatable
+from audit_assets.engines.validation import find_untranslatable
 from audit_assets.errors import UsageError
 from audit_assets_tests.sales import declare_model, declare_sales
 from audit_assets_tests.workspace import Workspace
@@ -15,7 +15,7 @@ def shop(tmp_path):
 
 
 def test_the_delivery_audit_has_nothing_to_refuse(shop):
-    assert untranslatable(shop.project) == []
+    assert find_untranslatable(shop.project) == []
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_a_refusal_names_the_file_and_the_way_out(shop, value, way_out):
     declare_sales(shop)
     select = f"select sale_id, {value} as it from {{{{ source('sales') }}}} as sales"
     declare_model(shop, "gold.it", select, unique_key="sale_id")
-    problems = list(map(str, untranslatable(shop.project)))
+    problems = list(map(str, find_untranslatable(shop.project)))
     assert all(problem.startswith("models/gold/it.sql") for problem in problems)
     assert any(way_out in problem for problem in problems)
 

@@ -5,51 +5,51 @@ from sqlglot import exp
 from audit_assets.engines.postgres.dialect.types import digits_of
 from audit_assets.engines.translation.refusal import refusal
 from audit_assets.engines.translation.typed import FLOATS, WRAPPERS, is_number, type_of
-from audit_assets.engines.translation.writer import Correction, Writer
+from audit_assets.engines.translation.writer import Correction, Corrections, Writer
 
 
-def _argument(w: Writer, node: exp.Expr) -> tuple[str, exp.Expr, str]:
-    """`distinct` or nothing, the value, and its `order by` or nothing."""
+def _split_argument(w: Writer, node: exp.Expr) -> tuple[str, exp.Expr, str]:
+    """Split an argument into `distinct` or nothing, the value, and its `order by` or nothing."""
     value, distinct, order = node.this, "", ""
     if isinstance(value, exp.Order):
         order = " order by " + ", ".join(w.default(key) for key in value.expressions)
         value = value.this
     if isinstance(value, exp.Distinct):
-        _require_plain(node)
+        _refuse_window(node)
         if len(value.expressions) > 1 or isinstance(value.expressions[0], exp.Tuple):
             raise refusal(node, "Select the distinct rows in a subquery first.")
         distinct, value = "distinct ", value.expressions[0]
     return distinct, value, order
 
 
-def _sum(w: Writer, node: exp.Expr) -> str:
-    distinct, value, _ = _argument(w, node)
+def _write_sum(w: Writer, node: exp.Expr) -> str:
+    distinct, value, _ = _split_argument(w, node)
     kind = type_of(value)
     # A real would be added up as a real, and a boolean not at all.
     wanted = "DOUBLE" if kind in FLOATS else kind if is_number(kind) else "INTEGER"
     if not is_number(kind) and kind not in ("BOOLEAN", '"NULL"'):
         raise refusal(node, "Give it numbers.")
-    return w.called(node, f"sum({distinct}{w.to(value, wanted)})")
+    return w.add_clauses(node, f"sum({distinct}{w.to(value, wanted)})")
 
 
-def _average(w: Writer, node: exp.Expr) -> str:
-    distinct, value, _ = _argument(w, node)
-    count = w.called(node, f"count({distinct}{w.sql(value)})")
-    return f"cast({_sum(w, node)} as double precision) / nullif({count}, 0)"
+def _write_average(w: Writer, node: exp.Expr) -> str:
+    distinct, value, _ = _split_argument(w, node)
+    count = w.add_clauses(node, f"count({distinct}{w.sql(value)})")
+    return f"cast({_write_sum(w, node)} as double precision) / nullif({count}, 0)"
 
 
-def _extreme(function: str, of_booleans: str) -> Correction:
+def _min_or_max(function: str, of_booleans: str) -> Correction:
     def correction(w: Writer, node: exp.Expr) -> str:
         if node.expressions:
             raise refusal(node)
-        value = _argument(w, node)[1]
+        value = _split_argument(w, node)[1]
         name = of_booleans if type_of(value) == "BOOLEAN" else function
-        return w.called(node, f"{name}({w.sql(value)})")
+        return w.add_clauses(node, f"{name}({w.sql(value)})")
 
     return correction
 
 
-def _at_extreme(direction: str) -> Correction:
+def _arg_min_or_max(direction: str) -> Correction:
     def correction(w: Writer, node: exp.Expr) -> str:
         if node.args.get("count") or node.args.get("include_nulls"):
             raise refusal(node)
@@ -57,46 +57,52 @@ def _at_extreme(direction: str) -> Correction:
             raise refusal(node, "Use first() with the whole order.")
         value, key = w.sql(node.this), w.sql(node.expression)
         present = f"{value} is not null and {key} is not null"
-        _require_plain(node)
-        return f"({w.called(node, f'array_agg({value} order by {key} {direction})', present)})[1]"
+        _refuse_window(node)
+        return (
+            f"({w.add_clauses(node, f'array_agg({value} order by {key} {direction})', present)})[1]"
+        )
 
     return correction
 
 
-def _picked(w: Writer, node: exp.Expr) -> str:
-    _, value, order = _argument(w, node)
+def _write_first_or_last(w: Writer, node: exp.Expr) -> str:
+    _, value, order = _split_argument(w, node)
     if isinstance(node, exp.AnyValue) and not order:
-        if (window := _window(node)) and window.args.get("order"):
+        if (window := _find_window(node)) and window.args.get("order"):
             raise refusal(window, "Use first_value.")
         name = "bool_and" if type_of(value) == "BOOLEAN" else "min"
-        return w.called(node, f"{name}({w.sql(value)})")
+        return w.add_clauses(node, f"{name}({w.sql(value)})")
     if not order:
         raise refusal(node, "A server keeps rows in no order: add `order by` inside the call.")
-    _require_plain(node)
+    _refuse_window(node)
     present = f"{w.sql(value)} is not null" if isinstance(node, exp.AnyValue) else ""
-    values = w.called(node, f"array_agg({w.sql(value)}{order})", present)
+    values = w.add_clauses(node, f"array_agg({w.sql(value)}{order})", present)
     return f"({values})[{f'cardinality({values})' if isinstance(node, exp.Last) else 1}]"
 
 
-def _listed(w: Writer, node: exp.GroupConcat) -> str:
-    distinct, value, order = _argument(w, node)
+def _write_string_agg(w: Writer, node: exp.GroupConcat) -> str:
+    distinct, value, order = _split_argument(w, node)
     given = node.args.get("separator")
     if isinstance(given, exp.Null):
         raise refusal(node, "Give it a separator.")
     separator = w.sql(given) if given else "','"
     if not order:
         raise refusal(node, "A server keeps rows in no order: add `order by` inside the call.")
-    _require_plain(node)
-    return w.called(node, f"string_agg({distinct}{w.to(value, 'VARCHAR')}, {separator}{order})")
+    _refuse_window(node)
+    return w.add_clauses(
+        node, f"string_agg({distinct}{w.to(value, 'VARCHAR')}, {separator}{order})"
+    )
 
 
-def _quantile(w: Writer, node: exp.Expr) -> str:
-    distinct, value, order = _argument(w, node)
+def _write_quantile(w: Writer, node: exp.Expr) -> str:
+    distinct, value, order = _split_argument(w, node)
     kind, share = type_of(value), w.to(node.expression, "DOUBLE") if node.expression else "0.5"
-    _require_plain(node)
+    _refuse_window(node)
 
     def ordered(call: str, direction: str = "") -> str:
-        return w.called(node, f"{call}({share}) within group (order by {w.sql(value)}{direction})")
+        return w.add_clauses(
+            node, f"{call}({share}) within group (order by {w.sql(value)}{direction})"
+        )
 
     if distinct or order or not is_number(kind):
         raise refusal(node, "Give it a number, without distinct or order by.")
@@ -113,62 +119,62 @@ def _quantile(w: Writer, node: exp.Expr) -> str:
     return f"trunc(({low} + {high}) * 0.5, {digits_of(kind)[1]})"
 
 
-def _window(node: exp.Expr) -> exp.Window | None:
+def _find_window(node: exp.Expr) -> exp.Window | None:
     outer = node
     while isinstance(outer.parent, WRAPPERS) and outer.arg_key == "this":
         outer = outer.parent
     return outer if isinstance(outer, exp.Window) else None
 
 
-def _require_plain(node: exp.Expr) -> None:
-    if window := _window(node):
+def _refuse_window(node: exp.Expr) -> None:
+    if window := _find_window(node):
         raise refusal(window, "Use it with group by, and join the result back.")
 
 
 def _of_doubles(function: str) -> Correction:
     def correction(w: Writer, node: exp.Expr) -> str:
-        distinct, value, _ = _argument(w, node)
+        distinct, value, _ = _split_argument(w, node)
         values = [value, *([node.expression] if node.expression else [])]
         arguments = ", ".join(w.to(each, "DOUBLE") for each in values)
-        return w.called(node, f"{function}({distinct}{arguments})")
+        return w.add_clauses(node, f"{function}({distinct}{arguments})")
 
     return correction
 
 
-def _count(w: Writer, node: exp.Count) -> str:
+def _write_count(w: Writer, node: exp.Count) -> str:
     if node.this is None or isinstance(node.this, exp.Star):
-        return w.called(node, "count(*)")
-    distinct, value, _ = _argument(w, node)
-    return w.called(node, f"count({distinct}{w.sql(value)})")
+        return w.add_clauses(node, "count(*)")
+    distinct, value, _ = _split_argument(w, node)
+    return w.add_clauses(node, f"count({distinct}{w.sql(value)})")
 
 
-def _neighbour(w: Writer, node: exp.Lag | exp.Lead) -> str:
+def _write_lag_or_lead(w: Writer, node: exp.Lag | exp.Lead) -> str:
     arguments = [w.sql(node.this)]
     if offset := node.args.get("offset"):
         arguments.append(w.to(offset, "INTEGER"))
     if default := node.args.get("default"):
         arguments.append(w.to(default, type_of(node.this)))
-    return w.called(node, f"{node.key}({', '.join(arguments)})")
+    return w.add_clauses(node, f"{node.key}({', '.join(arguments)})")
 
 
-CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
-    exp.Count: _count,
-    exp.CountIf: lambda w, n: w.called(n, f"sum(cast({w.to(n.this, 'BOOLEAN')} as integer))"),
-    exp.Sum: _sum,
-    exp.Avg: _average,
-    exp.Min: _extreme("min", "bool_and"),
-    exp.Max: _extreme("max", "bool_or"),
+CORRECTIONS: Corrections = {
+    exp.Count: _write_count,
+    exp.CountIf: lambda w, n: w.add_clauses(n, f"sum(cast({w.to(n.this, 'BOOLEAN')} as integer))"),
+    exp.Sum: _write_sum,
+    exp.Avg: _write_average,
+    exp.Min: _min_or_max("min", "bool_and"),
+    exp.Max: _min_or_max("max", "bool_or"),
     exp.LogicalAnd: "bool_and({this})",
     exp.LogicalOr: "bool_or({this})",
-    exp.ArgMax: _at_extreme("desc"),
-    exp.ArgMin: _at_extreme("asc"),
-    exp.First: _picked,
-    exp.Last: _picked,
-    exp.AnyValue: _picked,
-    exp.GroupConcat: _listed,
-    exp.Median: _quantile,
-    exp.PercentileCont: _quantile,
-    exp.PercentileDisc: _quantile,
+    exp.ArgMax: _arg_min_or_max("desc"),
+    exp.ArgMin: _arg_min_or_max("asc"),
+    exp.First: _write_first_or_last,
+    exp.Last: _write_first_or_last,
+    exp.AnyValue: _write_first_or_last,
+    exp.GroupConcat: _write_string_agg,
+    exp.Median: _write_quantile,
+    exp.PercentileCont: _write_quantile,
+    exp.PercentileDisc: _write_quantile,
     exp.Stddev: _of_doubles("stddev_samp"),
     exp.StddevSamp: _of_doubles("stddev_samp"),
     exp.StddevPop: _of_doubles("stddev_pop"),
@@ -185,6 +191,6 @@ CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
     exp.FirstValue: "first_value({this})",
     exp.LastValue: "last_value({this})",
     exp.NthValue: "nth_value({this}, cast({offset} as integer))",
-    exp.Lag: _neighbour,
-    exp.Lead: _neighbour,
+    exp.Lag: _write_lag_or_lead,
+    exp.Lead: _write_lag_or_lead,
 }

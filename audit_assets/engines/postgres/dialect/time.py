@@ -5,11 +5,14 @@ from collections.abc import Container
 
 from sqlglot import exp
 
-from audit_assets.engines.postgres.dialect.text import constant
-from audit_assets.engines.postgres.dialect.types import failure
+from audit_assets.engines.postgres.dialect.text import require_constant
+from audit_assets.engines.postgres.dialect.types import fail_with
+from audit_assets.engines.translation.common import (
+    PART_OF,
+)
 from audit_assets.engines.translation.refusal import refusal
 from audit_assets.engines.translation.typed import INSTANT, MOMENTS, type_of
-from audit_assets.engines.translation.writer import Correction, Writer
+from audit_assets.engines.translation.writer import Correction, Corrections, Writer
 from audit_assets.sql.quoting import literal
 
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
@@ -31,7 +34,7 @@ _FIELDS = {"%Y": 1900, "%m": 1, "%d": 1, "%H": 0, "%M": 0, "%S": 0}
 _ROLLS_OVER = {"%H": 24, "%S": 60}
 
 
-def _unit(node: exp.Expr, unit: exp.Expr | None, known: Container[str] = _UNITS) -> str:
+def _read_unit(node: exp.Expr, unit: exp.Expr | None, known: Container[str] = _UNITS) -> str:
     name = unit.name.lower().removesuffix("s") if isinstance(unit, exp.Var | exp.Literal) else ""
     if isinstance(unit, exp.WeekStart):
         name = "week"
@@ -40,37 +43,33 @@ def _unit(node: exp.Expr, unit: exp.Expr | None, known: Container[str] = _UNITS)
     return name
 
 
-def _on_the_clock(w: Writer, value: exp.Expr, node: exp.Expr) -> str:
-    """As a timestamp in the project's zone. Left alone, PostgreSQL makes a date an instant."""
+def _to_timestamp(w: Writer, value: exp.Expr, node: exp.Expr) -> str:
+    """Convert to a timestamp in the project's zone. PostgreSQL would make a date an instant."""
     if type_of(value) not in MOMENTS and not value.is_string:
         raise refusal(node, "Give it a date or a timestamp.")
     return w.to(value, "TIMESTAMP")
 
 
-def _part(w: Writer, node: exp.Expr, part: str, value: exp.Expr) -> str:
+def _write_part(w: Writer, node: exp.Expr, part: str, value: exp.Expr) -> str:
     kind = type_of(value)
     if part == "epoch":
         return f"date_part('epoch', {w.sql(value)})"
     is_own = kind in ("TIME", "INTERVAL") and part in ("day", *_SECONDS)
     return (
-        f"trunc(date_part('{part}', {w.sql(value) if is_own else _on_the_clock(w, value, node)}))"
+        f"trunc(date_part('{part}', {w.sql(value) if is_own else _to_timestamp(w, value, node)}))"
     )
 
 
-def _named_part(part: str) -> Correction:
-    return lambda w, node: _part(w, node, part, node.this)
-
-
-def _extract(w: Writer, node: exp.Expr) -> str:
+def _write_extract(w: Writer, node: exp.Expr) -> str:
     unit, value = node.expressions or (node.this, node.expression)
-    return _part(w, node, _PARTS[_unit(node, unit, _PARTS)], value)
+    return _write_part(w, node, _PARTS[_read_unit(node, unit, _PARTS)], value)
 
 
-def _truncated(w: Writer, node: exp.Expr) -> str:
-    unit = _unit(node, node.args["unit"])
+def _write_date_trunc(w: Writer, node: exp.Expr) -> str:
+    unit = _read_unit(node, node.args["unit"])
     if type_of(node) == INSTANT:
         return _start_of(unit, w.sql(node.this))
-    return f"date_trunc('{unit}', {_on_the_clock(w, node.this, node)})"
+    return f"date_trunc('{unit}', {_to_timestamp(w, node.this, node)})"
 
 
 def _start_of(unit: str, instant: str) -> str:
@@ -79,9 +78,9 @@ def _start_of(unit: str, instant: str) -> str:
     return f"date_trunc('{unit}', {instant})"
 
 
-def _boundaries(w: Writer, node: exp.DateDiff) -> str:
-    """`date_diff` counts the boundaries crossed, except for weeks."""
-    unit, ends = _unit(node, node.args.get("unit")), (node.this, node.expression)
+def _write_date_diff(w: Writer, node: exp.DateDiff) -> str:
+    """Write `date_diff`, which counts the boundaries crossed, except for weeks."""
+    unit, ends = _read_unit(node, node.args.get("unit")), (node.this, node.expression)
     is_instant = INSTANT in map(type_of, ends)
     if unit in ("day", "week"):
         days = " - ".join(w.to(end, "DATE") for end in ends)
@@ -96,27 +95,27 @@ def _boundaries(w: Writer, node: exp.DateDiff) -> str:
             if is_instant:
                 start = _start_of(unit, w.to(end, INSTANT))
             else:
-                start = f"date_trunc('{unit}', {_on_the_clock(w, end, node)})"
+                start = f"date_trunc('{unit}', {_to_timestamp(w, end, node)})"
             return f"extract(epoch from {start}) / {_SECONDS[unit]}"
-        moment = _on_the_clock(w, end, node)
+        moment = _to_timestamp(w, end, node)
         months = f"extract(year from {moment}) * 12 + extract(month from {moment}) - 1"
         return f"floor(({months}) / {_MONTHS[unit]})"
 
     return f"trunc({' - '.join(map(number, ends))})"
 
 
-def _whole_units(w: Writer, node: exp.Anonymous) -> str:
+def _write_date_sub(w: Writer, node: exp.Anonymous) -> str:
     unit, start, end = node.expressions
     is_instant = INSTANT in (type_of(start), type_of(end))
     lengths = _SECONDS if is_instant else _SECONDS | {"day": 86_400, "week": 604_800}
-    if (name := _unit(node, unit)) not in lengths:
+    if (name := _read_unit(node, unit)) not in lengths:
         raise refusal(node, "Use date_diff, or hours, minutes or seconds.")
     kind = INSTANT if is_instant else "TIMESTAMP"
     return f"div(extract(epoch from {w.to(end, kind)} - {w.to(start, kind)}), {lengths[name]})"
 
 
-def between_instants(end: str, start: str) -> str:
-    """DuckDB counts whole days on the calendar, whatever the clocks did, and then the time left."""
+def subtract_instants(end: str, start: str) -> str:
+    """Count whole calendar days, whatever the clocks did, then the time left, as DuckDB does."""
 
     def forwards(late: str, early: str) -> str:
         on_the_clock = f"cast({late} as timestamp) - cast({early} as timestamp)"
@@ -126,10 +125,10 @@ def between_instants(end: str, start: str) -> str:
     return f"case when {end} < {start} then -{forwards(start, end)} else {forwards(end, start)} end"
 
 
-def _interval(w: Writer, node: exp.Interval) -> str:
+def _write_interval(w: Writer, node: exp.Interval) -> str:
     if not node.args.get("unit"):
         return f"cast({w.sql(node.this)} as interval)"
-    unit = _unit(node, node.args["unit"])
+    unit = _read_unit(node, node.args["unit"])
     one = "3 month" if unit == "quarter" else f"1 {unit}"
     if node.this.is_string:
         if not re.fullmatch(r"-?\d+", node.name):
@@ -139,19 +138,19 @@ def _interval(w: Writer, node: exp.Interval) -> str:
     return f"({count if unit == 'second' else f'trunc({count})'} * interval '{one}')"
 
 
-def _formatted(w: Writer, node: exp.TimeToStr) -> str:
+def _write_strftime(w: Writer, node: exp.TimeToStr) -> str:
     written = []
-    for token in re.findall(r"%-?.|[^%]+", constant(node.args["format"], node)):
+    for token in re.findall(r"%-?.|[^%]+", require_constant(node.args["format"], node)):
         if token.startswith("%") and token not in _FORMATS:
             raise refusal(node, f"Its format may have {' '.join(_FORMATS)}.")
         written.append(_FORMATS.get(token) or '"' + re.sub(r'(["\\])', r"\\\1", token) + '"')
     pattern = literal('""'.join(written))
-    return f"to_char({_on_the_clock(w, node.this, node)}, {pattern})"
+    return f"to_char({_to_timestamp(w, node.this, node)}, {pattern})"
 
 
-def _parsed(w: Writer, node: exp.StrToTime) -> str:
-    """to_timestamp() accepts nearly anything, so the fields are picked out by a pattern."""
-    tokens = re.findall(r"%.|[^%]", constant(node.args["format"], node))
+def _write_strptime(w: Writer, node: exp.StrToTime) -> str:
+    """Pick the fields out with a pattern, since to_timestamp() accepts nearly anything."""
+    tokens = re.findall(r"%.|[^%]", require_constant(node.args["format"], node))
     fields = [token for token in tokens if token.startswith("%")]
     if set(fields) - set(_FIELDS) or node.args.get("safe"):
         raise refusal(node, f"Use strptime, with {' '.join(_FIELDS)}.")
@@ -166,12 +165,12 @@ def _parsed(w: Writer, node: exp.StrToTime) -> str:
         return f"nullif({found}, {_ROLLS_OVER[field]})" if field in _ROLLS_OVER else found
 
     values = ", ".join(map(value, _FIELDS))
-    wrong = failure("Could not parse by the format", text, "TIMESTAMP")
+    wrong = fail_with("Could not parse by the format", text, "TIMESTAMP")
     return f"coalesce(make_timestamp({values}), {wrong})"
 
 
-def _in_zone(w: Writer, node: exp.AtTimeZone) -> str:
-    zone = constant(node.args["zone"], node)
+def _write_time_zone(w: Writer, node: exp.AtTimeZone) -> str:
+    zone = require_constant(node.args["zone"], node)
     # PostgreSQL reads offsets with the opposite sign, and abbreviations as fixed offsets.
     if zone != "UTC" and "/" not in zone:
         raise refusal(node, "Name the zone, as in America/Sao_Paulo.")
@@ -180,7 +179,7 @@ def _in_zone(w: Writer, node: exp.AtTimeZone) -> str:
     return f"({w.sql(node.this)} at time zone {literal(zone)})"
 
 
-def _from_epoch(w: Writer, node: exp.UnixToTime) -> str:
+def _write_epoch(w: Writer, node: exp.UnixToTime) -> str:
     if not node.args.get("scale"):
         return f"to_timestamp({w.to(node.this, 'DOUBLE')})"
     per_second = 10 ** int(node.args["scale"].name)
@@ -191,47 +190,31 @@ def _from_epoch(w: Writer, node: exp.UnixToTime) -> str:
     return f"(timestamp 'epoch' + {value} / {per_second} * interval '1 second' + {rest})"
 
 
-def _named(pattern: str) -> Correction:
-    return lambda w, node: f"to_char({_on_the_clock(w, node.this, node)}, '{pattern}')"
+def _to_char(pattern: str) -> Correction:
+    return lambda w, node: f"to_char({_to_timestamp(w, node.this, node)}, '{pattern}')"
 
 
-CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
-    exp.Year: _named_part("year"),
-    exp.Quarter: _named_part("quarter"),
-    exp.Month: _named_part("month"),
-    exp.Week: _named_part("week"),
-    exp.WeekOfYear: _named_part("week"),
-    exp.Day: _named_part("day"),
-    exp.DayOfMonth: _named_part("day"),
-    exp.DayOfWeek: _named_part("dow"),
-    exp.DayOfWeekIso: _named_part("isodow"),
-    exp.DayOfYear: _named_part("doy"),
-    exp.Hour: _named_part("hour"),
-    exp.Minute: _named_part("minute"),
-    exp.Second: _named_part("second"),
-    exp.TimeToUnix: _named_part("epoch"),
-    exp.Extract: _extract,
-    "date_part": _extract,
-    "datepart": _extract,
-    exp.DateTrunc: _truncated,
-    exp.TimestampTrunc: _truncated,
-    exp.DateDiff: _boundaries,
-    "date_sub": _whole_units,
-    exp.Interval: _interval,
+CORRECTIONS: Corrections = {
+    **dict.fromkeys(PART_OF, lambda w, n: _write_part(w, n, PART_OF[type(n)], n.this)),
+    **dict.fromkeys((exp.Extract, "date_part", "datepart"), _write_extract),
+    exp.DateTrunc: _write_date_trunc,
+    exp.TimestampTrunc: _write_date_trunc,
+    exp.DateDiff: _write_date_diff,
+    "date_sub": _write_date_sub,
+    exp.Interval: _write_interval,
     exp.ToDays: "({this} * interval '1 day')",
-    exp.TimeToStr: _formatted,
-    exp.StrToTime: _parsed,
-    exp.AtTimeZone: _in_zone,
-    exp.UnixToTime: _from_epoch,
-    exp.Dayname: _named("FMDay"),
-    exp.Monthname: _named("FMMonth"),
+    exp.TimeToStr: _write_strftime,
+    exp.StrToTime: _write_strptime,
+    exp.AtTimeZone: _write_time_zone,
+    exp.UnixToTime: _write_epoch,
+    exp.Dayname: _to_char("FMDay"),
+    exp.Monthname: _to_char("FMMonth"),
     exp.LastDay: lambda w, node: (
-        f"date_trunc('month', {_on_the_clock(w, node.this, node)}) + interval '1 month -1 day'"
+        f"date_trunc('month', {_to_timestamp(w, node.this, node)}) + interval '1 month -1 day'"
     ),
     exp.DateFromParts: (
         "make_date(cast({year} as integer), cast({month} as integer), cast({day} as integer))"
     ),
-    exp.CurrentDate: "current_date",
     exp.CurrentTimestamp: "current_timestamp",
     "now": "current_timestamp",
 }

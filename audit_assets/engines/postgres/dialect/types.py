@@ -72,17 +72,17 @@ def kind_of(spelled: str) -> str | None:
 
 
 def in_byte_order(text: str) -> str:
-    """DuckDB orders text by its bytes, whatever the server's language."""
+    """Collate text by its bytes, as DuckDB does, whatever the server's language."""
     return f'({text} collate "C")'
 
 
-def half_away(double: str) -> str:
-    """PostgreSQL rounds a double's half to even."""
+def round_half_away(double: str) -> str:
+    """Round a half away from zero, where PostgreSQL would round a double's half to even."""
     return f"trunc({double} + sign({double}) * cast(0.49999999999999994 as double precision))"
 
 
-def failure(message: str, value: str, kind: str) -> str:
-    """An expression that stops the query: SQL has no `raise`, so this is a cast that must fail.
+def fail_with(message: str, value: str, kind: str) -> str:
+    """Return an expression that stops the query: a cast that must fail, as SQL has no `raise`.
 
     `concat` keeps the planner from evaluating it early when the value is a constant.
     """
@@ -90,7 +90,7 @@ def failure(message: str, value: str, kind: str) -> str:
     return f"cast(cast({wrong} as text) as {spelling(kind)})"
 
 
-def converted(text: str, has: str, wanted: str) -> str:
+def convert(text: str, has: str, wanted: str) -> str:
     target = spelling(wanted)
     if wanted == "VARCHAR":
         return in_byte_order(_as_text(text, has))
@@ -98,31 +98,31 @@ def converted(text: str, has: str, wanted: str) -> str:
         if wanted in MOMENTS and (plain := _PLAIN_LITERAL.fullmatch(text)):
             return f"cast('{plain[1]}' as {target})"
         if wanted in ("UUID", "INTERVAL", "TIME"):
-            return f"cast({_to_the_microsecond(text)} as {target})"
-        wrong = failure(f"Could not convert to {wanted}", text, wanted)
+            return f"cast({_cut_to_micros(text)} as {target})"
+        wrong = fail_with(f"Could not convert to {wanted}", text, wanted)
         return f"coalesce({_from_text(text, wanted)}, {wrong})"
     if has == "BOOLEAN":
         return f"cast(cast({text} as integer) as {target})"
     if wanted == "BOOLEAN" and has != NULL:
         return f"({text} <> 0)"
     if has in FLOATS and wanted not in FLOATS:
-        unfit = failure(f"Could not convert to {wanted}", text, wanted)
-        return f"coalesce(cast(nullif({_exactly(text, wanted)}, 'NaN') as {target}), {unfit})"
+        unfit = fail_with(f"Could not convert to {wanted}", text, wanted)
+        return f"coalesce(cast(nullif({_to_exact(text, wanted)}, 'NaN') as {target}), {unfit})"
     return f"cast({text} as {target})"
 
 
-def tried(text: str, has: str, wanted: str) -> str:
-    """`try_cast`: null where the conversion would fail."""
+def try_convert(text: str, has: str, wanted: str) -> str:
+    """Write `try_cast`, which gives null where the conversion would fail."""
     if has in (wanted, NULL) or wanted == "VARCHAR":
-        return converted(text, has, wanted) if has != wanted else text
+        return convert(text, has, wanted) if has != wanted else text
     if has == "VARCHAR":
         return _from_text(text, wanted)
     if {has, wanted} <= MOMENTS:
-        return converted(text, has, wanted)
+        return convert(text, has, wanted)
     if all(is_number(kind) or kind == "BOOLEAN" for kind in (has, wanted)):
         if "BOOLEAN" in (has, wanted) or wanted == "DOUBLE":
-            return converted(text, has, wanted)
-        return _if_it_fits(_exactly(text, wanted) if has in FLOATS else text, wanted)
+            return convert(text, has, wanted)
+        return _cast_if_fits(_to_exact(text, wanted) if has in FLOATS else text, wanted)
     if all(is_number(kind) or kind in (*MOMENTS, "BOOLEAN") for kind in (has, wanted)):
         return f"cast(null as {spelling(wanted)})"
     raise refusal(f"try_cast from {has} to {wanted}")
@@ -133,16 +133,17 @@ def digits_of(kind: str) -> tuple[int, int]:
     return int(precision), int(scale)
 
 
-def _exactly(double: str, wanted: str) -> str:
-    """A double as a rounded numeric. By way of text, since the direct cast keeps 15 digits."""
+def _to_exact(double: str, wanted: str) -> str:
+    """Round a double to a numeric by way of text, since the direct cast keeps 15 digits."""
     double = f"cast({double} as double precision)"
     if wanted in INTEGERS:
         return f"cast(cast(round({double}) as text) as numeric)"
     scale = digits_of(wanted)[1]
-    return f"(cast(cast({half_away(f'({double} * 1e{scale})')} as text) as numeric) * 1e-{scale})"
+    units = round_half_away(f"({double} * 1e{scale})")
+    return f"(cast(cast({units} as text) as numeric) * 1e-{scale})"
 
 
-def _if_it_fits(number: str, wanted: str) -> str:
+def _cast_if_fits(number: str, wanted: str) -> str:
     if wanted in _BITS:
         limit = 2 ** (_BITS[wanted] - 1)
         fits = f"round(cast({number} as numeric)) between -{limit} and {limit - 1}"
@@ -154,14 +155,14 @@ def _if_it_fits(number: str, wanted: str) -> str:
     return f"case when {fits} then cast({number} as {spelling(wanted)}) end"
 
 
-def _to_the_microsecond(text: str) -> str:
-    """DuckDB cuts off what is finer, where PostgreSQL would round."""
+def _cut_to_micros(text: str) -> str:
+    """Cut off what is finer than a microsecond, as DuckDB does. PostgreSQL would round."""
     return rf"regexp_replace({text}, '(:[0-9]+\.[0-9]{{6}})[0-9]+', '\1')"
 
 
 def _from_text(text: str, wanted: str) -> str:
-    """Null for what DuckDB rejects. Rare forms that only DuckDB reads stop the query."""
-    target, unknown = spelling(wanted), failure("Only DuckDB reads this form", text, wanted)
+    """Convert text, to null if DuckDB rejects it. Rare forms that only DuckDB reads fail."""
+    target, unknown = spelling(wanted), fail_with("Only DuckDB reads this form", text, wanted)
     text = f"(concat('') || {text})"  # or the planner would try every branch on a constant
     if wanted == "BOOLEAN":
         return (
@@ -171,7 +172,7 @@ def _from_text(text: str, wanted: str) -> str:
     if wanted in MOMENTS:
         part = f"cast((regexp_match({text}, '{_DAY}'))[%d] as integer)"
         exists = f"extract(day from make_date({part % 1}, {part % 2}, 1) + ({part % 3} - 1))"
-        cut = _to_the_microsecond(text)
+        cut = _cut_to_micros(text)
         return (
             f"case when {text} ~ '{_MOMENT}' and {text} !~ '^\\s*0000' then "
             f"case when {exists} = {part % 3} then cast({cut} as {target}) end "
@@ -181,7 +182,7 @@ def _from_text(text: str, wanted: str) -> str:
         raise refusal(f"try_cast from VARCHAR to {wanted}")
     number = f"cast(replace({text}, '_', '') as numeric)"
     is_exact = wanted in _BITS or wanted.startswith("DECIMAL")
-    value = _if_it_fits(number, wanted) if is_exact else f"cast({number} as {target})"
+    value = _cast_if_fits(number, wanted) if is_exact else f"cast({number} as {target})"
     if wanted == "DOUBLE":
         endless = f"sign({number}) * cast('Infinity' as {target})"
         value = f"case when abs({number}) > 1.7976931348623157e308 then {endless} else {value} end"

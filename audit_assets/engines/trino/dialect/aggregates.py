@@ -4,7 +4,7 @@ from sqlglot import exp
 
 from audit_assets.engines.translation.refusal import refusal
 from audit_assets.engines.translation.typed import FLOATS, WRAPPERS, is_number, type_of
-from audit_assets.engines.translation.writer import Correction, Writer
+from audit_assets.engines.translation.writer import Corrections, Writer
 from audit_assets.engines.trino.dialect.types import scale_of
 
 _ON_DOUBLES: dict[type[exp.Expr], str] = {
@@ -14,7 +14,7 @@ _ON_DOUBLES: dict[type[exp.Expr], str] = {
 _OPPOSITE = {"lag": "lead", "lead": "lag"}
 
 
-class Call:
+class Aggregate:
     """An aggregate's argument, and the `distinct`, `order by`, `filter` and `over` around it."""
 
     def __init__(self, w: Writer, node: exp.Expr) -> None:
@@ -53,7 +53,9 @@ class Call:
             # Trino 434 turns false into null in a value that is both a filter and an argument, as
             # in `count(*) filter (where late), count(late)`. So no filter stays as written.
             where = f"coalesce(cast({condition} as tinyint), 0) > 0"
-        return self.w.called(self.node, f"{function}({self.distinct}{arguments}{order})", where)
+        return self.w.add_clauses(
+            self.node, f"{function}({self.distinct}{arguments}{order})", where
+        )
 
     def plain(self, function: str) -> str:
         return self.of(function, self.w.sql(self.value))
@@ -62,27 +64,27 @@ class Call:
         if not self.order:
             raise refusal(self.node, "Rows have no order of their own here: give it an `order by`.")
 
-    def collected(self, kind: str) -> str:
+    def collect(self, kind: str) -> str:
         """An array of the values that are not null."""
         value = self.w.to(self.value, kind)
         return self.of("array_agg", value, f"{value} is not null", ordered=True)
 
 
-def _count(w: Writer, node: exp.Count) -> str:
-    call = Call(w, node)
+def _write_count(w: Writer, node: exp.Count) -> str:
+    call = Aggregate(w, node)
     is_of_rows = call.value is None or isinstance(call.value, exp.Star)
     return call.of("count", "*") if is_of_rows else call.plain("count")
 
 
-def _sum(w: Writer, node: exp.Sum) -> str:
-    call = Call(w, node)
+def _write_sum(w: Writer, node: exp.Sum) -> str:
+    call = Aggregate(w, node)
     kind = "BIGINT" if call.kind in ("INTEGER", "BOOLEAN") else call.result
     return call.of("sum", w.to(call.value, kind))
 
 
-def _average(w: Writer, node: exp.Avg) -> str:
-    """Trino would round the average of decimals to their own scale."""
-    call = Call(w, node)
+def _write_average(w: Writer, node: exp.Avg) -> str:
+    """Write `avg` as a double, since Trino would round that of decimals to their own scale."""
+    call = Aggregate(w, node)
     if not is_number(call.kind):
         raise refusal(node, "Average a number, such as epoch() of it.")
     if not call.kind.startswith("DECIMAL"):
@@ -90,17 +92,17 @@ def _average(w: Writer, node: exp.Avg) -> str:
     return f"(cast({call.plain('sum')} as double) / {call.plain('count')})"
 
 
-def _greatest(w: Writer, node: exp.Max | exp.Min) -> str:
+def _write_min_or_max(w: Writer, node: exp.Max | exp.Min) -> str:
     if node.expressions:
         raise refusal(node)
-    call = Call(w, node)
+    call = Aggregate(w, node)
     if isinstance(node, exp.Max) and call.kind in FLOATS:
         has_nan = call.of("bool_or", f"is_nan({w.sql(call.value)})")
         return f"if({has_nan}, nan(), {call.plain('max')})"
     return call.plain(node.key)
 
 
-def _at_extreme(w: Writer, node: exp.ArgMax | exp.ArgMin) -> str:
+def _write_arg_min_or_max(w: Writer, node: exp.ArgMax | exp.ArgMin) -> str:
     if node.args.get("count") or node.args.get("include_nulls"):
         raise refusal(node)
     if isinstance(node.expression, exp.Order):
@@ -111,12 +113,12 @@ def _at_extreme(w: Writer, node: exp.ArgMax | exp.ArgMin) -> str:
     if type_of(node.expression) in FLOATS:  # NaN is the greatest
         counts += f" and {by} is not null"
         by = f"row(is_nan({by}), if(is_nan({by}), 0, {by}))"
-    return Call(w, node).of(name, f"{value}, if({counts}, {by})")
+    return Aggregate(w, node).of(name, f"{value}, if({counts}, {by})")
 
 
-def _quantile(w: Writer, node: exp.Expr) -> str:
-    """Exact, where Trino has only an approximation."""
-    call, share = Call(w, node), node.args.get("expression") or exp.Literal.number(0.5)
+def _write_quantile(w: Writer, node: exp.Expr) -> str:
+    """Write an exact quantile, where Trino has only an approximation."""
+    call, share = Aggregate(w, node), node.args.get("expression") or exp.Literal.number(0.5)
     if call.order or not is_number(call.kind) or not isinstance(share, exp.Literal):
         raise refusal(node, "Give it a number, and one constant share.")
     kind, part = call.result, f"cast({share.name} as double)"
@@ -129,19 +131,19 @@ def _quantile(w: Writer, node: exp.Expr) -> str:
         found = f"truncate({between}, {scale_of(kind)})"
     else:
         found = f"{low} + ({high} - {low}) * ({place} % 1)"
-    return f"transform(array[array_sort({call.collected(kind)})], _all -> {found})[1]"
+    return f"transform(array[array_sort({call.collect(kind)})], _all -> {found})[1]"
 
 
-def _joined(w: Writer, node: exp.GroupConcat) -> str:
+def _write_string_agg(w: Writer, node: exp.GroupConcat) -> str:
     separator = w.sql(node.args["separator"]) if node.args.get("separator") else "','"
-    call = Call(w, node)
-    values = call.collected("VARCHAR")
+    call = Aggregate(w, node)
+    values = call.collect("VARCHAR")
     call.require_order()
     return f"array_join({values}, {separator})"
 
 
-def _listed(w: Writer, node: exp.Expr) -> str:
-    call = Call(w, node)
+def _write_list(w: Writer, node: exp.Expr) -> str:
+    call = Aggregate(w, node)
     values = call.of("array_agg", w.sql(call.value), ordered=True)
     call.require_order()
     if isinstance(node, exp.ArrayAgg):
@@ -149,8 +151,8 @@ def _listed(w: Writer, node: exp.Expr) -> str:
     return f"element_at({values}, {1 if isinstance(node, exp.First) else -1})"
 
 
-def _navigated(w: Writer, node: exp.Func) -> str:
-    """lag, lead and the nth values, which may ignore nulls."""
+def _write_navigation(w: Writer, node: exp.Func) -> str:
+    """Write lag, lead or an nth value, each of which may ignore nulls."""
     name, arguments = node.sql_name().lower(), [w.sql(node.this)]
     if offset := node.args.get("offset"):
         if isinstance(offset, exp.Neg) and name in _OPPOSITE:  # Trino rejects a negative offset
@@ -162,45 +164,47 @@ def _navigated(w: Writer, node: exp.Func) -> str:
     if isinstance(node.parent, exp.IgnoreNulls):
         node.parent.replace(node)
         call += " ignore nulls"
-    return w.called(node, call)
+    return w.add_clauses(node, call)
 
 
-def _any(w: Writer, node: exp.AnyValue) -> str:
-    call = Call(w, node)
+def _write_any_value(w: Writer, node: exp.AnyValue) -> str:
+    call = Aggregate(w, node)
     if call.order:
-        return f"element_at({call.collected(call.kind)}, 1)"
+        return f"element_at({call.collect(call.kind)}, 1)"
     return call.plain("arbitrary")
 
 
-def _count_if(w: Writer, node: exp.CountIf) -> str:
-    return Call(w, node).of("sum", f"cast({w.to(node.this, 'BOOLEAN')} as integer)")
+def _write_count_if(w: Writer, node: exp.CountIf) -> str:
+    return Aggregate(w, node).of("sum", f"cast({w.to(node.this, 'BOOLEAN')} as integer)")
 
 
-def _on_doubles(w: Writer, node: exp.Expr) -> str:
-    call = Call(w, node)
+def _write_statistic(w: Writer, node: exp.Expr) -> str:
+    call = Aggregate(w, node)
     return call.of(_ON_DOUBLES[type(node)], w.to(call.value, "DOUBLE"))
 
 
-def _ranked(w: Writer, node: exp.Expr) -> None:
+def _check_rank(w: Writer, node: exp.Expr) -> None:
     if node.find(exp.Order):
         raise refusal(node, "Put its `order by` in the window.")
 
 
 _RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile)
-CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
-    **dict.fromkeys((exp.Max, exp.Min), _greatest),
-    **dict.fromkeys((exp.ArgMax, exp.ArgMin), _at_extreme),
-    **dict.fromkeys((exp.Median, exp.PercentileCont, exp.PercentileDisc), _quantile),
-    **dict.fromkeys((exp.ArrayAgg, exp.First, exp.Last), _listed),
-    **dict.fromkeys((exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue), _navigated),
-    **dict.fromkeys(_ON_DOUBLES, _on_doubles),
-    **dict.fromkeys(_RANKS, _ranked),
-    exp.Count: _count,
-    exp.CountIf: _count_if,
-    exp.Sum: _sum,
-    exp.Avg: _average,
-    exp.AnyValue: _any,
-    exp.GroupConcat: _joined,
-    exp.LogicalAnd: lambda w, node: Call(w, node).plain("bool_and"),
-    exp.LogicalOr: lambda w, node: Call(w, node).plain("bool_or"),
+CORRECTIONS: Corrections = {
+    **dict.fromkeys((exp.Max, exp.Min), _write_min_or_max),
+    **dict.fromkeys((exp.ArgMax, exp.ArgMin), _write_arg_min_or_max),
+    **dict.fromkeys((exp.Median, exp.PercentileCont, exp.PercentileDisc), _write_quantile),
+    **dict.fromkeys((exp.ArrayAgg, exp.First, exp.Last), _write_list),
+    **dict.fromkeys(
+        (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue), _write_navigation
+    ),
+    **dict.fromkeys(_ON_DOUBLES, _write_statistic),
+    **dict.fromkeys(_RANKS, _check_rank),
+    exp.Count: _write_count,
+    exp.CountIf: _write_count_if,
+    exp.Sum: _write_sum,
+    exp.Avg: _write_average,
+    exp.AnyValue: _write_any_value,
+    exp.GroupConcat: _write_string_agg,
+    exp.LogicalAnd: lambda w, node: Aggregate(w, node).plain("bool_and"),
+    exp.LogicalOr: lambda w, node: Aggregate(w, node).plain("bool_or"),
 }

@@ -7,8 +7,8 @@ from sqlglot import exp
 from audit_assets.engines.translation import patterns
 from audit_assets.engines.translation.refusal import refusal
 from audit_assets.engines.translation.typed import type_of
-from audit_assets.engines.translation.writer import Correction, Writer
-from audit_assets.engines.trino.dialect.types import convert, using
+from audit_assets.engines.translation.writer import Correction, Corrections, Writer
+from audit_assets.engines.trino.dialect.types import bind_once, convert
 from audit_assets.sql.quoting import literal
 
 _SPACES = r"U&' \00A0\1680\2000\2001\2002\2003\2004\2005\2006\2007\2008\2009\200A\202F\205F\3000'"
@@ -24,7 +24,7 @@ def _texts(w: Writer, *nodes: exp.Expr) -> list[str]:
     return [w.to(node, "VARCHAR") for node in nodes]
 
 
-def _concatenated(w: Writer, node: exp.Expr) -> str:
+def _write_concat(w: Writer, node: exp.Expr) -> str:
     if type_of(node) != "VARCHAR":
         raise refusal(node)
     if isinstance(node, exp.DPipe):
@@ -33,12 +33,12 @@ def _concatenated(w: Writer, node: exp.Expr) -> str:
     return f"concat_ws({', '.join(separator + _texts(w, *node.expressions))})"
 
 
-def _trimmed(w: Writer, node: exp.Trim) -> str:
+def _write_trim(w: Writer, node: exp.Trim) -> str:
     characters = w.sql(node.expression) if node.expression else _SPACES
     return f"trim({node.args.get('position') or 'both'} {characters} from {w.sql(node.this)})"
 
 
-def _substring(w: Writer, node: exp.Substring) -> str:
+def _write_substring(w: Writer, node: exp.Substring) -> str:
     start, length = node.args["start"], node.args.get("length")
     if all(isinstance(n, exp.Literal) and n.is_int and n.to_py() for n in (start, length or start)):
         return f"substr({', '.join(w.sql(n) for n in (node.this, start, length) if n)})"
@@ -51,7 +51,7 @@ def _substring(w: Writer, node: exp.Substring) -> str:
     return f"substr({text}, {low}, {first} + greatest({w.sql(length)}, 0) - {low})"
 
 
-def _end(w: Writer, node: exp.Left | exp.Right) -> str:
+def _write_left_or_right(w: Writer, node: exp.Left | exp.Right) -> str:
     text, count = _texts(w, node.this)[0], w.sql(node.expression)
     kept = count
     if not isinstance(node.expression, exp.Literal):
@@ -61,7 +61,7 @@ def _end(w: Writer, node: exp.Left | exp.Right) -> str:
     return f"reverse(substr(reverse({text}), 1, {kept}))"
 
 
-def _like(w: Writer, node: exp.Expr) -> str:
+def _write_like(w: Writer, node: exp.Expr) -> str:
     like = node.this if isinstance(node, exp.Escape) else node
     if not isinstance(like, exp.Like | exp.ILike):
         raise refusal(node)
@@ -72,8 +72,8 @@ def _like(w: Writer, node: exp.Expr) -> str:
     return f"{sides[0]} {'not ' if like.args.get('negate') else ''}like {sides[1]}{escape}"
 
 
-def _pattern(node: exp.Expr, options: exp.Expr | None) -> str:
-    """An RE2 pattern for Joni, whose classes take in all of Unicode and whose `$` is lenient."""
+def _convert_pattern(node: exp.Expr, options: exp.Expr | None) -> str:
+    """Convert an RE2 pattern for Joni, whose classes take all Unicode and whose `$` is lenient."""
     written, letters = node.expression, set(options.name if options else "")
     if not written.is_string or (options and not options.is_string) or letters - set("gics"):
         raise refusal(node, "Its pattern and options must be constants, the options from g i c s.")
@@ -108,28 +108,31 @@ def _pattern(node: exp.Expr, options: exp.Expr | None) -> str:
     return f"(?{'s' if 's' in letters else ''}:{_TOKEN.sub(token, pattern)})"
 
 
-def _matches(w: Writer, node: exp.Expr) -> str:
-    pattern = _pattern(node, node.args.get("flag") or node.args.get("options"))
+def _write_match(w: Writer, node: exp.Expr) -> str:
+    pattern = _convert_pattern(node, node.args.get("flag") or node.args.get("options"))
     if isinstance(node, exp.RegexpFullMatch):
         pattern = rf"\A{pattern}\z"
     return f"regexp_like({w.sql(node.this)}, {literal(pattern)})"
 
 
-def _extracted(w: Writer, node: exp.RegexpExtract) -> str:
+def _write_extract(w: Writer, node: exp.RegexpExtract) -> str:
     options = node.args.get("parameters") or node.args.get("position")
     group = w.sql(node.args["group"]) if node.args.get("group") else "0"
-    rest = f"{literal(_pattern(node, options))}, {group}"
-    return using(
+    rest = f"{literal(_convert_pattern(node, options))}, {group}"
+    return bind_once(
         w.sql(node.this), lambda x: f"coalesce(regexp_extract({x}, {rest}), substr({x}, 1, 0))"
     )
 
 
-def _replaced(w: Writer, node: exp.RegexpReplace) -> str:
+def _write_replace(w: Writer, node: exp.RegexpReplace) -> str:
     """Trino replaces every match, so to replace the first the pattern takes in what precedes it."""
     options, new = node.args.get("modifiers"), node.args["replacement"]
     if not new.is_string:
         raise refusal(node, "Its replacement must be a constant.")
-    pattern, is_global = _pattern(node, options), options is not None and "g" in options.name
+    pattern, is_global = (
+        _convert_pattern(node, options),
+        options is not None and "g" in options.name,
+    )
     if is_global and patterns.can_match_nothing(_TOKEN.findall(node.expression.name)):
         raise refusal(node, "Its pattern can match nothing at all: use + in place of *.")
     first = 1 if is_global else 2
@@ -146,7 +149,7 @@ def _replaced(w: Writer, node: exp.RegexpReplace) -> str:
     )
 
 
-def _from_json(w: Writer, node: exp.JSONExtractScalar) -> str:
+def _write_json_text(w: Writer, node: exp.JSONExtractScalar) -> str:
     steps = node.expression.expressions[1:] if isinstance(node.expression, exp.JSONPath) else [node]
     if not all(re.fullmatch(r"[^\"\\-][^\"\\]*", str(step.this)) for step in steps) or not all(
         isinstance(step.this, int | str) for step in steps
@@ -171,7 +174,7 @@ def _from_json(w: Writer, node: exp.JSONExtractScalar) -> str:
 
 
 def _on_text(template: str) -> Correction:
-    """For a function that DuckDB also has for lists."""
+    """Make a correction for text alone, of a function that DuckDB also has for lists."""
 
     def correction(w: Writer, node: exp.Expr) -> str:
         operands = list(node.iter_expressions())
@@ -182,35 +185,32 @@ def _on_text(template: str) -> Correction:
     return correction
 
 
-def _padded(w: Writer, node: exp.Pad) -> str:
+def _write_pad(w: Writer, node: exp.Pad) -> str:
     size = f"greatest({w.sql(node.expression)}, 0)"
     name = "lpad" if node.args.get("is_left") else "rpad"
     return f"{name}({w.sql(node.this)}, {size}, {w.sql(node.args['fill_pattern'])})"
 
 
 _PARTS = "if({delimiter} = '', regexp_extract_all({this}, '(?s).'), split({this}, {delimiter}))"
-CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
-    **dict.fromkeys((exp.DPipe, exp.Concat, exp.ConcatWs), _concatenated),
-    **dict.fromkeys((exp.Like, exp.ILike, exp.Escape), _like),
-    **dict.fromkeys((exp.RegexpLike, exp.RegexpFullMatch), _matches),
-    **dict.fromkeys((exp.Left, exp.Right), _end),
-    exp.RegexpExtract: _extracted,
-    exp.RegexpReplace: _replaced,
-    exp.JSONExtractScalar: _from_json,
-    exp.Trim: _trimmed,
-    exp.Substring: _substring,
-    exp.Pad: _padded,
+CORRECTIONS: Corrections = {
+    **dict.fromkeys((exp.DPipe, exp.Concat, exp.ConcatWs), _write_concat),
+    **dict.fromkeys((exp.Like, exp.ILike, exp.Escape), _write_like),
+    **dict.fromkeys((exp.RegexpLike, exp.RegexpFullMatch), _write_match),
+    **dict.fromkeys((exp.Left, exp.Right), _write_left_or_right),
+    exp.RegexpExtract: _write_extract,
+    exp.RegexpReplace: _write_replace,
+    exp.JSONExtractScalar: _write_json_text,
+    exp.Trim: _write_trim,
+    exp.Substring: _write_substring,
+    exp.Pad: _write_pad,
     exp.Lower: "lower({this})",
     exp.Upper: "replace(upper({this}), 'ß', 'ẞ')",
     exp.Length: lambda w, node: (
         f"{'cardinality' if type_of(node.this).endswith('[]') else 'length'}({w.sql(node.this)})"
     ),
     exp.Contains: _on_text("(strpos({0}, {1}) > 0)"),
-    exp.StartsWith: "starts_with({this}, {expression})",
     exp.EndsWith: "starts_with(reverse({this}), reverse({expression}))",
-    exp.StrPosition: "strpos({this}, {substr})",
     exp.Replace: "replace({this}, {expression}, if({expression} = '', '', {replacement}))",
-    exp.Translate: "translate({this}, {from_}, {to})",
     exp.Split: lambda w, node: _PARTS.format(
         this=w.sql(node.this), delimiter=w.sql(node.expression)
     ),
@@ -221,6 +221,5 @@ CORRECTIONS: dict[type[exp.Expr] | str, Correction] = {
     exp.SHA2: _on_text("lower(to_hex(sha256(to_utf8({0}))))"),
     "strlen": "length(to_utf8({0}))",
     exp.Ascii: "if({this} = '', 0, codepoint(cast(substr({this}, 1, 1) as varchar(1))))",
-    exp.Chr: "chr({0})",
     "strip_accents": r"normalize(regexp_replace(normalize({0}, NFD), '\p{{M}}'), NFC)",
 }

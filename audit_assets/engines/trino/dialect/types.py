@@ -63,8 +63,8 @@ def scale_of(kind: str) -> int:
     return int(kind.rstrip(")").partition(",")[2] or 0)
 
 
-def using(value: str, body: Callable[[str], str]) -> str:
-    """`body` of a value that it names several times. Nested, the copies would multiply."""
+def bind_once(value: str, body: Callable[[str], str]) -> str:
+    """Apply `body` to a value, naming a long one once, since nested copies would multiply."""
     if len(value) <= _LONGEST_REPEATED:
         return body(value)
     return f"transform(array[{value}], _value -> {body('_value')})[1]"
@@ -75,13 +75,13 @@ def wall_clock(instant: str, zone: str = SESSION_ZONE) -> str:
 
 
 def instant_of(clock: str, zone: str = SESSION_ZONE) -> str:
-    """Of an hour that the clocks repeat, DuckDB takes the second and Trino the first."""
+    """Convert a wall clock. Of a repeated hour, take the second as DuckDB does, not the first."""
 
     def second_if_repeated(first: str) -> str:
         later = f"date_add('hour', 1, {first})"
         return f"if({wall_clock(later, zone)} = {wall_clock(first, zone)}, {later}, {first})"
 
-    return using(f"at_timezone(with_timezone({clock}, {zone}), 'UTC')", second_if_repeated)
+    return bind_once(f"at_timezone(with_timezone({clock}, {zone}), 'UTC')", second_if_repeated)
 
 
 def convert(text: str, has: str, wanted: str) -> str:
@@ -101,7 +101,9 @@ def convert(text: str, has: str, wanted: str) -> str:
     if has in MOMENTS and wanted == INSTANT:
         return instant_of(convert(text, has, "TIMESTAMP"))
     if has in FLOATS and wanted in INTEGERS:
-        to_even = using(text, lambda x: f"if(abs({x} % 1) = 5e-1, 2 * round({x} / 2), round({x}))")
+        to_even = bind_once(
+            text, lambda x: f"if(abs({x} % 1) = 5e-1, 2 * round({x} / 2), round({x}))"
+        )
         return f"cast({to_even} as {spelling(wanted)})"
     if has in FLOATS and wanted.startswith("DECIMAL"):
         return f"cast(round({text}, {scale_of(wanted)}) as {spelling(wanted)})"
@@ -129,7 +131,7 @@ def _as_text(text: str, has: str) -> str:
             clock = _as_text(wall_clock(instant), "TIMESTAMP")
             return f"concat({clock}, regexp_replace({offset}, ':00$'))"
 
-        return using(text, with_offset)
+        return bind_once(text, with_offset)
     if has.startswith("DECIMAL") and has == f"DECIMAL({scale_of(has)},{scale_of(has)})":
         return f"replace({plain}, '0.', '.')"
     if is_number(has) or has in ("BOOLEAN", "DATE", "UUID"):
@@ -172,7 +174,7 @@ def _from_text(text: str, wanted: str) -> str:
         bases = f"{based.format(x, 'x', 16)} {based.format(x, 'b', 2)}"
         return f"case {bases} else cast({x} as decimal(38, 0)) end"
 
-    return f"cast({using(digits, whole)} as {spelling(wanted)})"
+    return f"cast({bind_once(digits, whole)} as {spelling(wanted)})"
 
 
 def _moment_from_text(text: str, wanted: str) -> str:
@@ -207,4 +209,4 @@ def _moment_from_text(text: str, wanted: str) -> str:
             f"when {has_zone} then {read(x, zoned)} else {local} end"
         )
 
-    return using(tidy, converted)
+    return bind_once(tidy, converted)
