@@ -11,12 +11,12 @@ from datetime import datetime, timedelta
 
 from audit_assets.monitoring import outbox
 from audit_assets.monitoring.findings import Assessment, assess
-from audit_assets.monitoring.incidents import GONE, Incident, Kind, incidents, is_midway
-from audit_assets.monitoring.receivers import Text, receivers
+from audit_assets.monitoring.incidents import GONE, Incident, incidents, is_midway
+from audit_assets.monitoring.receivers import receivers
 from audit_assets.project.model.calendars import local_time, span
 from audit_assets.project.model.tables import Project
+from audit_assets.state.alert_store import AlertKind, Message, Notification, OpenAlert
 from audit_assets.state.journal import Journal
-from audit_assets.state.journal_records import moment, stamp
 
 RETRY_PAUSE = timedelta(seconds=15)
 """What a loop leaves between attempts on a receiver that is down."""
@@ -30,17 +30,8 @@ class Notified:
     look: Assessment
     incidents: tuple[Incident, ...]
     """The root causes of all that is wrong, gravest first."""
-    delivered: tuple[Text, ...]
-    undelivered: tuple[outbox.Message, ...]
-
-
-@dataclass(frozen=True)
-class _Told:
-    kind: str
-    subjects: frozenset[str]
-    when_over: str
-    since: datetime
-    at: datetime
+    delivered: tuple[Notification, ...]
+    undelivered: tuple[Message, ...]
 
 
 def notify(
@@ -51,15 +42,15 @@ def notify(
     A process with no receivers leaves the alert state alone, for one that has them.
     """
     to = receivers()
-    with journal.database.transaction():
+    with journal.transaction():
         journal.watch(project.tables, now)
         seen = assess(project, journal, now)
         found = incidents(seen)
         if to and (sections := _changes(journal, seen, found)):
-            outbox.post(journal, _message(project, sections), now)
+            journal.alerts.enqueue(_message(project, sections), now)
     delivered = outbox.deliver(journal, to, pause) if to else []
     roots = tuple(incident for incident in found if not incident.is_explained)
-    return Notified(seen, roots, tuple(delivered), tuple(outbox.undelivered(journal)))
+    return Notified(seen, roots, tuple(delivered), tuple(journal.alerts.read_undelivered()))
 
 
 def describe(incident: Incident, timezone: str, now: datetime) -> str:
@@ -79,10 +70,10 @@ def printable(text: str) -> str:
     return re.sub("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
 
 
-def _changes(journal: Journal, seen: Assessment, found: Sequence[Incident]) -> list[Text]:
-    project, now, told = seen.project, seen.now, _told(journal)
+def _changes(journal: Journal, seen: Assessment, found: Sequence[Incident]) -> list[Notification]:
+    project, now, told = seen.project, seen.now, journal.alerts.read_open()
     midway = is_midway(seen)
-    is_unheard = any(not message.reached for message in outbox.undelivered(journal))
+    is_unheard = any(not message.reached for message in journal.alerts.read_undelivered())
     sections = []
     for incident in found:
         before = told.pop(incident.key, None)
@@ -91,29 +82,34 @@ def _changes(journal: Journal, seen: Assessment, found: Sequence[Incident]) -> l
         if before is None or before.kind != incident.kind or incident.subjects - before.subjects:
             label, told_at = str(incident.kind), now
         elif (
-            incident.kind is not Kind.WARNED
+            incident.kind is not AlertKind.WARNED
             # A look with `--now` may have left a time in the future.
-            and abs(now - before.at) >= project.remind_after
+            and abs(now - before.notified_at) >= project.remind_after
             and not is_unheard
         ):
             label, told_at = f"reminder, {incident.kind}", now
         elif incident.subjects != before.subjects:
-            label, told_at = "", before.at
+            label, told_at = "", before.notified_at
         else:
             continue
         since = before.since if before else incident.since or now
-        _remember(journal, incident, since, told_at)
+        alert = OpenAlert(
+            incident.kind.value, incident.subjects, incident.when_over, since, told_at
+        )
+        journal.alerts.save(incident.key, alert)
         if label:
             body = describe(replace(incident, since=incident.since or since), project.timezone, now)
-            sections.append(Text(incident.kind, f"{label}: {incident.title}", body))
+            sections.append(Notification(incident.kind, f"{label}: {incident.title}", body))
     for key, before in () if midway else told.items():
         # Not having seen the cause, by an earlier clock or from another host, is no recovery.
-        if before.at - _CLOCK_SKEW < now < before.at or (key == GONE and not seen.sees_the_disk):
+        if before.notified_at - _CLOCK_SKEW < now < before.notified_at or (
+            key == GONE and not seen.sees_the_disk
+        ):
             continue
-        journal.database.run("DELETE FROM journal_alerts WHERE alert_key = :key", key=key)
+        journal.alerts.resolve(key)
         name, _, table = key.partition(":")
-        if table and name != Kind.DOWN and table not in seen.findings:
-            before = replace(before, when_over=f"{table} is no longer in the project")
+        if table and name != AlertKind.DOWN and table not in seen.findings:
+            before = replace(before, recovery_title=f"{table} is no longer in the project")
         if not _has_worsened(key, found):
             sections.append(_recovery(before, found, project.timezone, now))
     return sections
@@ -125,49 +121,24 @@ def _has_worsened(key: str, found: Sequence[Incident]) -> bool:
     return name.startswith("fresh") and any(other.key == f"stale:{table}" for other in found)
 
 
-def _recovery(before: _Told, found: Sequence[Incident], timezone: str, now: datetime) -> Text:
+def _recovery(
+    before: OpenAlert, found: Sequence[Incident], timezone: str, now: datetime
+) -> Notification:
     began = local_time(before.since, timezone)
     others = sum(other.kind.is_grave and not other.is_explained for other in found)
     rest = f"Still open: {others}; see `audit-assets status`." if others else "Nothing to do."
-    return Text(
-        Kind.RECOVERED,
-        f"recovered: {before.when_over}",
+    return Notification(
+        AlertKind.RECOVERED,
+        f"recovered: {before.recovery_title}",
         f"It began {began} and lasted {span(now - before.since)}. {rest}",
     )
 
 
-def _message(project: Project, sections: Sequence[Text]) -> Text:
+def _message(project: Project, sections: Sequence[Notification]) -> Notification:
     """All that one look found goes out as one message, under its gravest part."""
     first, rest = sections[0], sections[1:]
     parts = [f"{section.title}\n{section.body}" for section in sections[:_MOST_SECTIONS]]
     if untold := sections[_MOST_SECTIONS:]:
         parts.append(f"And {len(untold)} more; see `audit-assets status`.")
     title = f"[{project.name}] {first.title}" + (f" (+{len(rest)} more)" if rest else "")
-    return Text(first.kind, printable(title), printable("\n\n".join(parts)))
-
-
-def _told(journal: Journal) -> dict[str, _Told]:
-    rows = journal.database.run(
-        "SELECT alert_key, kind, subjects, when_over, since, told_at FROM journal_alerts "
-        "ORDER BY since"
-    )
-    return {
-        key: _Told(
-            kind, frozenset(subjects.splitlines()), when_over, moment(since), moment(told_at)
-        )
-        for key, kind, subjects, when_over, since, told_at in rows
-    }
-
-
-def _remember(journal: Journal, incident: Incident, since: datetime, told_at: datetime) -> None:
-    journal.database.run(
-        "INSERT INTO journal_alerts VALUES (:key, :kind, :subjects, :when_over, :since, :told_at) "
-        "ON CONFLICT (alert_key) DO UPDATE "
-        "SET kind = :kind, subjects = :subjects, when_over = :when_over, told_at = :told_at",
-        key=incident.key,
-        kind=incident.kind.value,
-        subjects="\n".join(sorted(incident.subjects)),
-        when_over=incident.when_over,
-        since=stamp(since),
-        told_at=stamp(told_at),
-    )
+    return Notification(first.kind, printable(title), printable("\n\n".join(parts)))

@@ -104,7 +104,7 @@ def _unrecorded(journal: Journal) -> Finding:
 
 def _sees_the_disk(journal: Journal) -> bool:
     data = journal.data
-    if journal.database.name == str(data.journal) or data.published.exists():
+    if journal.is_in_data_dir or data.published.exists():
         return True
     return any(data.landing.glob("*/*"))  # Where the files land, the release belongs too.
 
@@ -292,7 +292,7 @@ def _gone(project: Project, journal: Journal, snapshot: Snapshot) -> Iterator[tu
     sees_the_disk = _sees_the_disk(journal)
     built = [key for key, state in snapshot.tables.items() if state.good and key in project.tables]
     is_deleted = (
-        journal.database.name == str(data.journal)
+        journal.is_in_data_dir
         and project.target.type == "duckdb"
         and not project.target.url
         and not data.warehouse.exists()

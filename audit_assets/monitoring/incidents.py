@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from enum import StrEnum
 
 from audit_assets.monitoring.deadlines import DAEMON, stopped
 from audit_assets.monitoring.findings import (
@@ -17,6 +16,7 @@ from audit_assets.monitoring.freshness import ARRIVAL, EVENT
 from audit_assets.outcomes import RELEASE
 from audit_assets.project.model.calendars import local_time, span
 from audit_assets.redaction import redact
+from audit_assets.state.alert_store import AlertKind
 from audit_assets.state.journal_records import RunRecord
 
 GONE = "gone"
@@ -34,29 +34,11 @@ _WORDS = {
 _UNAFFECTED = "the tables as they were last published."
 
 
-class Kind(StrEnum):
-    """Gravest first."""
-
-    DOWN = "down"
-    HUNG = "hung"
-    BROKE = "broke"
-    BLOCKED = "blocked"
-    STALE = "stale"
-    MISSED = "missed"
-    IGNORED = "ignored"
-    WARNED = "warned"
-    RECOVERED = "recovered"
-
-    @property
-    def is_grave(self) -> bool:
-        return self not in (Kind.IGNORED, Kind.WARNED, Kind.RECOVERED)
-
-
 @dataclass(frozen=True)
 class Incident:
     key: str
     """The same for as long as the incident lasts."""
-    kind: Kind
+    kind: AlertKind
     title: str
     when_over: str
     """The title of its recovery."""
@@ -80,7 +62,7 @@ def incidents(look: Assessment) -> list[Incident]:
     found.extend(_retracted(look, run))
     for key in look.findings:
         found.extend(_of_table(look, key))
-    return sorted(found, key=lambda incident: list(Kind).index(incident.kind))
+    return sorted(found, key=lambda incident: list(AlertKind).index(incident.kind))
 
 
 def running(look: Assessment) -> list[RunRecord]:
@@ -121,7 +103,7 @@ def _stopped(look: Assessment) -> Iterator[Incident]:
             )
             what = "The daemon is alive, but this sensor is off or crashes on every tick."
             advice = "Read its last tick in Dagster, under Automation, and turn it on."
-        yield Incident(f"down:{name}", Kind.DOWN, title, over, what, last, _UNAFFECTED, advice)
+        yield Incident(f"down:{name}", AlertKind.DOWN, title, over, what, last, _UNAFFECTED, advice)
 
 
 def _run(look: Assessment) -> Incident | None:
@@ -132,7 +114,7 @@ def _run(look: Assessment) -> Incident | None:
         end = f"It was ended at {local_time(run.ended_at, zone)}." if run.ended_at else ""
         return Incident(
             "run",
-            Kind.HUNG,
+            AlertKind.HUNG,
             f"run {run.run_id[:8]} is overdue",
             "no run is overdue",
             f"Run {run.run_id}, from {local_time(run.started_at, zone)}, did not end within its "
@@ -147,7 +129,7 @@ def _run(look: Assessment) -> Incident | None:
         run = failed[-1]
         return Incident(
             "run",
-            Kind.BROKE,
+            AlertKind.BROKE,
             f"run {run.run_id[:8]} failed",
             "runs work again",
             redact(run.message, look.project.target.url) or "It ended without saying why.",
@@ -179,7 +161,7 @@ def _missed(look: Assessment, run: Incident | None) -> Incident | None:
         alike.setdefault(missed[key].message, []).append(key)
     return Incident(
         "missed",
-        Kind.MISSED,
+        AlertKind.MISSED,
         f"{listed(keys, 2)} not materialized in time",
         "no materialization is missing",
         "\n".join(f"{listed(names, 20)}: {message}" for message, names in alike.items()),
@@ -204,7 +186,7 @@ def _lost(look: Assessment) -> Iterator[Incident]:
     if gone:
         yield Incident(
             GONE,
-            Kind.BROKE,
+            AlertKind.BROKE,
             "published data is missing or damaged"
             if look.snapshot.tables
             else "the journal has no record of the published data",
@@ -230,7 +212,7 @@ def _unreleased(look: Assessment, run: Incident | None) -> Iterator[Incident]:
     if late:
         yield Incident(
             "unreleased",
-            Kind.STALE,
+            AlertKind.STALE,
             "the release is behind the warehouse",
             "the release is no longer behind",
             f"The release lacks the newest version of {listed(late)}.",
@@ -252,7 +234,7 @@ def _retracted(look: Assessment, run: Incident | None) -> Iterator[Incident]:
     if look.now - since > look.project.run_deadline:
         yield Incident(
             "retracted",
-            Kind.STALE,
+            AlertKind.STALE,
             "retracted rows can still be read",
             "the retracted rows are gone",
             f"A batch was retracted, and no run has rebuilt {listed(list(left))} without it.",
@@ -272,7 +254,7 @@ def _of_table(look: Assessment, key: str) -> Iterator[Incident]:
 
     if found := look.of(key, *_FAILED):
         fault = found[0].fault
-        kind = Kind.BROKE if fault is FindingKind.BROKE else Kind.BLOCKED
+        kind = AlertKind.BROKE if fault is FindingKind.BROKE else AlertKind.BLOCKED
 
         is_held = fault is FindingKind.HELD and _any(
             look, list(look.findings), FindingKind.BROKE, FindingKind.BLOCKED
@@ -286,7 +268,7 @@ def _of_table(look: Assessment, key: str) -> Iterator[Incident]:
     if found := look.of(key, FindingKind.STALE):
         is_behind = bool(look.of(key, FindingKind.UNRELEASED))
         yield replace(
-            _incident(look, "stale", Kind.STALE, key, found),
+            _incident(look, "stale", AlertKind.STALE, key, found),
             is_explained=is_behind
             or _any(look, upstream, FindingKind.STALE)
             or _any(look, lineage, *_FAILED),
@@ -297,13 +279,13 @@ def _of_table(look: Assessment, key: str) -> Iterator[Incident]:
         )
         is_late = _any(look, [*lineage, *look.project.descendants(key)], FindingKind.MISSED)
         yield replace(
-            _incident(look, finding.rule, Kind.WARNED, key, [finding]),
+            _incident(look, finding.rule, AlertKind.WARNED, key, [finding]),
             is_explained=ages_too or is_late or _any(look, lineage, FindingKind.STALE, *_FAILED),
         )
     for fault in (FindingKind.WARNED, FindingKind.IGNORED, FindingKind.WAIVER):
         if found := look.of(key, fault):
             rules = frozenset(finding.rule for finding in found)
-            kind = Kind.IGNORED if fault is FindingKind.IGNORED else Kind.WARNED
+            kind = AlertKind.IGNORED if fault is FindingKind.IGNORED else AlertKind.WARNED
             incident = _incident(look, fault.name.lower(), kind, key, found)
             names = listed(sorted(rules), 2)
             # Old data upstream is old here too; any other warning is this table's own.
@@ -325,7 +307,7 @@ def _broke_alike(look: Assessment, key: str) -> bool:
 
 
 def _incident(
-    look: Assessment, name: str, kind: Kind, key: str, found: Sequence[Finding]
+    look: Assessment, name: str, kind: AlertKind, key: str, found: Sequence[Finding]
 ) -> Incident:
     subject = "the release" if key == RELEASE else key
     is_wrong, is_over = _WORDS[found[0].fault]

@@ -8,8 +8,8 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from audit_assets.monitoring.incidents import Kind
 from audit_assets.redaction import ALERT_URLS, alert_urls
+from audit_assets.state.alert_store import AlertKind, Notification
 
 SEND_SECONDS = 8.0
 _SHORT_BODY = 700
@@ -29,13 +29,6 @@ class Receiver:
     def __str__(self) -> str:
         scheme = re.match(r"\w+://", self.url)
         return f"receiver {self.position}" + (f" ({scheme[0]})" if scheme else "")
-
-
-@dataclass(frozen=True)
-class Text:
-    kind: Kind
-    title: str
-    body: str
 
 
 @dataclass
@@ -61,7 +54,7 @@ def receiver_problems() -> list[str]:
 
 
 def send(
-    texts: Mapping[Receiver, Sequence[Text]], seconds: float = SEND_SECONDS
+    texts: Mapping[Receiver, Sequence[Notification]], seconds: float = SEND_SECONDS
 ) -> dict[Receiver, Sent]:
     """Send each receiver its texts in order, until one fails. A slow one holds up no other."""
     _silence_logs()
@@ -69,9 +62,9 @@ def send(
 
     progress = {receiver: Sent() for receiver in texts}
 
-    def accepts(client: apprise.Apprise, text: Text, body: str) -> bool:
+    def accepts(client: apprise.Apprise, text: Notification, body: str) -> bool:
         level = "failure" if text.kind.is_grave else "warning"
-        kind = apprise.NotifyType("success" if text.kind is Kind.RECOVERED else level)
+        kind = apprise.NotifyType("success" if text.kind is AlertKind.RECOVERED else level)
         try:
             return bool(client.notify(body, text.title, kind, apprise.NotifyFormat.TEXT))
         except Exception:  # Its text may quote the URL.

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
-from audit_assets.monitoring import outbox
 from audit_assets.monitoring.findings import Assessment, FindingKind, assess
 from audit_assets.monitoring.freshness import valid_until
 from audit_assets.monitoring.incidents import Incident, incidents, running
@@ -14,6 +13,7 @@ from audit_assets.monitoring.receivers import receivers
 from audit_assets.outcomes import RELEASE, Status
 from audit_assets.project.model.tables import Model, Project
 from audit_assets.settings import DataDir
+from audit_assets.state.alert_store import Message
 from audit_assets.state.journal import Journal
 from audit_assets.state.journal_records import RunRecord
 
@@ -68,7 +68,7 @@ class Trust:
     tables: Mapping[str, TableTrust]
     alerts: tuple[Incident, ...]
     """The root causes of all that is wrong, gravest first."""
-    undelivered: tuple[outbox.Message, ...]
+    undelivered: tuple[Message, ...]
     receivers: int
     running: tuple[RunRecord, ...]
     heartbeats: Mapping[str, datetime]
@@ -107,7 +107,7 @@ class Trust:
 def assess_trust(project: Project, data: DataDir, now: datetime) -> Trust:
     with Journal.read(data) as journal:
         seen = assess(project, journal, now)
-        waiting = outbox.undelivered(journal)
+        waiting = journal.alerts.read_undelivered()
     return Trust(
         project.name,
         now,

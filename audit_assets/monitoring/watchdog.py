@@ -11,11 +11,12 @@ from audit_assets.errors import AuditAssetsError
 from audit_assets.monitoring.alerts import Notified, describe, notify
 from audit_assets.monitoring.deadlines import RUN_LOOK_INTERVAL, WATCHDOG, tolerance
 from audit_assets.monitoring.declarations import Declarations
-from audit_assets.monitoring.incidents import Incident, Kind
-from audit_assets.monitoring.receivers import Text, receivers, send
+from audit_assets.monitoring.incidents import Incident
+from audit_assets.monitoring.receivers import receivers, send
 from audit_assets.project.model.tables import Project
 from audit_assets.redaction import HEARTBEAT_URL, redact
 from audit_assets.settings import DataDir
+from audit_assets.state.alert_store import AlertKind, Notification
 from audit_assets.state.journal import Journal
 
 PING_SECONDS = 5.0
@@ -90,7 +91,7 @@ class Watchdog:
         what = str(error) if isinstance(error, AuditAssetsError) else repr(error)
         return Incident(
             "blind",
-            Kind.DOWN,
+            AlertKind.DOWN,
             "the watchdog cannot read the journal or the declarations",
             _SEES_AGAIN,
             redact(what, self._project.target.url if self._project else ""),
@@ -105,9 +106,13 @@ class Watchdog:
             self._told_blind_at = datetime.fromisoformat(self._marker.read_text())
         told, name = self._told_blind_at, self._project.name if self._project else "audit-assets"
         if blind and (told is None or now - told >= _REMIND_WHEN_BLIND):
-            text = Text(Kind.DOWN, f"[{name}] down: {blind.title}", describe(blind, "UTC", now))
+            text = Notification(
+                AlertKind.DOWN, f"[{name}] down: {blind.title}", describe(blind, "UTC", now)
+            )
         elif told and not blind:
-            text = Text(Kind.RECOVERED, f"[{name}] recovered: {_SEES_AGAIN}", "Nothing to do.")
+            text = Notification(
+                AlertKind.RECOVERED, f"[{name}] recovered: {_SEES_AGAIN}", "Nothing to do."
+            )
         else:
             return []
         if not receivers():

@@ -1,15 +1,10 @@
-"""What the journal holds, as values, and their stored form."""
+"""The values that the journal holds, and how an outcome updates a table's record."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
-from typing import Any, overload
+from datetime import datetime, timedelta
 
-from audit_assets.outcomes import Outcome, RuleResult, Status, Verdict
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
+from audit_assets.outcomes import Outcome, RuleResult, Status
 
 
 @dataclass(frozen=True)
@@ -29,7 +24,7 @@ class RunRecord:
 
 
 @dataclass(frozen=True)
-class StandingWarning:
+class ActiveWarning:
     """A warning on the version that readers have, and since when its rule has warned."""
 
     result: RuleResult
@@ -38,7 +33,7 @@ class StandingWarning:
 
 @dataclass(frozen=True)
 class TableRecord:
-    """A table's past, folded into what matters now."""
+    """A table's last attempt, its last good version, and how that stands in the release."""
 
     latest: Outcome
     run_id: str
@@ -46,7 +41,7 @@ class TableRecord:
     """When its attempts last turned from good to bad, or back."""
     good: Outcome | None = None
     """The last good attempt, without its results."""
-    warnings: tuple[StandingWarning, ...] = ()
+    warnings: tuple[ActiveWarning, ...] = ()
     released: Outcome | None = None
     """What `good` was when the release was last good."""
     unreleased_since: datetime | None = None
@@ -70,7 +65,7 @@ class Heartbeat:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """All that a judgement needs from the journal, read at one moment."""
+    """What monitoring needs from the journal, read in one transaction."""
 
     tables: Mapping[str, TableRecord] = field(default_factory=dict)
     runs: tuple[RunRecord, ...] = ()
@@ -79,8 +74,8 @@ class Snapshot:
     heartbeats: Mapping[str, Heartbeat] = field(default_factory=dict)
 
 
-def advance(state: TableRecord | None, run_id: str, outcome: Outcome) -> TableRecord:
-    """The state after one more attempt."""
+def apply_outcome(state: TableRecord | None, run_id: str, outcome: Outcome) -> TableRecord:
+    """Return the table's record after one more attempt."""
     state = state or TableRecord(outcome, run_id, outcome.at)
     turned = state.latest.status.is_good != outcome.status.is_good
     state = replace(
@@ -101,90 +96,22 @@ def advance(state: TableRecord | None, run_id: str, outcome: Outcome) -> TableRe
         is_lost=False,
         retracted_at=None,
         good=replace(outcome, results=(), notices=(), columns={}),
-        warnings=_standing(state.warnings, outcome),
+        warnings=_update_warnings(state.warnings, outcome),
         unreleased_since=None if is_released else state.unreleased_since or outcome.at,
     )
 
 
-def _standing(before: tuple[StandingWarning, ...], outcome: Outcome) -> tuple[StandingWarning, ...]:
+def _update_warnings(
+    before: tuple[ActiveWarning, ...], outcome: Outcome
+) -> tuple[ActiveWarning, ...]:
     since = {warning.result.rule: warning.since for warning in before}
-    standing = {}
+    active = {}
     if outcome.status is Status.UNCHANGED:
-        # The rows are the same, so what was not judged again is still true of them.
-        judged = {result.check for result in outcome.results}
-        standing = {w.result.rule: w for w in before if w.result.check not in judged}
+        # The rows are the same, so what was not checked again is still true of them.
+        checked = {result.check for result in outcome.results}
+        active = {w.result.rule: w for w in before if w.result.check not in checked}
     for result in outcome.results:
         if result.verdict.is_warning:
             started = since.get(result.rule, outcome.at)
-            standing[result.rule] = StandingWarning(replace(result, sample=()), started)
-    return tuple(standing.values())
-
-
-def stamp(at: datetime) -> int:
-    """Microseconds since 1970: exact, ordered, and the same in every database."""
-    return (at - _EPOCH) // _MICROSECOND
-
-
-@overload
-def moment(stamped: int) -> datetime: ...
-@overload
-def moment(stamped: None) -> None: ...
-def moment(stamped: int | None) -> datetime | None:
-    return None if stamped is None else _EPOCH + stamped * _MICROSECOND
-
-
-def to_text(value: Outcome | TableRecord) -> str:
-    return json.dumps(value, default=_plain, separators=(",", ":"))
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, datetime):
-        return stamp(value if value.tzinfo else value.replace(tzinfo=UTC))
-    if isinstance(value, Mapping):
-        return dict(value)
-    return vars(value) if hasattr(value, "__dataclass_fields__") else float(value)
-
-
-def _known(kind: type[Any], stored: dict[str, Any]) -> dict[str, Any]:
-    """A later release may add fields without a new format."""
-    return {name: value for name, value in stored.items() if name in kind.__dataclass_fields__}
-
-
-def _result(stored: dict[str, Any]) -> RuleResult:
-    typed: dict[str, Any] = {
-        "verdict": Verdict(stored["verdict"]),
-        "sample": tuple(stored["sample"]),
-    }
-    return RuleResult(**_known(RuleResult, stored) | typed)
-
-
-def _outcome(stored: dict[str, Any]) -> Outcome:
-    typed: dict[str, Any] = {
-        "status": Status(stored["status"]),
-        "results": tuple(map(_result, stored["results"])),
-        "notices": tuple(stored["notices"]),
-    }
-    times = {name: moment(stored[name]) for name in ("at", "data_at", "newest_event")}
-    return Outcome(**_known(Outcome, stored) | typed | times)
-
-
-def outcome_from(text: str) -> Outcome:
-    return _outcome(json.loads(text))
-
-
-def state_from(text: str) -> TableRecord:
-    stored = json.loads(text)
-    return TableRecord(
-        latest=_outcome(stored["latest"]),
-        run_id=stored["run_id"],
-        since=moment(stored["since"]),
-        good=stored["good"] and _outcome(stored["good"]),
-        warnings=tuple(
-            StandingWarning(_result(w["result"]), moment(w["since"])) for w in stored["warnings"]
-        ),
-        released=stored["released"] and _outcome(stored["released"]),
-        unreleased_since=moment(stored["unreleased_since"]),
-        changed_at=moment(stored.get("changed_at")),
-        is_lost=stored.get("is_lost", False),
-        retracted_at=moment(stored.get("retracted_at")),
-    )
+            active[result.rule] = ActiveWarning(replace(result, sample=()), started)
+    return tuple(active.values())

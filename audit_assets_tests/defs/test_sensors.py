@@ -17,6 +17,7 @@ from audit_assets.defs.sensors import MissingMaterializationsError, build_sensor
 from audit_assets.monitoring.deadlines import DAEMON, MISSING_SENSOR
 from audit_assets.project.model.tables import Calendar, Retention
 from audit_assets.settings import Settings
+from audit_assets.state.journal_schema import TABLES
 from audit_assets_tests.monitoring.conftest import data, open_shop, receiver, shop  # noqa: F401
 from audit_assets_tests.monitoring.shop import DAY, HOUR, MONDAY, chain
 
@@ -106,10 +107,10 @@ def test_the_daemon_is_not_missed_between_the_ticks_of_its_only_sensor(open_shop
 
 
 def test_a_tick_that_crashes_leaves_only_the_daemons_heartbeat(shop, instance):
-    shop.journal.database.run("INSERT INTO journal_tables VALUES ('a.b', 'damaged')")
+    shop.journal.connection.execute(TABLES.insert().values(table_key="a.b", state="damaged"))
     with pytest.raises(Exception, match="damaged"):
         tick(shop, instance)
-    assert shop.journal.database.run("SELECT name FROM journal_heartbeats") == [(DAEMON,)]
+    assert list(shop.journal.heartbeats()) == [DAEMON]
 
 
 def test_only_our_runs_get_a_deadline_and_from_when_they_are_queued(shop, instance):

@@ -7,13 +7,12 @@ import pytest
 
 from audit_assets.monitoring import receivers
 from audit_assets.monitoring.alerts import notify
-from audit_assets.monitoring.incidents import Kind
 from audit_assets.outcomes import RuleResult, Status, Verdict
 from audit_assets.project.model.rules import Waiver
 from audit_assets.project.model.tables import History, Target
 from audit_assets.redaction import ALERT_URLS, alert_urls
+from audit_assets.state.alert_store import AlertKind, Notification
 from audit_assets.state.journal import Journal
-from audit_assets.state.journal_records import stamp
 from audit_assets_tests.monitoring.receiver import SECRET, Receiver
 from audit_assets_tests.monitoring.shop import (
     DAY,
@@ -173,7 +172,7 @@ def test_a_receiver_that_has_the_message_does_not_get_it_again_for_one_that_is_d
 def test_a_receiver_that_never_answers_is_given_up_on(receiver):
     receiver.answering.clear()
     (to,) = receivers.receivers()
-    sent = receivers.send({to: [receivers.Text(Kind.BROKE, "title", "body")]}, seconds=0.1)
+    sent = receivers.send({to: [Notification(AlertKind.BROKE, "title", "body")]}, seconds=0.1)
     assert sent[to] == receivers.Sent(0, "receiver 1 (json://) did not answer in time.")
 
 
@@ -201,8 +200,7 @@ def test_a_message_whose_sender_was_killed_is_sent_when_its_claim_runs_out(shop,
     shop.run(MONDAY, FAILING)
     receiver.is_up = True
     for left, heard in ((MINUTE, []), (-MINUTE, ["blocked"])):
-        until = stamp(datetime.now(UTC) + left)
-        shop.journal.database.run("UPDATE journal_messages SET claimed_until = :until", until=until)
+        shop.journal.alerts.claim_undelivered(datetime.now(UTC) + left)
         shop.look(MONDAY)
         assert receiver.kinds == heard
 

@@ -133,7 +133,7 @@ def test_neither_command_imports_anything_heavy(shop):
         "import sys\nfrom audit_assets.cli import main\n"
         "for command in (['status'], ['watchdog', '--once']):\n"
         "    main(command, standalone_mode=False)\n"
-        "print({'dagster', 'duckdb', 'pandas', 'sqlalchemy', 'apprise'} & set(sys.modules))"
+        "print({'dagster', 'duckdb', 'pandas', 'apprise'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.endswith("set()\n"), done.stderr

@@ -8,8 +8,8 @@ import pytest
 from audit_assets.errors import UsageError
 from audit_assets.outcomes import Outcome, RuleResult, Status, Verdict
 from audit_assets.redaction import JOURNAL_URL
-from audit_assets.state.database import JournalError
 from audit_assets.state.journal import Journal
+from audit_assets.state.journal_connection import JournalError
 from audit_assets_tests.monitoring.shop import DAY, HOUR, MONDAY, ORDERS
 
 WRITER = """
@@ -69,7 +69,7 @@ def test_a_reader_creates_nothing(data):
 
 def test_a_reader_does_not_wait_for_a_writer(shop):
     shop.run(MONDAY)
-    with shop.journal.database.transaction():
+    with shop.journal.transaction():
         shop.start(MONDAY + HOUR)
         assert shop.trust(MONDAY + HOUR).running == ()
 

@@ -10,8 +10,8 @@ from audit_assets.monitoring.alerts import notify
 from audit_assets.monitoring.trust import assess_trust
 from audit_assets.redaction import JOURNAL_URL
 from audit_assets.settings import DataDir
-from audit_assets.state.database import JournalError
 from audit_assets.state.journal import Journal
+from audit_assets.state.journal_connection import JournalError
 from audit_assets_tests.monitoring import test_alerts, test_deadlines
 from audit_assets_tests.monitoring.shop import HOUR, MONDAY
 from audit_assets_tests.state import test_journal

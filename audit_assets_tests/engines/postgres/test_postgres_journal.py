@@ -4,8 +4,8 @@ import pytest
 
 from audit_assets.errors import UsageError
 from audit_assets.redaction import JOURNAL_URL
-from audit_assets.state.database import JournalError
 from audit_assets.state.journal import Journal
+from audit_assets.state.journal_connection import JournalError
 from audit_assets_tests.engines.shared_shop import ask
 from audit_assets_tests.monitoring import conftest, test_alerts, test_deadlines, test_trust
 from audit_assets_tests.state import test_journal
