@@ -1,6 +1,7 @@
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -72,6 +73,34 @@ def test_a_reader_does_not_wait_for_a_writer(shop):
     with shop.journal.transaction():
         shop.start(MONDAY + HOUR)
         assert shop.trust(MONDAY + HOUR).running == ()
+
+
+def test_threads_can_share_it(shop):
+    shop.journal.run_started("run", MONDAY, MONDAY + HOUR)
+    outcome = Outcome(ORDERS, Status.PUBLISHED, MONDAY)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(shop.journal.record, ["run"] * 20, [outcome] * 20))
+    assert shop.journal.runs()[0].outcomes == 20
+
+
+def test_a_transaction_that_fails_leaves_nothing(shop):
+    with pytest.raises(ZeroDivisionError), shop.journal.transaction():
+        shop.journal.record("run", Outcome(ORDERS, Status.PUBLISHED, MONDAY))
+        raise ZeroDivisionError
+    assert shop.journal.latest() == {}
+
+
+def test_only_a_run_that_did_work_makes_up_for_a_hung_one(shop):
+    journal = shop.journal
+    journal.run_started("hung", MONDAY, MONDAY + HOUR)
+    for status, at, unsettled in (
+        (Status.BROKE, MONDAY + HOUR, ["hung", "broke"]),
+        (Status.BLOCKED, MONDAY + DAY, ["blocked"]),
+    ):
+        journal.run_started(status.value, at, at + HOUR)
+        journal.record(status.value, Outcome(ORDERS, status, at))
+        journal.run_ended(status.value, at, False)
+        assert [run.run_id for run in journal.snapshot().runs] == unsettled
 
 
 def test_a_newer_format_is_refused(shop):
