@@ -18,7 +18,8 @@ from pathlib import Path
 from audit_assets.checks.history.judging import Past, judge
 from audit_assets.checks.history.profiles import profile_batches
 from audit_assets.ingest.landing.files import scan
-from audit_assets.ingest.loader.loading import Pending, load
+from audit_assets.ingest.loader.batches import Pending
+from audit_assets.ingest.loader.loading import load
 from audit_assets.project.loading import load_project
 from audit_assets.settings import DELIVERY_AUDIT, DataDir
 from audit_assets_tests.checks.history import shops

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
 from audit_assets.errors import Origin
-from audit_assets.ingest.loader.loading import Loaded, Pending, load
+from audit_assets.ingest.loader.batches import Loaded, Pending
+from audit_assets.ingest.loader.loading import load
 from audit_assets.project.model.tables import Column, DataType, Format, Source
 
 LOADED_AT = datetime(2026, 3, 2, 6, tzinfo=UTC)

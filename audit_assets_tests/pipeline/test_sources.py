@@ -25,6 +25,18 @@ def test_a_first_run_without_rows_is_blocked(workspace, has_header):
     assert workspace.run().result("bronze.sales", "non_empty").verdict is Verdict.FAILED
 
 
+def test_the_run_says_when_files_were_read_in_an_encoding_that_is_no_utf(workspace):
+    declare_sales(workspace)
+    for day, encoding in enumerate(["utf-8", "cp1252", "utf-16", "cp1252"], start=1):
+        land_sales(workspace, day, sale(f"ação {day}"))
+        [path] = workspace.data.landing.glob(f"sales/*0{day}.csv")
+        path.write_text(path.read_text("utf-8"), encoding)
+    [notice] = workspace.run().good()["bronze.sales"].notices
+    assert notice.startswith("sales_2026-03-02.csv and 1 more were read as cp1252.")
+    assert "format.encoding" in notice
+    assert not workspace.run().good()["bronze.sales"].notices
+
+
 def test_each_row_knows_its_file_line_and_load_time(workspace):
     declare_sales(workspace)
     land_sales(workspace, 1, sale("a"), sale("b"))

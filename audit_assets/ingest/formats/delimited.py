@@ -1,20 +1,19 @@
-"""CSV and its kin: the delimiter, the header, and records split by the rules of RFC 4180."""
+"""Reads CSV and TSV: finds the delimiter and header, and splits records by RFC 4180."""
 
 import re
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from audit_assets.ingest.formats.headers import HEADER_SEARCH_ROWS, HeaderMatcher, Layout
+from audit_assets.ingest.formats.line_check import ENGINE_ENCODINGS, count_regular_lines
 from audit_assets.ingest.formats.records import Reader, Record
+from audit_assets.ingest.formats.scans import LINE_BUFFERS, LONG_LINE, DirectScan, read_text_sql
 from audit_assets.ingest.formats.text import TextFile, read_lines
-from audit_assets.ingest.values.cells import BLANKS, UnreadableError, make_limit_error
+from audit_assets.ingest.values.cells import BLANKS, LimitError, UnreadableError
 from audit_assets.project.model.tables import Source
-
-LONG_LINE = 2**18
-"""Longer records are not given to the engine's CSV reader, whose buffers would grow with them."""
 
 _DELIMITERS = (",", ";", "\t", "|")
 _NO_DELIMITER = "\x1f"
@@ -33,7 +32,7 @@ class DelimitedFile(Reader):
         self.file = TextFile(path, source.format)
         self.max_line_bytes = source.format.limits.max_line_bytes
         self.delimiter = source.format.delimiter or ","
-        self.lines_before_data = self.sifted = 0
+        self.lines_before_data = self.rewritten = 0
         self._spare_delimiter = False
         self.conventions["encoding"] = self.file.encoding
         self._read_header(source, matcher)
@@ -44,7 +43,31 @@ class DelimitedFile(Reader):
                 for number, line in lines:
                     yield self._record(number, line, lines, self.layout)
 
-    def sift(self, file: int, write: Callable[[str], object]) -> Generator[Record, None, None]:
+    def plan_direct_scan(self) -> DirectScan | None:
+        """Return how DuckDB can read the file in place, or None if it must be rewritten."""
+        file, skip = self.file, self.lines_before_data
+        width = len(self.layout.names) if self.layout else 0
+        found = count_regular_lines(file, self.delimiter, width, skip, self.max_line_bytes)
+        if not found:
+            return None
+
+        def build_query(paths: Sequence[Path]) -> str:
+            scan = read_text_sql(
+                paths,
+                [f"c{at}" for at in range(width)],
+                delim=self.delimiter,
+                header=True,
+                skip=skip - 1,
+                encoding=ENGINE_ENCODINGS[file.encoding],
+                compression="gzip" if file.is_gzipped else "none",
+                **LINE_BUFFERS,
+            )
+            return f"select *, cast(file_index as integer) + 1 as file from {scan}"
+
+        dialect = (self.delimiter, skip, file.is_gzipped, file.encoding)
+        return DirectScan(file.path, found[0], skip, found[1], dialect, build_query)
+
+    def rewrite(self, file: int, write: Callable[[str], object]) -> Generator[Record, None, None]:
         """Write each well-formed record after `file` and its line, and yield the others."""
         if not (layout := self.layout):
             return
@@ -61,7 +84,7 @@ class DelimitedFile(Reader):
                     else text.count(delimiter) == plain_gaps
                 ):
                     write(f"{start}{number}{delimiter}{text}\n")
-                    self.sifted += 1
+                    self.rewritten += 1
                     continue
                 record = self._record(number, line, lines, layout)
                 text = delimiter.join('"' + str(c).replace('"', '""') + '"' for c in record.cells)
@@ -69,10 +92,10 @@ class DelimitedFile(Reader):
                     yield record
                 else:
                     write(f"{start}{number}{delimiter}{text}\n")
-                    self.sifted += 1
+                    self.rewritten += 1
 
     def _lines(self, skip: int = 0) -> Generator[tuple[int, str], None, None]:
-        with self.file.text() as file:
+        with self.file.open_text() as file:
             yield from islice(enumerate(read_lines(file, self.max_line_bytes), 1), skip, None)
 
     def _data_lines(self) -> Generator[tuple[int, str], None, None]:
@@ -136,14 +159,14 @@ class DelimitedFile(Reader):
             parts = []
             if opening := _OPENING.match(line, at):
                 at = opening.end()
-                while (end := _closing_quote(line, at)) == len(line):
+                while (end := _find_closing_quote(line, at)) == len(line):
                     parts.append(line[at:])
                     (last, line), at = next(more, (last, "")), 0
                     if not line:
                         raise UnreadableError("a quote opens and never closes", line=number)
                     if (size := size + len(line)) > self.max_line_bytes:
                         what = "a quoted value's length (is a quote left open?)"
-                        raise make_limit_error(what, "max_line_bytes", self.max_line_bytes, number)
+                        raise LimitError(what, "max_line_bytes", self.max_line_bytes, number)
                 parts.append(line[at:end])
                 at = end + 1
             end = line.find(delimiter, at)
@@ -247,7 +270,7 @@ class DelimitedFile(Reader):
 
 
 def _holds_records(cells: list[str], delimiter: str) -> bool:
-    """Two stray quotes in one column make one well-formed record of all the lines between them."""
+    """Whether a record's lines look like records, which two stray quotes have joined into one."""
     lines = [line.split(delimiter) for line in delimiter.join(cells).splitlines() if line]
     shapes = {(len(line), re.sub(r"\d+", "0", line[0])) for line in lines}
     ids = {(len(line), len(line[0])) for line in lines}
@@ -259,6 +282,6 @@ def _holds_records(cells: list[str], delimiter: str) -> bool:
     )
 
 
-def _closing_quote(line: str, start: int) -> int:
+def _find_closing_quote(line: str, start: int) -> int:
     match = _UNTIL_CLOSING.match(line, start)
     return match.end() if match else len(line)

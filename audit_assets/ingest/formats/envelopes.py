@@ -1,11 +1,11 @@
-"""Finding the records in an API's answer, such as `{"count": 2, "orders": [...]}`."""
+"""Finds the records in an API's answer, such as `{"count": 2, "orders": [...]}`."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from audit_assets.ingest.formats.headers import HeaderMatcher
-from audit_assets.ingest.values.cells import UnreadableError, quote_value
+from audit_assets.ingest.values.cells import UnreadableError, show
 
 _TROUBLE = re.compile("(?i)erro|fail|falha|exception|cause")
 _ABOUT_THE_ANSWER = re.compile("(?i)status|total|count|page|p.gina|dat[ae]|message|mensagem")
@@ -17,7 +17,7 @@ class JsonObject(list[tuple[str, Any]]):
 
 
 class EnvelopeReader:
-    """Goes through one file's envelopes in order."""
+    """Takes the records out of one file's envelopes, in order."""
 
     def __init__(self, matcher: HeaderMatcher) -> None:
         self._matcher = matcher
@@ -51,7 +51,7 @@ class EnvelopeReader:
         ranked = [(self._rank(array), key, array) for key, array in _find_arrays(value)]
         fitting = [(key, array) for rank, key, array in ranked if rank[0]]
         if len(fitting) + will_do > 1:
-            keys = " and ".join(quote_value(key) for key, _ in fitting)
+            keys = " and ".join(show(key) for key, _ in fitting)
             holders = "both an object and the array inside it" if will_do else f"the arrays {keys}"
             raise UnreadableError(
                 f"{holders} have the source's columns",
@@ -84,7 +84,7 @@ class EnvelopeReader:
         return [array for _, array in arrays] == [[]] and not is_record
 
     def _rank(self, records: list[Any]) -> tuple[bool, int]:
-        """By all their keys, as a record may leave out its nulls."""
+        """Rank records as a header by all their keys, since a record may leave out its nulls."""
         keys = {key for record in records if isinstance(record, JsonObject) for key, _ in record}
         return self._matcher.rank(keys)
 

@@ -1,4 +1,4 @@
-"""Which of a file's columns is which declared column."""
+"""Matches a file's column names with the declared columns."""
 
 import difflib
 import unicodedata
@@ -6,13 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from audit_assets.ingest.values.cells import (
-    BLANKS,
-    Cell,
-    UnreadableError,
-    make_limit_error,
-    quote_value,
-)
+from audit_assets.ingest.values.cells import BLANKS, Cell, LimitError, UnreadableError, show
 from audit_assets.project.model.tables import Source
 
 HEADER_SEARCH_ROWS = 100
@@ -29,7 +23,7 @@ class Layout:
 
 
 @lru_cache(maxsize=4096)
-def normalize_name(name: str) -> str:
+def fold_name(name: str) -> str:
     """A name without its case, accents, spacing and punctuation."""
     letters = unicodedata.normalize("NFKD", name).casefold()
     return "".join(char for char in letters if char.isalnum() or char == "%") or name.strip(BLANKS)
@@ -43,13 +37,13 @@ class HeaderMatcher:
         names = [(column.name, n) for n, column in enumerate(source.columns)]
         aliases = [(alias, n) for n, c in enumerate(source.columns) for alias in c.aliases]
         self._exact = dict(aliases + names)
-        self._by_key = {normalize_name(name): n for name, n in aliases + names}
+        self._by_key = {fold_name(name): n for name, n in aliases + names}
         self.keys = self._by_key.keys()
         self.layout = lru_cache(maxsize=256)(self._layout)
 
     def found(self, cells: Iterable[Cell]) -> set[int]:
         """The declared columns that these cells name."""
-        claims = (self._claim(cell) for cell in cells if isinstance(cell, str) and len(cell) < 500)
+        claims = (self._match(cell) for cell in cells if isinstance(cell, str) and len(cell) < 500)
         return {claim for claim in claims if claim is not None}
 
     def rank(self, cells: Iterable[Cell]) -> tuple[bool, int]:
@@ -58,7 +52,7 @@ class HeaderMatcher:
         return bool(found) and found >= self._required, len(found)
 
     def is_certain(self, rank: tuple[bool, int]) -> bool:
-        """A title may happen to be one column's name, but not two."""
+        """Whether a row of this rank is surely the header. A title may match one name, not two."""
         return rank >= (True, min(2, len(self._columns)))
 
     def missing(
@@ -71,15 +65,13 @@ class HeaderMatcher:
         """The refusal for a file that has these names, if it lacks a required column."""
         if found and found >= self._required:
             return None
-        spare = {normalize_name(name): name for name in names if self._claim(name) is None}
+        spare = {fold_name(name): name for name in names if self._match(name) is None}
         wanted = []
         for number in sorted(self._required - found or range(len(self._columns))):
             name = self._columns[number].name
-            close = difflib.get_close_matches(normalize_name(name), spare, n=1, cutoff=0.7)
-            wanted.append(f"{name} (is it {quote_value(spare[close[0]])}?)" if close else name)
-        has = ", ".join(quote_value(name, 40) for name in names[:12]) + (
-            ", …" if names[12:] else ""
-        )
+            close = difflib.get_close_matches(fold_name(name), spare, n=1, cutoff=0.7)
+            wanted.append(f"{name} (is it {show(spare[close[0]])}?)" if close else name)
+        has = ", ".join(show(name, 40) for name in names[:12]) + (", …" if names[12:] else "")
         return UnreadableError(
             f"no column {', '.join(wanted)} among {has or 'its names'}",
             line=line,
@@ -96,26 +88,26 @@ class HeaderMatcher:
             raise error
         return layout
 
-    def _claim(self, name: str) -> int | None:
+    def _match(self, name: str) -> int | None:
         exact = self._exact.get(name)
-        return self._by_key.get(normalize_name(name)) if exact is None else exact
+        return self._by_key.get(fold_name(name)) if exact is None else exact
 
     def _layout(self, header: tuple[str, ...]) -> Layout:
         if len(header) > self._max_columns:
-            raise make_limit_error(
+            raise LimitError(
                 f"its count of {len(header):,} columns", "max_columns", self._max_columns
             )
         positions: list[int | None] = [None] * len(self._columns)
         names: dict[str, None] = {}
         extras, unnamed = [], set()
         for at, written in enumerate(header):
-            claim = self._claim(written)
+            claim = self._match(written)
             if claim is None:
                 extras.append(at)
             elif (other := positions[claim]) is not None:
                 raise UnreadableError(
-                    f"columns {other + 1} ({quote_value(header[other])}) and {at + 1}"
-                    f" ({quote_value(written)}) both claim to be {self._columns[claim].name}",
+                    f"columns {other + 1} ({show(header[other])}) and {at + 1}"
+                    f" ({show(written)}) both claim to be {self._columns[claim].name}",
                     remedy="Rename or remove one of them",
                 )
             else:

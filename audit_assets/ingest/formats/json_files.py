@@ -1,4 +1,4 @@
-"""JSON Lines and JSON arrays, read a record at a time."""
+"""Reads JSON Lines and JSON arrays, a record at a time."""
 
 import json
 import re
@@ -15,9 +15,9 @@ from audit_assets.ingest.values.cells import (
     BLANKS,
     Cell,
     ErrorCell,
+    LimitError,
     Number,
     UnreadableError,
-    make_limit_error,
 )
 from audit_assets.project.model.tables import Source
 
@@ -42,7 +42,7 @@ class JsonFile(Reader):
         self._file, self._matcher = TextFile(path, source.format), matcher
         self._limits = source.format.limits
         self.conventions["encoding"] = self._file.encoding
-        with self._file.text() as file:
+        with self._file.open_text() as file:
             start = file.read(BLOCK).lstrip()
         first, _, rest = start.partition("\n")
         is_named_lines = not path.name.lower().removesuffix(".gz").endswith(".json")
@@ -51,7 +51,7 @@ class JsonFile(Reader):
         self._is_lines &= is_named_lines or bool(rest.strip())
         self._is_lines |= is_named_lines and not first.startswith(("[", "{"))
         if self._is_lines:  # Pages are read as a stream, so that each record has its own number.
-            with self._file.text() as file:
+            with self._file.open_text() as file:
                 values = [value for _, value, _ in islice(self._lines(file), 1)]
             self._is_lines = not any(map(EnvelopeReader(matcher).is_page, values))
         self.unit = "line" if self._is_lines else "record"
@@ -61,7 +61,7 @@ class JsonFile(Reader):
         usual: set[str] = set()
         """The keys of records that have some declared column."""
         nothing, keys, has_objects, is_foreign = self._matcher.layout(()), None, False, False
-        with self._file.text() as file:
+        with self._file.open_text() as file:
             for number, value, problem in (
                 self._lines(file) if self._is_lines else self._items(file)
             ):
@@ -73,7 +73,7 @@ class JsonFile(Reader):
                 if keys != (keys := tuple([key for key, _ in value])):
                     names |= dict.fromkeys(keys)
                     if len(names) > (limit := self._limits.max_columns):
-                        raise make_limit_error("its count of keys", "max_columns", limit, number)
+                        raise LimitError("its count of keys", "max_columns", limit, number)
                     if self._matcher.found(keys):
                         usual.update(keys)
                     is_foreign = usual.isdisjoint(keys)
@@ -101,7 +101,7 @@ class JsonFile(Reader):
                 except json.JSONDecodeError as error:
                     yield number, text, f"is not JSON ({error.msg}: character {error.colno})"
                 except RecursionError:
-                    raise self._too_deep(number) from None
+                    raise self._make_depth_error(number) from None
 
     def _items(self, file: TextIO) -> Iterator[tuple[int, Any, None]]:
         stream, number = _Stream(file, self._limits.max_line_bytes), 0
@@ -112,7 +112,7 @@ class JsonFile(Reader):
                 try:
                     value, text = stream.value(number + 1)
                 except RecursionError:
-                    raise self._too_deep(number + 1) from None
+                    raise self._make_depth_error(number + 1) from None
                 self._check_depth(text, number + 1)
                 if has_pages is None:
                     has_pages = not in_array or envelopes.is_page(value)
@@ -130,12 +130,10 @@ class JsonFile(Reader):
             for token in _STRINGS_AND_BRACKETS.finditer(text):
                 depth += (token[0] in "[{") - (token[0] in "]}")
                 if depth > self._limits.max_json_depth:
-                    raise self._too_deep(number)
+                    raise self._make_depth_error(number)
 
-    def _too_deep(self, number: int) -> UnreadableError:
-        return make_limit_error(
-            "its nesting", "max_json_depth", self._limits.max_json_depth, number
-        )
+    def _make_depth_error(self, number: int) -> UnreadableError:
+        return LimitError("its nesting", "max_json_depth", self._limits.max_json_depth, number)
 
 
 class _Stream:
@@ -177,7 +175,7 @@ class _Stream:
 
     def _check_length(self, end: int, number: int) -> None:
         if end - self._at > self._limit:
-            raise make_limit_error("its length in bytes", "max_line_bytes", self._limit, number)
+            raise LimitError("its length in bytes", "max_line_bytes", self._limit, number)
 
     def _read_more(self) -> bool:
         if more := self._file.read(max(BLOCK, len(self._text) - self._at)):

@@ -1,4 +1,4 @@
-"""Whether the engine can read a delimited file in place, and still number its lines rightly.
+"""Checks that DuckDB can read a delimited file in place, and still number its lines rightly.
 
 The engine's reader skips blank lines, forgives spare delimiters and stray quotes, and tells no line
 numbers. So it gets only files in which every line is one record of the header's width.
@@ -6,10 +6,8 @@ numbers. So it gets only files in which every line is one record of the header's
 
 import re
 from functools import cache
-from typing import NamedTuple
 
-from audit_assets.ingest.formats.delimited import DelimitedFile
-from audit_assets.ingest.formats.text import BLOCK
+from audit_assets.ingest.formats.text import BLOCK, TextFile
 from audit_assets.ingest.values.expressions import RARE
 
 ENGINE_ENCODINGS = {"utf-8": "utf-8", "cp1252": "latin-1", "iso8859-1": "latin-1"}
@@ -17,35 +15,31 @@ ENGINE_ENCODINGS = {"utf-8": "utf-8", "cp1252": "latin-1", "iso8859-1": "latin-1
 _NOT_IN_LATIN_1 = bytes(range(0x80, 0xA0))
 
 
-class Census(NamedTuple):
-    rows: int
-    present: frozenset[str]
-    """Of the blanks and rare characters, those that the cells may hold."""
-
-
-def take_census(reader: DelimitedFile) -> Census | None:
-    """None unless the file is regular."""
-    file, delimiter = reader.file, reader.delimiter.encode()
-    if not reader.layout or file.encoding not in ENGINE_ENCODINGS or len(delimiter) > 1:
+def count_regular_lines(
+    file: TextFile, separator: str, width: int, header_lines: int, max_line_bytes: int
+) -> tuple[int, frozenset[str]] | None:
+    """Return the count of rows and the rare characters in them, or None if a line is irregular."""
+    delimiter = separator.encode()
+    if file.encoding not in ENGINE_ENCODINGS or len(delimiter) > 1:
         return None
-    if len(reader.layout.names) == 1 or "\\" in str(file.path):
+    if width == 1 or "\\" in str(file.path):
         return None
-    foreign = b"" if file.encoding == "utf-8" else _NOT_IN_LATIN_1
-    content = _all_bytes_but(delimiter + b"\r\n" + foreign)
+    foreign = b"\0" if file.encoding == "utf-8" else b"\0" + _NOT_IN_LATIN_1
+    content = _list_other_bytes(delimiter + b"\r\n" + foreign)
     edge = re.escape(delimiter) + rb'"\r\n'
     stray_quote = re.compile(rb'"(?:(?<=[^%b]")|(?=[^%b]))' % (edge, edge))
-    reach = min(BLOCK, reader.max_line_bytes // 2)
+    block_size = min(BLOCK, max_line_bytes // 2)
     rows, present = 0, {" "}
     last_bytes = {char: code[-1] for char in RARE if (code := char.encode(file.encoding, "ignore"))}
-    with file.binary() as binary:
-        head = [binary.readline(reach) for _ in range(reader.lines_before_data)]
+    with file.open_bytes() as binary:
+        head = [binary.readline(block_size) for _ in range(header_lines)]
         end = b"\r\n" if head[-1].endswith(b"\r\n") else b"\n"
         for line in head:
             if re.sub(rb"[^\r\n]+", b"", line) != end or (b'"' in line and len(head) > 1):
                 return None
-        skeleton = delimiter * (len(reader.layout.names) - 1) + end
-        while block := binary.read(reach):
-            block += binary.readline(reach)
+        expected = delimiter * (width - 1) + end
+        while block := binary.read(block_size):
+            block += binary.readline(block_size)
             if not block.endswith(b"\n"):
                 if binary.read(1):
                     return None
@@ -53,18 +47,18 @@ def take_census(reader: DelimitedFile) -> Census | None:
             present.update(char for char, byte in last_bytes.items() if byte in block)
             if b'"' in block:
                 parts = block.split(b'"')
-                block = b'"'.join(parts[::2])  # Each quoted stretch is now one quote.
-                quoted = b"".join(parts[1::2]).translate(None, _all_bytes_but(b"\r\n" + foreign))
+                block = b'"'.join(parts[::2])  # Each quoted value becomes one quote.
+                quoted = b"".join(parts[1::2]).translate(None, _list_other_bytes(b"\r\n" + foreign))
                 if quoted or stray_quote.search(block):
                     return None
-            bones = block.translate(None, content)
-            count = len(bones) // len(skeleton)
-            if bones != skeleton * count:
+            separators = block.translate(None, content)
+            count = len(separators) // len(expected)
+            if separators != expected * count:
                 return None
             rows += count
-    return Census(rows, frozenset(present))
+    return rows, frozenset(present)
 
 
 @cache
-def _all_bytes_but(kept: bytes) -> bytes:
+def _list_other_bytes(kept: bytes) -> bytes:
     return bytes(set(range(256)) - set(kept))

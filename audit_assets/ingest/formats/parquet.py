@@ -1,4 +1,4 @@
-"""Parquet files. The engine spells their columns out as text, so one set of rules reads them."""
+"""Reads Parquet files. DuckDB casts their columns to text, so one set of rules types them."""
 
 import re
 from collections.abc import Generator, Sequence
@@ -8,8 +8,9 @@ import duckdb
 
 from audit_assets.ingest.formats.headers import HeaderMatcher
 from audit_assets.ingest.formats.records import Reader, Record
-from audit_assets.ingest.formats.scans import exact_paths, is_about_the_file
-from audit_assets.ingest.values.cells import UnreadableError, make_limit_error, quote_value
+from audit_assets.ingest.formats.scans import DirectScan, is_about_the_file, quote_paths
+from audit_assets.ingest.values.cells import LimitError, UnreadableError, show
+from audit_assets.ingest.values.expressions import ANYTHING
 from audit_assets.project.model.tables import Source
 
 _NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\([\d, ]+\)")
@@ -24,7 +25,7 @@ class ParquetFile(Reader):
     ) -> None:
         super().__init__()
         self._con, self.path = con, path
-        paths = exact_paths([path])
+        paths = quote_paths([path])
         try:
             schema = con.execute(f"describe from {_scan([path])}").fetchall()
             written = con.execute(
@@ -37,20 +38,26 @@ class ParquetFile(Reader):
         except duckdb.Error as error:
             raise translate_error(error) from None
         if size > (limit := source.format.limits.max_unpacked_bytes):
-            raise make_limit_error("its unpacked size", "max_unpacked_bytes", limit)
+            raise LimitError("its unpacked size", "max_unpacked_bytes", limit)
         if wide := [name for name, _, digits in written if (digits or 0) > _MOST_DIGITS]:
             raise UnreadableError(
-                f"column {quote_value(wide[0])} is a decimal of over {_MOST_DIGITS} digits,"
+                f"column {show(wide[0])} is a decimal of over {_MOST_DIGITS} digits,"
                 " which the engine would round",
                 remedy="Export it as a smaller decimal, or as text",
             )
-        self.layout = matcher.header(_top_level_names([row[:2] for row in written]), None)
+        self.layout = matcher.header(_list_column_names([row[:2] for row in written]), None)
         self.types: tuple[str, ...] = tuple(row[1] for row in schema)
-        self.numbers = {at for at, name in enumerate(self.types) if _NUMBER.fullmatch(name)}
-        self.schema = tuple(row[0] for row in schema), self.types
+        self.numeric_positions = {
+            at for at, name in enumerate(self.types) if _NUMBER.fullmatch(name)
+        }
+        self._schema = tuple(row[0] for row in schema), self.types
 
-    def rows_sql(self, paths: Sequence[Path]) -> str:
-        """A query for the cells of files of this one's schema, and then the file's number."""
+    def plan_direct_scan(self) -> DirectScan:
+        return DirectScan(
+            self.path, self.rows, 0, ANYTHING | {"\0"}, self._schema, self._build_query
+        )
+
+    def _build_query(self, paths: Sequence[Path]) -> str:
         cells = [f"{_cast_to_text(f'c{at}', name)} as c{at}" for at, name in enumerate(self.types)]
         names = ", ".join(f"c{at}" for at in range(len(cells)))
         return (
@@ -61,7 +68,7 @@ class ParquetFile(Reader):
     def records(self) -> Generator[Record, None, None]:
         with self._con.cursor() as cursor:
             try:
-                result, number = cursor.execute(self.rows_sql([self.path])), 0
+                result, number = cursor.execute(self._build_query([self.path])), 0
                 while self.layout and (rows := result.fetchmany(128)):
                     for *cells, _ in rows:
                         number += 1
@@ -77,10 +84,10 @@ def translate_error(error: duckdb.Error) -> Exception:
 
 
 def _scan(paths: Sequence[Path]) -> str:
-    return f"read_parquet({exact_paths(paths)}, hive_partitioning=false)"
+    return f"read_parquet({quote_paths(paths)}, hive_partitioning=false)"
 
 
-def _top_level_names(schema: Sequence[tuple[str, int | None]]) -> list[str]:
+def _list_column_names(schema: Sequence[tuple[str, int | None]]) -> list[str]:
     """The names as written. The engine renames the second of two that differ only in case."""
     names, nested = [], 0
     for name, children in schema[1:]:

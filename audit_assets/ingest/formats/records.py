@@ -1,4 +1,4 @@
-"""What every format's reader provides."""
+"""Defines the interface of every format's reader."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
@@ -29,6 +29,8 @@ class Reader(ABC):
         self.conventions: dict[str, str] = {}
         self.layout: Layout | None = None
         """None if the file is empty, or if each record has a layout of its own."""
+        self.numeric_positions: set[int] = set()
+        """The columns that the format itself types as numbers."""
         self.above_header: list[tuple[int, Sequence[Cell]]] = []
 
     @abstractmethod

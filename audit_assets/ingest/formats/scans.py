@@ -1,12 +1,17 @@
 """Builds the SQL with which DuckDB reads files, and classifies its errors."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 
 from audit_assets.sql.quoting import literal, literals
+
+LONG_LINE = 2**18
+"""Longer records are not given to DuckDB's CSV reader, whose buffers would grow with them."""
+LINE_BUFFERS = {"max_line_size": 4 * LONG_LINE + 64, "buffer_size": 16 * LONG_LINE}
 
 _CSV_DEFAULTS: dict[str, str | int] = {
     "compression": "none",
@@ -16,7 +21,20 @@ _CSV_DEFAULTS: dict[str, str | int] = {
 }
 
 
-def exact_paths(paths: Iterable[Path]) -> str:
+class DirectScan(NamedTuple):
+    """How DuckDB can read one file in place."""
+
+    path: Path
+    rows: int
+    header_lines: int
+    present: frozenset[str]
+    """Of the blanks and rare characters, those that the cells may hold."""
+    dialect: Hashable
+    build_query: Callable[[Sequence[Path]], str]
+    """Selects the cells c0, c1, ... of files of this dialect, and `file`, which counts from 1."""
+
+
+def quote_paths(paths: Iterable[Path]) -> str:
     """A SQL list of these very files. The engine would take `*`, `?` and `[` as a pattern."""
     return "[" + literals(re.sub(r"[*?\[]", r"[\g<0>]", str(path)) for path in paths) + "]"
 
@@ -27,11 +45,11 @@ def read_text_sql(paths: Iterable[Path], columns: Sequence[str], **options: str 
     settings = _CSV_DEFAULTS | options
     given = ", ".join(f"{name}={literal(value)}" for name, value in settings.items())
     return (
-        f"read_csv({exact_paths(paths)}, auto_detect=false, hive_partitioning=false,"
+        f"read_csv({quote_paths(paths)}, auto_detect=false, hive_partitioning=false,"
         f" strict_mode=true, columns={{{types}}}, {given})"
     )
 
 
 def is_about_the_file(error: duckdb.Error) -> bool:
-    """False for trouble with the disk, the memory or the engine, which a retry may cure."""
+    """Whether the file is at fault, and not the disk, memory or DuckDB, which a retry may cure."""
     return type(error) in (duckdb.Error, duckdb.InvalidInputException, duckdb.ConversionException)

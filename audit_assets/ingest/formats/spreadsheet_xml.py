@@ -1,4 +1,4 @@
-"""A workbook's XML: sheets, rows and what each cell stores.
+"""Parses a workbook's XML: sheets, rows and what each cell stores.
 
 Only what bears on values is parsed. Exports often break the standard in their fonts, fills, views
 and properties, which Excel forgives and openpyxl's loader does not.
@@ -41,8 +41,8 @@ class WorkbookXml:
     def __init__(self, archive: ZipFile) -> None:
         self._archive = archive
         self._parts = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
-        main = dict(self._links("").values())["officeDocument"]
-        root, links = fromstring(archive.read(main)), self._links(main)
+        main = dict(self._read_links("").values())["officeDocument"]
+        root, links = fromstring(archive.read(main)), self._read_links(main)
         self.sheets: dict[str, str] = {}
         """The part that holds each worksheet, by its title."""
         for sheet in root.iterfind("{*}sheets/{*}sheet"):
@@ -87,7 +87,7 @@ class WorkbookXml:
                 tail = block[-64:]
         return merged
 
-    def _links(self, part: str) -> dict[str, tuple[str, str]]:
+    def _read_links(self, part: str) -> dict[str, tuple[str, str]]:
         """The kind and name of each part that this one refers to."""
         folder, name = posixpath.split(part)
         listing = self._parts[posixpath.join(folder, "_rels", f"{name}.rels").lower()]
@@ -127,10 +127,10 @@ class WorkbookXml:
             cells += [None] * (at + 1 - len(cells))
             if cells[at] is not None:
                 raise ValueError(f"row {number} has two cells in column {at + 1}")
-            cells[at] = self._stored(cell) if len(cell) else None
+            cells[at] = self._read_cell(cell) if len(cell) else None
         return cells
 
-    def _stored(self, cell: Element) -> StoredValue:
+    def _read_cell(self, cell: Element) -> StoredValue:
         kind, parts = cell.get("t") or "n", {_get_tag(part): part for part in cell}
         if "is" in parts:
             return _read_text(parts["is"])
@@ -168,7 +168,7 @@ class WorkbookXml:
 
 
 def _get_tag(element: Element) -> str:
-    """Without its namespace, which differs between Excel's usual and strict formats."""
+    """Return the tag without its namespace, which differs in Excel's strict format."""
     return element.tag.rpartition("}")[2]
 
 
@@ -181,7 +181,7 @@ def _is_on(root: Element, tag: str, attribute: str) -> bool:
 
 
 def _read_text(item: Element) -> str:
-    """Plain or in formatted runs, without phonetic guides."""
+    """Return a string's text, plain or in formatted runs, without phonetic guides."""
     pieces = (piece for part in item if _get_tag(part) != "rPh" for piece in part.iter())
     return _unescape("".join(piece.text or "" for piece in pieces if _get_tag(piece) == "t"))
 

@@ -1,4 +1,4 @@
-"""Excel workbooks: the one sheet that holds the table, and cells as a person would see them."""
+"""Reads the sheet of an Excel workbook that holds the table, with cells as a person sees them."""
 
 import re
 import zipfile
@@ -13,17 +13,18 @@ from pathlib import Path
 from openpyxl.utils import get_column_letter
 from openpyxl.utils.datetime import from_excel
 
-from audit_assets.ingest.formats.headers import HEADER_SEARCH_ROWS, HeaderMatcher, normalize_name
+from audit_assets.ingest.formats.headers import HEADER_SEARCH_ROWS, HeaderMatcher, fold_name
 from audit_assets.ingest.formats.records import Reader, Record
 from audit_assets.ingest.formats.spreadsheet_xml import NumberCell, StoredValue, WorkbookXml
 from audit_assets.ingest.values.cells import (
     Cell,
     ErrorCell,
+    LimitError,
     Number,
     UnreadableError,
-    make_limit_error,
-    quote_value,
+    show,
 )
+from audit_assets.ingest.values.columns import TEMPORAL
 from audit_assets.project.model.tables import DataType, Source
 
 _DIGIT_MASK = re.compile(r'(?:\[\$-\w+\])?(0[0\\\-./" ]*0)(?:;.*)?')
@@ -48,7 +49,7 @@ class _DateCell(str):
 
 
 class _SwappedDateCheck:
-    """Opening a day-first CSV, a month-first Excel converts 03/04 wrongly and leaves 25/03 text."""
+    """Detects day-first dates in a month-first Excel, which swaps 03/04 and leaves 25/03 text."""
 
     def __init__(self) -> None:
         self._left_as_text: tuple[int, str] | None = None
@@ -95,17 +96,13 @@ class XlsxFile(Reader):
                 self._types[at] = column.data_type
 
     def place(self, line: int, position: int | None = None) -> str:
-        row = f"sheet {quote_value(self._sheet)} row {line}"
+        row = f"sheet {show(self._sheet)} row {line}"
         return row if position is None else f"{row} (cell {get_column_letter(position + 1)}{line})"
 
     def records(self) -> Generator[Record, None, None]:
         if not (layout := self.layout):
             return
-        dates = {
-            at: _SwappedDateCheck()
-            for at, t in self._types.items()
-            if t.name in ("date", "timestamp")
-        }
+        dates = {at: _SwappedDateCheck() for at, t in self._types.items() if t.name in TEMPORAL}
         with self._open() as book, closing(self._rows(book)) as rows:
             for number, cells in islice(enumerate(rows, start=1), self._header_row, None):
                 if len(cells) > len(layout.names):
@@ -119,7 +116,7 @@ class XlsxFile(Reader):
         for at, seen in dates.items():
             if found := seen.swapped():
                 raise UnreadableError(
-                    f"{quote_value(found[1])} is text, and the column's real dates all fall on"
+                    f"{show(found[1])} is text, and the column's real dates all fall on"
                     " days 1 to 12: a spreadsheet set to another country has swapped their days"
                     " and months",
                     place=self.place(found[0], at),
@@ -131,19 +128,17 @@ class XlsxFile(Reader):
         with _refuse_damage(), zipfile.ZipFile(self._path) as archive:
             size = sum(member.file_size for member in archive.infolist())
             if size > (limit := self._limits.max_unpacked_bytes):
-                raise make_limit_error("its unpacked size", "max_unpacked_bytes", limit)
+                raise LimitError("its unpacked size", "max_unpacked_bytes", limit)
             yield WorkbookXml(archive)
 
     def _choose_sheet(self, book: WorkbookXml, declared: str | None) -> tuple[str, _Rows]:
         sheets = list(book.sheets)
         if declared:
             named = [sheet for sheet in sheets if sheet == declared]
-            named = named or [s for s in sheets if normalize_name(s) == normalize_name(declared)]
+            named = named or [s for s in sheets if fold_name(s) == fold_name(declared)]
             if not named:
-                titles = ", ".join(map(quote_value, sheets))
-                raise UnreadableError(
-                    f"no sheet {quote_value(declared)} among {titles}", setting="sheet"
-                )
+                titles = ", ".join(map(show, sheets))
+                raise UnreadableError(f"no sheet {show(declared)} among {titles}", setting="sheet")
             sheets = named
         tops = {}
         for sheet in sheets:
@@ -160,7 +155,7 @@ class XlsxFile(Reader):
         ] or fitting[:1]
         if len(fitting) > 1:
             raise UnreadableError(
-                f"sheets {', '.join(map(quote_value, fitting))} all have the source's columns",
+                f"sheets {', '.join(map(show, fitting))} all have the source's columns",
                 setting="sheet",
                 remedy="Save each as a file of its own",
             )
@@ -203,7 +198,7 @@ class XlsxFile(Reader):
             return value
         if isinstance(value, str):
             if len(value) > (limit := self._limits.max_line_bytes):
-                raise make_limit_error("a cell's length", "max_line_bytes", limit, row)
+                raise LimitError("a cell's length", "max_line_bytes", limit, row)
             return value
         if isinstance(value, NumberCell):
             return self._number(value.value, self._types.get(at, _TEXT), value.mask)
@@ -215,7 +210,7 @@ class XlsxFile(Reader):
 
     def _number(self, value: float, data_type: DataType, mask: str) -> Cell:
         type_name = data_type.name
-        if type_name in ("date", "timestamp") and _LIKELY_SERIALS[0] < value < _LIKELY_SERIALS[1]:
+        if type_name in TEMPORAL and _LIKELY_SERIALS[0] < value < _LIKELY_SERIALS[1]:
             return _DateCell(from_excel(value, self._epoch))
         if type_name == "double":
             return Number(repr(value))
@@ -234,7 +229,7 @@ class XlsxFile(Reader):
 
 
 def _apply_mask(digits: str, mask: str) -> str:
-    """A postcode kept as the number 1310 and formatted `00000` is the text 01310."""
+    """Apply a number format to digits: 1310 formatted as `00000` is the postcode 01310."""
     if re.fullmatch(r"0+\.0+", mask):
         return digits
     mask = re.sub(r'[\\"]', "", mask)

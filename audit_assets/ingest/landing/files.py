@@ -1,4 +1,4 @@
-"""What lies in the landing folder: which files are ready to be read, and their content hashes."""
+"""Lists the landing files that are ready to be read, with their days and content hashes."""
 
 import difflib
 import os
@@ -11,14 +11,14 @@ from datetime import date
 from pathlib import Path
 from typing import Literal
 
-from audit_assets.ingest.landing.hashing import HashCache, Stamp, hash_files, stamp_of
-from audit_assets.ingest.landing.writers import open_for_writing
+from audit_assets.ingest.landing.hashing import HashCache, Stamp, hash_files, read_stamp
+from audit_assets.ingest.landing.writers import find_open_files
 from audit_assets.project.model.tables import Project, Source
 from audit_assets.settings import DataDir
 
-Kind = Literal["delimited", "json", "parquet", "xlsx"]
+FileFormat = Literal["delimited", "json", "parquet", "xlsx"]
 
-_KINDS: dict[str, Kind] = {
+_KINDS: dict[str, FileFormat] = {
     "csv": "delimited",
     "tsv": "delimited",
     "txt": "delimited",
@@ -60,7 +60,7 @@ class LandingFile:
         return self.folder / self.name
 
     def has_changed(self) -> bool:
-        return self.stamp is not None and stamp_of(self.path) != self.stamp
+        return self.stamp is not None and read_stamp(self.path) != self.stamp
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Scan:
     notices: tuple[str, ...]
 
 
-def kind_of(name: str) -> Kind | None:
+def find_format(name: str) -> FileFormat | None:
     """The reader for a file of this name, if there is one."""
     lower = name.lower()
     _, dot, extension = lower.removesuffix(".gz").rpartition(".")
@@ -107,7 +107,7 @@ def scan(data: DataDir, source: Source) -> Scan:
             notices[name] = "is not read: its name is not valid UTF-8. Rename it."
         elif stamp is None:
             notices[name] = "is not read: it is a broken link, or not a regular file."
-        elif kind_of(name) is None:
+        elif find_format(name) is None:
             extensions = ", ".join(f".{extension}" for extension in _KINDS)
             notices[name] = f"is not read: save it as one of {extensions}, or move it away."
         else:
@@ -120,9 +120,9 @@ def scan(data: DataDir, source: Source) -> Scan:
         age = time.time_ns() - max(stamps[name].ctime_ns for name in unknown)
         time.sleep(min(max(_SETTLE_NS - age, 0), _SETTLE_NS) / 1e9)
         started_ns = time.time_ns()
-        busy = open_for_writing(folder, unknown)
+        busy = find_open_files(folder, unknown)
         for name, digest in hash_files(unknown).items():
-            if digest is None or name in busy or stamp_of(unknown[name]) != stamps[name]:
+            if digest is None or name in busy or read_stamp(unknown[name]) != stamps[name]:
                 notices[name] = "is still being written, and waits for the next run."
             else:
                 hashes[name] = digest
@@ -187,7 +187,7 @@ def _walk(
         if entry.is_dir():
             yield from _walk(entry.path, f"{prefix}{entry.name}/", parents | {real})
         else:
-            yield prefix + entry.name, stamp_of(entry.path) if entry.is_file() else None
+            yield prefix + entry.name, read_stamp(entry.path) if entry.is_file() else None
 
 
 def _is_ignored(name: str) -> bool:

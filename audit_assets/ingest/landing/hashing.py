@@ -1,4 +1,4 @@
-"""Content hashes, and a cache that spares a run from reading its whole history again."""
+"""Hashes files, and caches the hashes so that a run need not read its whole history again."""
 
 import contextlib
 import hashlib
@@ -30,7 +30,7 @@ class Stamp(NamedTuple):
         return self.ctime_ns + tick < moment_ns
 
 
-def stamp_of(path: Path | str) -> Stamp | None:
+def read_stamp(path: Path | str) -> Stamp | None:
     try:
         status = os.stat(path)  # noqa: PTH116 (making a Path costs more than the call)
     except FileNotFoundError:
@@ -43,7 +43,7 @@ def hash_files(paths: Mapping[str, Path]) -> dict[str, str | None]:
     large = {
         name: path
         for name, path in paths.items()
-        if (stamp := stamp_of(path)) and stamp.size >= _WORTH_A_THREAD
+        if (stamp := read_stamp(path)) and stamp.size >= _WORTH_A_THREAD
     }
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         digests = pool.map(_hash, large.values())
@@ -52,18 +52,13 @@ def hash_files(paths: Mapping[str, Path]) -> dict[str, str | None]:
 
 
 def _hash(path: Path) -> str | None:
-    digest = hashlib.sha256()
-    try:
-        with path.open("rb", buffering=0) as file:
-            while block := file.read(2**20):
-                digest.update(block)
-    except FileNotFoundError:
-        return None
-    return digest.hexdigest()
+    with contextlib.suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
 
 
 class HashCache:
-    """Losing it, or finding it damaged or of another version, costs only time."""
+    """Stores hashes by file name and stamp. A lost, damaged or outdated cache costs only time."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -74,7 +69,7 @@ class HashCache:
             head, _, body = self._path.read_bytes().partition(b"\n")
         except OSError:
             return {}
-        if head != _head(body):
+        if head != _make_header(body):
             return {}
         return {
             name: digest
@@ -93,9 +88,9 @@ class HashCache:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=self._path.parent) as folder:
                 draft = Path(folder) / self._path.name
-                draft.write_bytes(_head(body) + b"\n" + body)
+                draft.write_bytes(_make_header(body) + b"\n" + body)
                 draft.replace(self._path)
 
 
-def _head(body: bytes) -> bytes:
+def _make_header(body: bytes) -> bytes:
     return json.dumps({"version": _VERSION, "sha256": hashlib.sha256(body).hexdigest()}).encode()

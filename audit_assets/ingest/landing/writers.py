@@ -1,4 +1,4 @@
-"""Which files are open for writing. Only Linux tells, and only of processes that we may see."""
+"""Finds files that are open for writing. Only Linux tells, and only of processes we may see."""
 
 import contextlib
 import os
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 
-def open_for_writing(folder: Path, files: Mapping[str, Path]) -> set[str]:
+def find_open_files(folder: Path, files: Mapping[str, Path]) -> set[str]:
     """The names of those files, all under `folder`, that some process is writing."""
     real_folder = folder.resolve()
     names = {

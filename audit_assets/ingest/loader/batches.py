@@ -1,8 +1,8 @@
-"""What a load is given and what it reports."""
+"""Defines the arguments and the results of a load."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 
 from audit_assets.ingest.landing.files import LandingFile
 
@@ -12,6 +12,14 @@ class Pending:
     file: LandingFile
     batch_id: int
     day: date
+
+
+@dataclass(frozen=True)
+class Destination:
+    table: str
+    set_aside: str
+    timezone: str
+    loaded_at: datetime
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
-"""One file's account: every record ends up loaded, set aside, or counted as not being data."""
+"""Tracks one file's load: each record is loaded, set aside, or counted as not being data."""
 
 import json
-from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection
 
 from audit_assets.ingest.formats.headers import HeaderMatcher, Layout
 from audit_assets.ingest.formats.records import Reader, Record
-from audit_assets.ingest.loader.batches import BatchReport, Pending
+from audit_assets.ingest.loader.batches import BatchReport, Destination, Pending
 from audit_assets.ingest.loader.row_buffer import RowBuffer
 from audit_assets.ingest.non_data.row_filter import RowFilter
 from audit_assets.ingest.non_data.totals import RowSums
@@ -15,50 +17,71 @@ from audit_assets.ingest.values.cells import (
     BadValueError,
     UnreadableError,
     drop_blanks,
-    quote_value,
+    show,
     strip_cell,
 )
 from audit_assets.ingest.values.columns import AmbiguousError, ColumnReader, MixedError
 from audit_assets.project.model.tables import Source
+from audit_assets.sql.quoting import literal
 
 SHOWN_FAULTS = 5
 _FAULTS_WORTH_COUNTING = 1_000
 _SAMPLE_ROWS = 100
 
 
-@dataclass(frozen=True)
 class LoadContext:
-    """What the batches of one worker share."""
+    """The declarations and the row buffers that the files of one worker share."""
 
-    source: Source
-    timezone: str
-    matcher: HeaderMatcher
-    rows: RowBuffer
-    set_aside: RowBuffer
+    def __init__(
+        self, con: DuckDBPyConnection, source: Source, to: Destination, scratch: Path
+    ) -> None:
+        self.source, self.timezone, self.matcher = source, to.timezone, HeaderMatcher(source)
+        values = [
+            f"make_timestamptz(epoch_us(cast(c{number} as timestamp)))"
+            if column.data_type and column.data_type.name == "timestamp"
+            else f"c{number}"
+            for number, column in enumerate(source.columns)
+        ]
+        values += [f"c{len(values) + number}" for number in range(6)]
+        values[-2] = literal(to.loaded_at)
+        self.rows = RowBuffer(con, scratch / "rows.csv", to.table, values)
+        cells = [f"c{number}" for number in range(7)]
+        self.set_aside = RowBuffer(con, scratch / "set_aside.csv", to.set_aside, cells)
 
 
 class FileLoad:
     def __init__(self, pending: Pending, reader: Reader, context: LoadContext) -> None:
         self.pending, self.reader, self._context = pending, reader, context
         self._source, self.matcher = context.source, context.matcher
-        self.columns = self._column_readers()
+        self.columns = self._make_columns()
         self.loaded = self.bad = 0
         self.faults: list[tuple[int, str]] = []
         """The first few bad rows."""
         self.refusal: UnreadableError | None = None
-        self.row_filter = RowFilter(reader, self._column_readers, self.matcher)
+        self.row_filter = RowFilter(reader, self._make_columns, self.matcher)
         self.extras: dict[str, None] = {}
         self._present: set[int] = set()
         self._layout: Layout | None = None
         self._last_bad_line = 0
-        self._is_fully_read = self._engine_guesses = False
+        self._is_fully_read = self._sql_assumes_point = False
         if reader.layout:
             self._use_layout(reader.layout)
             self.row_filter.count_titles(reader.layout)
+            for column, at in zip(self.columns, reader.layout.positions, strict=True):
+                if at in reader.numeric_positions and column.is_numeric:
+                    column.set_convention(".")
+
+    @contextmanager
+    def catch_refusal(self) -> Iterator[None]:
+        """Keep the first error that refuses the file, so that the other files are still read."""
+        try:
+            yield
+        except UnreadableError as error:
+            self.refusal = self.refusal or error
 
     @property
     def is_refused(self) -> bool:
-        """It will be refused, whatever else it holds."""
+        """Whether the file will be refused, whatever else it holds."""
         if self.refusal or self.bad < _FAULTS_WORTH_COUNTING:
             return self.refusal is not None
         limit = self._source.max_rejected
@@ -101,16 +124,16 @@ class FileLoad:
                         doubts.update([doubt] if len(doubts) < 10_000 else [])
                     except (BadValueError, MixedError):
                         continue
-        self._engine_guesses = True
+        self._sql_assumes_point = True
 
     def take(self, record: Record) -> None:
         if record.layout is not self._layout:
             self._use_layout(record.layout)
-        if not self.reader.has_non_data or not self.row_filter.claims(record):
+        if not self.reader.has_non_data or not self.row_filter.intercept(record):
             self._load(record)
 
-    def judge_held(self, stretches: Sequence[RowSums]) -> None:
-        for record in self.row_filter.release(stretches, self._last_bad_line):
+    def resolve_deferred(self, sums: Sequence[RowSums]) -> None:
+        for record in self.row_filter.resolve_deferred(sums, self._last_bad_line):
             self._load(record)
 
     def report(self) -> BatchReport:
@@ -129,7 +152,7 @@ class FileLoad:
             tuple(absent) if self._layout else (),
         )
 
-    def _column_readers(self) -> list[ColumnReader]:
+    def _make_columns(self) -> list[ColumnReader]:
         source = self._source
         return [ColumnReader(c, source.format, self._context.timezone) for c in source.columns]
 
@@ -159,7 +182,7 @@ class FileLoad:
         self.extras.update(dict.fromkeys(extra))
         pending = self.pending
         values += [str(pending.batch_id), str(pending.day), pending.file.name, str(line), None]
-        self._context.rows.add([*values, _json(extra) if extra else None])
+        self._context.rows.add([*values, _dump_json(extra) if extra else None])
         self.loaded += 1
         return None
 
@@ -168,7 +191,7 @@ class FileLoad:
         try:
             value = column.read(record.cells[at])
             # The engine took unsettled points for decimal points, which this value contradicts.
-            if was_open and self._engine_guesses and column.convention == ",":
+            if was_open and self._sql_assumes_point and column.convention == ",":
                 self._settle_conventions()
             return value
         except (AmbiguousError, MixedError) as error:
@@ -180,7 +203,7 @@ class FileLoad:
         return self._read(column, record, at)
 
     def _inherit_decimal_mark(self, column: ColumnReader) -> bool:
-        """Whole numbers have no decimals to show their mark, so they take the other columns'."""
+        """Give an integer column the other columns' decimal mark, since it cannot show its own."""
         marks = {other.convention for other in self.columns if other.is_numeric} - {None}
         if column.type.name != "integer" or len(marks) != 1:
             return False
@@ -188,7 +211,7 @@ class FileLoad:
         return True
 
     def _settle_conventions(self) -> None:
-        """Let every value in the file have its say on the conventions that are still open."""
+        """Read every value in the file once, to settle the conventions that are still open."""
         if self._is_fully_read:
             return
         self._is_fully_read = True
@@ -209,7 +232,7 @@ class FileLoad:
     ) -> UnreadableError:
         choices = '"," or "."' if column.is_numeric else "dmy, mdy or ymd"
         return UnreadableError(
-            f"{quote_value(str(record.cells[at]))} {error}",
+            f"{show(str(record.cells[at]))} {error}",
             place=f"{self.reader.place(record.line, at)}, column {column.name}",
             setting=f"{column.setting} ({choices})",
         )
@@ -223,13 +246,13 @@ class FileLoad:
         if len(self.faults) < SHOWN_FAULTS or record.line < self.faults[-1][0]:
             place = self.reader.place(record.line, at) + (f", column {name}" if name else "")
             subject = value or self.reader.separator.join(text or "" for text in texts)
-            fault = (record.line, f"{place}: {quote_value(subject)} {problem}")
+            fault = (record.line, f"{place}: {show(subject)} {problem}")
             self.faults = sorted([*self.faults, fault])[:SHOWN_FAULTS]
         if self._source.max_rejected:
             whole = texts if record.problem else dict(zip(record.layout.names, texts, strict=True))
             file, batch_id = self.pending.file.name, str(self.pending.batch_id)
             value = value and value.replace("\0", "\\0")
-            row = [batch_id, file, str(record.line), name, value, problem, _json(whole)]
+            row = [batch_id, file, str(record.line), name, value, problem, _dump_json(whole)]
             self._context.set_aside.add(row)
 
 
@@ -239,5 +262,5 @@ def _has_shown_shape(column: ColumnReader, text: str) -> bool:
     return bool(column.conventions() and column.convention) or column.type.name == "integer"
 
 
-def _json(value: object) -> str:
+def _dump_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

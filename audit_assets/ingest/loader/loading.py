@@ -1,4 +1,4 @@
-"""Pending files become one typed table: all of them exactly, or none."""
+"""Loads pending files into one typed table, on several threads: all of them exactly, or none."""
 
 import tempfile
 from collections.abc import Callable, Sequence, Set
@@ -11,13 +11,15 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from audit_assets.engines.duckdb.columns import column_definitions
-from audit_assets.ingest.loader import refusals
-from audit_assets.ingest.loader.batches import BatchReport, Loaded, Pending
-from audit_assets.ingest.loader.worker import Destination, Worker
+from audit_assets.ingest.loader.batches import BatchReport, Destination, Loaded, Pending
+from audit_assets.ingest.loader.refusals import (
+    combine_refusals,
+    describe_file_error,
+    describe_refusal,
+)
+from audit_assets.ingest.loader.worker import Worker
 from audit_assets.project.model.tables import BATCH_COLUMNS, Source
 from audit_assets.sql.quoting import quote
-
-__all__ = ["BatchReport", "Loaded", "Pending", "load"]
 
 _SET_ASIDE_COLUMNS = (
     "_batch_id integer, _file varchar, _line bigint,"
@@ -117,7 +119,7 @@ def _read(
                 for future in done:
                     future.result()
                 if running:
-                    rows = sum(batch.loaded for worker in workers for batch in worker.batches)
+                    rows = sum(one.loaded for worker in workers for one in worker.loads)
                     progress(f"{source.key}: {rows:,} rows read")
         except BaseException:
             for worker in workers:
@@ -125,22 +127,17 @@ def _read(
                 worker.con.interrupt()
             raise
 
-    batches = {batch.pending.batch_id: batch for worker in workers for batch in worker.batches}
-    refused = {
-        batch_id: refusals.describe_refusal(source, batch) for batch_id, batch in batches.items()
-    }
+    loads = {one.pending.batch_id: one for worker in workers for one in worker.loads}
+    refused = {batch_id: describe_refusal(source, one) for batch_id, one in loads.items()}
     for worker in workers:
-        refused |= {
-            item.batch_id: refusals.describe_file_error(source, item, e)
-            for item, e in worker.unopened
-        }
+        refused |= {p.batch_id: describe_file_error(source, p, e) for p, e in worker.unopened}
     if messages := [message for item in pending if (message := refused[item.batch_id])]:
-        raise refusals.combine_refusals(messages)
-    return tuple(batches[item.batch_id].report() for item in pending)
+        raise combine_refusals(messages)
+    return tuple(loads[item.batch_id].report() for item in pending)
 
 
 def _split_files(pending: Sequence[Pending], workers: int) -> list[list[Pending]]:
-    """Runs of files that get ever smaller, so that the workers end together.
+    """Split the files into shares that get ever smaller, so that the workers end together.
 
     Numbering lines keeps a statement to one core.
     """

@@ -1,4 +1,4 @@
-"""The messages that refuse a file: the place, the value and the way out."""
+"""Writes the messages that refuse a file, with the place, the value and the way out."""
 
 from collections.abc import Sequence
 
@@ -23,15 +23,15 @@ def describe_file_error(
     return f"{where}: {error.problem}. {error.remedy}{otherwise}."
 
 
-def describe_refusal(source: Source, batch: FileLoad) -> str | None:
+def describe_refusal(source: Source, load: FileLoad) -> str | None:
     """Why the batch is refused, if it is."""
-    if batch.refusal:
-        return describe_file_error(source, batch.pending, batch.refusal, batch.reader)
-    limit, rows, name = source.max_rejected, batch.loaded + batch.bad, batch.pending.file.name
-    if not batch.bad or (limit and not limit.is_reached(batch.bad, rows)):
+    if load.refusal:
+        return describe_file_error(source, load.pending, load.refusal, load.reader)
+    limit, rows, name = source.max_rejected, load.loaded + load.bad, load.pending.file.name
+    if not load.bad or (limit and not limit.is_reached(load.bad, rows)):
         return None
-    lines = [f"{name} {fault}." for _, fault in batch.faults]
-    count = f"at least {batch.bad:,}" if batch.is_refused else f"{batch.bad:,} of {rows:,}"
+    lines = [f"{name} {fault}." for _, fault in load.faults]
+    count = f"at least {load.bad:,}" if load.is_refused else f"{load.bad:,} of {rows:,}"
     if limit:
         lines.append(
             f"Bad rows in {name}: {count}, which reaches max_rejected ({limit})."
@@ -39,7 +39,7 @@ def describe_refusal(source: Source, batch: FileLoad) -> str | None:
         )
     else:
         advice = f"Fix the file, or set max_rejected on source {source.name}."
-        if batch.bad == 1:
+        if load.bad == 1:
             return f"{lines[0]} {advice}"
         lines.append(f"Bad rows in {name}: {count}. {advice}")
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""Scratch files through which rows made in Python reach the engine."""
+"""Collects rows that Python typed in a scratch file, and inserts them from there."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,7 +12,7 @@ _FLUSH_AT = 2**27
 
 
 class RowBuffer:
-    """Rows of text on their way into a table. `select` casts columns c0, c1, ... for it."""
+    """Buffers rows of text for a table. `select` casts columns c0, c1, ... for it."""
 
     def __init__(
         self, con: DuckDBPyConnection, path: Path, table: str, select: Sequence[str]

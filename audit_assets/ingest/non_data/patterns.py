@@ -1,4 +1,4 @@
-"""How totals, notes and ids are worded.
+"""Defines the patterns that match totals, notes and ids.
 
 The engine runs `OPENERS` too. Its `\\w` knows no accents, so the patterns do without it.
 """
@@ -61,7 +61,7 @@ _WORDS = re.compile(r"\b[^\W\d_]{2,}\b")
 
 
 def is_code(text: str) -> bool:
-    """An id, a number or a date: where a column holds only these, a sentence is not data."""
+    """Whether the text is an id, a number or a date. Among those, a sentence is not data."""
     return any(map(str.isdigit, text)) and (" " not in text or len(_WORDS.findall(text)) < 2)
 
 

@@ -1,14 +1,14 @@
-"""Rows that surround a table: telling titles, totals and notes from what might be data."""
+"""Decides which rows are titles, repeated headers, totals or footers, and which may be data."""
 
 import heapq
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
 from itertools import islice
 
-from audit_assets.ingest.formats.headers import HeaderMatcher, Layout, normalize_name
+from audit_assets.ingest.formats.headers import HeaderMatcher, Layout, fold_name
 from audit_assets.ingest.formats.records import Reader, Record
 from audit_assets.ingest.non_data import patterns
 from audit_assets.ingest.non_data.patterns import is_code
@@ -24,40 +24,39 @@ from audit_assets.ingest.values.cells import (
     BadValueError,
     UnreadableError,
     drop_blanks,
-    quote_value,
+    show,
     strip_cell,
 )
-from audit_assets.ingest.values.columns import AmbiguousError, ColumnReader
+from audit_assets.ingest.values.columns import NUMERIC, TEMPORAL, AmbiguousError, ColumnReader
+from audit_assets.ingest.values.expressions import is_among
 from audit_assets.ingest.values.numbers import read_number
+from audit_assets.sql.quoting import literal
 
-MARGIN_START = rf"(?i)^[\s{BLANKS}]*(?:{patterns.OPENERS}|[{patterns.DASHES}\s{BLANKS}]*$)"
-"""For the engine: a first cell that makes its row one for `Margins` to judge."""
-
-DATED = ("date", "timestamp")
-
-_MOST_HELD = 5_000
-_ROWS_TO_LEARN_FROM = 500
+_OPENER_SQL = literal(rf"(?i)^[\s{BLANKS}]*(?:{patterns.OPENERS}|[{patterns.DASHES}\s{BLANKS}]*$)")
+_EDGES_SQL = literal(BLANKS + "\f")
+_MOST_DEFERRED = 5_000
+_PROFILED_ROWS = 500
 _DOUBTFUL_NOTE = "might be a note or data (a note needs a blank line above it)"
 _CONTROLS = (("\x1a",), ("",))
 """DOS's end of file, and a form feed, which `_normalize_title` strips."""
 
 
 class RowFilter:
-    """One file's rows that are not data."""
+    """Skips and counts one file's rows that are not data."""
 
     def __init__(
         self, reader: Reader, new_columns: Callable[[], list[ColumnReader]], matcher: HeaderMatcher
     ) -> None:
-        self._reader, self._new_columns, self._matcher = reader, new_columns, matcher
+        self._reader, self._new_columns, self.matcher = reader, new_columns, matcher
         self.skipped: Counter[str] = Counter()
-        self.held: list[Record] = []
-        """Possible totals and footers, judged when all other rows are in."""
+        self.deferred: list[Record] = []
+        """Possible totals and footers, which are decided when all other rows are loaded."""
         self._last_blanks: list[int] = []
         self._titles = {_normalize_title(drop_blanks(cells)) for _, cells in reader.above_header}
 
     @cached_property
     def _columns(self) -> list[ColumnReader]:
-        """Not the file's own readers, whose conventions a title must not settle."""
+        """Column readers apart from the load's, so that a title cannot settle its conventions."""
         return self._new_columns()
 
     @cached_property
@@ -68,10 +67,10 @@ class RowFilter:
 
     @cached_property
     def _first_rows(self) -> list[dict[int, str]]:
-        """Read apart from the load, so that it is the same whichever rows the engine takes."""
+        """The file's first ordinary rows, read apart so that they are the same on every route."""
         rows = []
         with closing(self._reader.records()) as records:
-            for record in islice(records, _ROWS_TO_LEARN_FROM):
+            for record in islice(records, _PROFILED_ROWS):
                 values = drop_blanks(record.cells)
                 if (
                     not record.problem
@@ -118,19 +117,19 @@ class RowFilter:
             values = drop_blanks(cells)
             if values and self._might_be_data(values, layout):
                 raise UnreadableError(
-                    f"{quote_value(self._reader.separator.join(values.values()))} stands above"
+                    f"{show(self._reader.separator.join(values.values()))} stands above"
                     " the header and might be data",
                     line=line,
                     remedy="Move it below the header, or remove it",
                 )
             self.skipped["title" if values else "blank"] += 1
 
-    def claims(self, record: Record) -> bool:
-        """Whether the record is skipped, or held until `release`."""
+    def intercept(self, record: Record) -> bool:
+        """Skip or defer a record that may not be data, and return whether that happened."""
         values = drop_blanks(record.cells)
         if not values or _normalize_title(values) in _CONTROLS or self._is_ruler(record, values):
             self.skipped["blank"] += 1
-            is_full = len(self._last_blanks) >= _MOST_HELD
+            is_full = len(self._last_blanks) >= _MOST_DEFERRED
             (heapq.heappushpop if is_full else heapq.heappush)(self._last_blanks, record.line)
         elif self._is_repeated_header(record, values):
             self.skipped["repeated_header"] += 1
@@ -139,35 +138,38 @@ class RowFilter:
         elif (
             self._looks_like_totals(record, values)
             or self._looks_like_note(record, values)
-            or (len(self.held) < _MOST_HELD // 2 and self._is_bare_figures(record, values))
+            or (len(self.deferred) < _MOST_DEFERRED // 2 and self._is_bare_numbers(record, values))
         ):
-            self.held.append(record)
-            if len(self.held) > _MOST_HELD:
-                raise UnreadableError(f"over {_MOST_HELD:,} of its rows look like totals or notes")
+            self.deferred.append(record)
+            if len(self.deferred) > _MOST_DEFERRED:
+                raise UnreadableError(
+                    f"over {_MOST_DEFERRED:,} of its rows look like totals or notes"
+                )
         else:
             return False
         return True
 
-    def release(self, stretches: Sequence[RowSums], last_bad_line: int) -> Iterator[Record]:
-        """The held rows that are not margins, given the stretches before each and after all."""
-        tally = TotalsClassifier(self._columns, self._profile)
-        below = sum(stretch.rows for stretch in stretches)
-        labels = [self._label(record) for record in self.held]
+    def resolve_deferred(self, sums: Sequence[RowSums], last_bad_line: int) -> Iterator[Record]:
+        """Yield the deferred rows that are not skipped, given the sums of the rows between them."""
+        self.deferred.sort(key=lambda record: record.line)
+        totals = TotalsClassifier(self._columns, self._profile)
+        below = sum(part.rows for part in sums)
+        labels = [self._find_label(record) for record in self.deferred]
         to_come, blanks, has_ended = Counter(labels), set(self._last_blanks), False
-        for record, label, stretch in zip(self.held, labels, stretches, strict=False):
-            tally.add(stretch)
-            below -= stretch.rows
+        for record, label, part in zip(self.deferred, labels, sums, strict=False):
+            totals.add(part)
+            below -= part.rows
             is_last = not below and record.line > last_bad_line
             first = next(iter(drop_blanks(record.cells).values()))
             if label is not None:
                 to_come[label] -= 1
                 is_last &= not to_come[label]
-                verdict = tally.judge(record, label, is_last=is_last, has_gaps=last_bad_line > 0)
-                if verdict is RowKind.TOTALS:
+                kind = totals.classify(record, label, is_last=is_last, has_gaps=last_bad_line > 0)
+                if kind is RowKind.TOTALS:
                     self.skipped["totals"] += 1
                     has_ended |= is_last
                 else:
-                    problem = record.problem if verdict is RowKind.DATA else verdict.value
+                    problem = record.problem if kind is RowKind.DATA else kind.value
                     yield record._replace(problem=problem)
             elif is_last and self._is_footer(record, has_ended or _is_apart(record.line, blanks)):
                 self.skipped["footer"] += 1
@@ -195,12 +197,12 @@ class RowFilter:
         is_alone = not others or first.endswith(":")
         return is_for_an_id and is_alone and (is_worded or first.endswith("."))
 
-    def _label(self, record: Record) -> str | None:
-        """Of a held row: blank if it has only figures, None if it is a note."""
+    def _find_label(self, record: Record) -> str | None:
+        """Return a deferred row's label: empty if it has only numbers, None if it is a note."""
         values = drop_blanks(record.cells)
         if self._looks_like_totals(record, values):
             return next(iter(values.values()))
-        return "" if self._is_bare_figures(record, values) else None
+        return "" if self._is_bare_numbers(record, values) else None
 
     def _bound(self, layout: Layout) -> Iterator[tuple[int, ColumnReader]]:
         for at, column in zip(layout.positions, self._columns, strict=True):
@@ -233,7 +235,7 @@ class RowFilter:
         return _mask_code(text) in {_mask_code(row[self._lead]) for row in self._first_rows}
 
     def _is_ruler(self, record: Record, values: dict[int, str]) -> bool:
-        """Only dashes. In a table of nothing but text, those might be values."""
+        """Whether the row is a line of dashes. In a table of only text, those may be values."""
         if any(text.strip(patterns.DASHES) for text in values.values()):
             return False
         if record.problem:
@@ -247,13 +249,13 @@ class RowFilter:
             return False
         own = {at: name for at, name in enumerate(layout.names) if at not in layout.unnamed}
         if len(values) == len(own) and all(
-            normalize_name(values.get(at, "")) == normalize_name(name) for at, name in own.items()
+            fold_name(values.get(at, "")) == fold_name(name) for at, name in own.items()
         ):
             return len(own) > 1 or first == layout.names[0]
-        will_do, count = self._matcher.rank(record.cells)
+        will_do, count = self.matcher.rank(record.cells)
         if not will_do or count < 2:
             return False
-        if self._matcher.layout(tuple(map(strip_cell, record.cells))) == layout:
+        if self.matcher.layout(tuple(map(strip_cell, record.cells))) == layout:
             return True
         raise UnreadableError(
             "a second header has other columns than the first",
@@ -262,12 +264,12 @@ class RowFilter:
         )
 
     def _looks_like_totals(self, record: Record, values: dict[int, str]) -> bool:
-        label, *figures = values
+        label, *numbers = values
         text = values[label]
-        if not figures or not patterns.OPENER.match(text):
+        if not numbers or not patterns.OPENER.match(text):
             return False
         worded = [c for at, c in self._bound(record.layout) if at in values and not c.is_numeric]
-        if len(worded) > 2 and any(column.type.name in DATED for column in worded):
+        if len(worded) > 2 and any(column.type.name in TEMPORAL for column in worded):
             return False
         if len(worded) > 2 or has_words(record):
             is_label = bool(patterns.TOTALS_LABEL.fullmatch(text))
@@ -279,15 +281,15 @@ class RowFilter:
         return is_label and label <= self._lead and self._has_ids
 
     def _classify_page_line(self, values: dict[int, str]) -> str | None:
-        """What a printed report repeats between its pages."""
+        """Return `footer` for a page number, `title` for a repeated title, and otherwise None."""
         first = next(iter(values.values()))
         if len(values) == 1 and patterns.PAGE.fullmatch(first) and self._has_ids:
             return "footer"
         is_title = _normalize_title(values) in self._titles and not is_code(first)
         return "title" if is_title and self._has_ids else None
 
-    def _is_bare_figures(self, record: Record, values: dict[int, str]) -> bool:
-        """No id, no label and only numbers, as a spreadsheet's AutoSum leaves them."""
+    def _is_bare_numbers(self, record: Record, values: dict[int, str]) -> bool:
+        """Whether the row has only numbers, and no id or label, as AutoSum leaves it."""
         if min(values) <= self._lead or record.problem:
             return False
         bound = [column for at, column in self._bound(record.layout) if at in values]
@@ -313,8 +315,48 @@ class RowFilter:
         return is_alone and patterns.is_sentence(first) and self._has_ids
 
 
+def build_data_row_tests(
+    layout: Layout, types: Mapping[int, str], filters: Sequence[RowFilter]
+) -> list[str]:
+    """Return SQL conditions that hold only for rows which `RowFilter.intercept` would let pass.
+
+    They read text cells c0, c1, ... and typed values v0, v1, ..., with `types` by position. They
+    never skip a row: one that fails goes to `RowFilter`, which alone decides what it is.
+    """
+    width = len(layout.names)
+    values, cells = [f"v{at}" for at in range(width)], [f"c{at}" for at in range(width)]
+    words = _count_filled([f"v{at}" for at, name in types.items() if name not in NUMERIC])
+    # A totals row or a row of dashes may fill any number of text cells, but has no date.
+    dated = [f"v{at} is not null" for at, name in types.items() if name in TEMPORAL]
+    tests = [
+        f"case when {words} > 2 and ({' or '.join(dated[:3]) or 'false'}) then true"
+        f" when v0 is null and {words} = 0 then false"
+        f" else {_count_filled(values)} >= {min(2, width)}"
+        f" and not regexp_matches(coalesce({', '.join(cells)}), {_OPENER_SQL}) end"
+    ]
+    titles = {pair for row_filter in filters for pair in row_filter.title_starts}
+    for at in sorted({at for at, _ in titles if at < width}):
+        starts = sorted(text for place, text in titles if place == at)
+        tests.append(f"not ({is_among(f'trim(c{at}, {_EDGES_SQL})', starts)})")
+    # In other tables a repeated header is declined because it is not a number or a date.
+    if set(types.values()) == {"text"}:
+        first = f"lower(strip_accents(v{next(iter(types))}))"
+        key = f"regexp_replace({first}, '[^\\pL\\pN%]', '', 'g')"
+        names = sorted({*map(fold_name, layout.names), *filters[0].matcher.keys})
+        tests.append(f"not ({is_among(key, names)})")
+    return tests
+
+
+def _count_filled(values: Sequence[str]) -> str:
+    """How many are not null. Halving keeps a wide table's expression shallow."""
+    if len(values) < 2:
+        return f"cast({values[0]} is not null as integer)" if values else "0"
+    half = len(values) // 2
+    return f"({_count_filled(values[:half])} + {_count_filled(values[half:])})"
+
+
 def _is_apart(line: int, blanks: set[int]) -> bool:
-    """Below a blank line, in a file that does not have one below every row."""
+    """Whether the line is below a blank one, in a file that has none below every row."""
     return line - 1 in blanks and (line - 2 in blanks or line - 3 not in blanks)
 
 
@@ -323,6 +365,6 @@ def _mask_code(code: str) -> str:
 
 
 def _normalize_title(values: dict[int, str]) -> tuple[str, ...]:
-    """What a title keeps from page to page."""
+    """Return a title's texts without form feeds and page numbers, so that pages compare equal."""
     texts = (text.strip("\f") for text in values.values())
     return tuple("page" if patterns.PAGE.fullmatch(text) else text for text in texts)

@@ -1,19 +1,22 @@
-"""Whether a row that looks like a total is one, by the sums of the rows above it."""
+"""Decides whether a row that looks like a total is one, by the sums of the rows above it."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
+
+from duckdb import DuckDBPyConnection
 
 from audit_assets.ingest.formats.records import Record
 from audit_assets.ingest.non_data import patterns
 from audit_assets.ingest.values.cells import ErrorCell, drop_blanks
 from audit_assets.ingest.values.columns import ColumnReader
 from audit_assets.ingest.values.numbers import read_number
+from audit_assets.sql.quoting import literals, quote
 
 
 class RowKind(Enum):
-    """A bad row's verdict is its problem."""
+    """What a possible totals row is. The last two values are the messages that reject it."""
 
     TOTALS = "totals"
     DATA = "data"
@@ -23,7 +26,7 @@ class RowKind(Enum):
 
 @dataclass(frozen=True)
 class RowSums:
-    """The loaded rows between two rows of a file."""
+    """The count and the column sums of the loaded rows between two lines of a file."""
 
     rows: int
     sums: Sequence[Decimal]
@@ -36,7 +39,7 @@ class RowSums:
     def is_totalled_by(self, column: int, readings: Set[Decimal]) -> bool:
         # A sum of doubles depends on their order.
         return self.rows > 0 and any(
-            abs(self.sums[column] - figure) <= abs(figure) * Decimal("1e-12") for figure in readings
+            abs(self.sums[column] - amount) <= abs(amount) * Decimal("1e-12") for amount in readings
         )
 
 
@@ -49,8 +52,30 @@ class ColumnProfile:
     filled: Set[int]
 
 
+def sum_between_lines(
+    con: DuckDBPyConnection,
+    table: str,
+    columns: Sequence[ColumnReader],
+    lines: Mapping[int, Sequence[int]],
+) -> dict[int, list[RowSums]]:
+    """For each batch id, sum the table's rows before each of its lines, and after the last."""
+    cuts = ", ".join(f"({batch_id}, [{literals(own)}])" for batch_id, own in lines.items())
+    sums = [
+        f"coalesce(sum(t.{quote(c.name)}), 0)::varchar" if c.is_numeric else "0" for c in columns
+    ]
+    empty = RowSums(0, [Decimal(0)] * len(columns))
+    found = {batch_id: [empty] * (len(own) + 1) for batch_id, own in lines.items()}
+    for batch_id, part, rows, *totals in con.execute(
+        "select t._batch_id, len(list_filter(cuts.lines, lambda line: line < t._line)),"
+        f" count(*), {', '.join(sums)} from {table} as t"
+        f" join (values {cuts}) as cuts (id, lines) on t._batch_id = cuts.id group by all"
+    ).fetchall():
+        found[batch_id][part] = RowSums(rows, [Decimal(total) for total in totals])
+    return found
+
+
 def has_words(record: Record) -> bool:
-    """Whether anything but figures follows the row's label."""
+    """Whether anything but amounts follows the row's label."""
     _, *rest = drop_blanks(record.cells).items()
     return not all(
         isinstance(record.cells[at], ErrorCell)
@@ -61,7 +86,7 @@ def has_words(record: Record) -> bool:
 
 
 class TotalsClassifier:
-    """Goes down one file, judging its possible totals in order."""
+    """Classifies one file's possible totals in order, keeping the sums of the rows above."""
 
     def __init__(self, columns: Sequence[ColumnReader], usual: ColumnProfile) -> None:
         self._columns, self._profile = columns, usual
@@ -69,40 +94,40 @@ class TotalsClassifier:
         self._were_data: set[str] = set()
         """Labels that have turned out to be values, which no later sum can undo."""
 
-    def add(self, stretch: RowSums) -> None:
-        self._above += stretch
-        self._section += stretch
+    def add(self, part: RowSums) -> None:
+        self._above += part
+        self._section += part
 
-    def judge(self, record: Record, label: str, *, is_last: bool, has_gaps: bool) -> RowKind:
+    def classify(self, record: Record, label: str, *, is_last: bool, has_gaps: bool) -> RowKind:
         values = drop_blanks(record.cells)
-        figures = {
+        amounts = {
             number: readings
             for number, at in enumerate(record.layout.positions)
             if at is not None and at in values and self._columns[number].is_numeric
             if (readings := set(read_number(values[at])[0].values()))
         }
         if not label:
-            verdict = self._by_sums_alone(label, figures, is_last and self._lacks_id(values))
+            kind = self._classify_by_sums(label, amounts, is_last and self._lacks_id(values))
         elif has_words(record):
-            verdict = RowKind.DOUBTFUL if self._adds_up(figures) else RowKind.DATA
+            kind = RowKind.DOUBTFUL if self._adds_up(amounts) else RowKind.DATA
         elif patterns.TOTALS_LABEL.fullmatch(label) or patterns.FREE_LABEL.match(label):
-            verdict = self._by_label(record, values, figures, is_last)
+            kind = self._classify_by_label(record, values, amounts, is_last)
         else:
-            verdict = self._by_sums_alone(label, figures, may_be_totals=False)
-        if verdict is RowKind.DATA:
+            kind = self._classify_by_sums(label, amounts, may_be_totals=False)
+        if kind is RowKind.DATA:
             self._were_data.add(label)
-            own = [figures.get(number, set()) for number in range(len(self._columns))]
+            own = [amounts.get(number, set()) for number in range(len(self._columns))]
             self.add(RowSums(1, [min(one) if len(one) == 1 else Decimal(0) for one in own]))
         else:
             self._section = self._nothing
         # Without the rows that were set aside, no sum can come out right.
-        return RowKind.TOTALS if verdict is RowKind.WRONG and is_last and has_gaps else verdict
+        return RowKind.TOTALS if kind is RowKind.WRONG and is_last and has_gaps else kind
 
-    def _by_label(
+    def _classify_by_label(
         self,
         record: Record,
         values: dict[int, str],
-        figures: dict[int, set[Decimal]],
+        amounts: dict[int, set[Decimal]],
         is_last: bool,
     ) -> RowKind:
         (label_at, label), *_ = values.items()
@@ -114,22 +139,22 @@ class TotalsClassifier:
             texts = (values[at] for at in worded & values.keys())
             has_own_id = any(text.isdigit() and not self._is_count(text) for text in texts)
             if has_own_id or worded & self._profile.filled <= values.keys():
-                verdict = self._by_sums_alone(label, figures, is_last and not has_own_id)
-                is_in_doubt = is_last and label not in self._were_data and self._adds_up(figures)
-                return RowKind.DOUBTFUL if verdict is RowKind.DATA and is_in_doubt else verdict
+                kind = self._classify_by_sums(label, amounts, is_last and not has_own_id)
+                is_in_doubt = is_last and label not in self._were_data and self._adds_up(amounts)
+                return RowKind.DOUBTFUL if kind is RowKind.DATA and is_in_doubt else kind
         is_count = patterns.COUNT_LABEL.match(label) and any(map(self._is_count, values.values()))
-        is_nil = not self._above.rows and not any(map(any, figures.values()))
-        is_right = not figures or is_count or is_nil or self._adds_up(figures)
+        is_nil = not self._above.rows and not any(map(any, amounts.values()))
+        is_right = not amounts or is_count or is_nil or self._adds_up(amounts)
         return RowKind.TOTALS if is_right else RowKind.WRONG
 
-    def _by_sums_alone(
-        self, label: str, figures: dict[int, set[Decimal]], may_be_totals: bool
+    def _classify_by_sums(
+        self, label: str, amounts: dict[int, set[Decimal]], may_be_totals: bool
     ) -> RowKind:
-        """The proof must be full: every figure, several rows, and not all zero."""
+        """Classify a row as a total only if each amount sums several rows, and not all are zero."""
         is_sum = any(
             part.rows > 1
-            and any(part.sums[number] for number in figures)
-            and all(part.is_totalled_by(*figure) for figure in figures.items())
+            and any(part.sums[number] for number in amounts)
+            and all(part.is_totalled_by(*amount) for amount in amounts.items())
             for part in (self._above, self._section)
         )
         if not is_sum or (label in self._were_data and not may_be_totals):
@@ -137,9 +162,9 @@ class TotalsClassifier:
         is_sure = may_be_totals and label not in self._were_data
         return RowKind.TOTALS if is_sure else RowKind.DOUBTFUL
 
-    def _adds_up(self, figures: dict[int, set[Decimal]]) -> bool:
-        """Any figure will do, as others may be averages. A zero proves nothing beside them."""
-        telling = [figure for figure in figures.items() if any(figure[1])] or figures.items()
+    def _adds_up(self, amounts: dict[int, set[Decimal]]) -> bool:
+        """Whether any amount is a sum, as others may be averages. Zeros count only if all are."""
+        telling = [amount for amount in amounts.items() if any(amount[1])] or amounts.items()
         parts = (self._above, self._section)
         return any(part.is_totalled_by(*one) for one in telling for part in parts)
 

@@ -1,4 +1,4 @@
-"""What readers hand over, whatever the format, and the two ways in which reading can fail."""
+"""Defines the cells that every reader gives, and the errors for a bad value and a bad file."""
 
 import json
 from collections.abc import Sequence
@@ -61,11 +61,14 @@ class UnreadableError(Exception):
         self.remedy = remedy
 
 
-def make_limit_error(what: str, limit: str, value: int, line: int | None = None) -> UnreadableError:
-    return UnreadableError(f"{what} is past the limit of {value:,}", line=line, setting=limit)
+class LimitError(UnreadableError):
+    """The file is past one of the limits in the source's `format`."""
+
+    def __init__(self, what: str, limit: str, value: int, line: int | None = None) -> None:
+        super().__init__(f"{what} is past the limit of {value:,}", line=line, setting=limit)
 
 
-def quote_value(text: str, limit: int = 80) -> str:
+def show(text: str, limit: int = 80) -> str:
     """A value for a message: quoted, on one line, short, with no control characters."""
     quoted = json.dumps(text if len(text) <= limit else text[:limit] + "…", ensure_ascii=False)
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in quoted)

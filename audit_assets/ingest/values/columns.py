@@ -1,4 +1,4 @@
-"""One column of one file: what each value means, and the conventions that its values settle."""
+"""Converts one column's values, and infers its decimal mark or date order from them."""
 
 import re
 from collections.abc import Mapping
@@ -6,17 +6,10 @@ from datetime import datetime, time
 from decimal import Decimal, InvalidOperation
 from typing import TypeVar
 
-from audit_assets.ingest.values.cells import (
-    BLANKS,
-    BadValueError,
-    Cell,
-    ErrorCell,
-    Number,
-    quote_value,
-)
+from audit_assets.ingest.values.cells import BLANKS, BadValueError, Cell, ErrorCell, Number, show
 from audit_assets.ingest.values.dates import ORDERS, read_moment
 from audit_assets.ingest.values.numbers import describe_type, fit, read_number
-from audit_assets.ingest.values.zones import offset_at
+from audit_assets.ingest.values.zones import find_offset
 from audit_assets.project.model.tables import Column, DataType, Format
 
 TEXT_NULLS = ("NULL", "null", "\\N", "N/A", "n/a")
@@ -44,7 +37,8 @@ _DAMAGED_TEXT = re.compile(DAMAGED_TEXT)
 _GUARDED = re.compile(GUARDED)
 _ISO = re.compile(r"[12]\d{3}-\d\d-\d\d(?:[ T][01]\d:\d\d:\d\d|[ T]2[0-3]:\d\d:\d\d)?", re.ASCII)
 _SERIAL = re.compile(r"(?:\d{5}|\d{10}|\d{13})(?:[.,]\d+)?")
-_NUMERIC = ("integer", "decimal", "double")
+NUMERIC = ("integer", "decimal", "double")
+TEMPORAL = ("date", "timestamp")
 _T = TypeVar("_T")
 
 
@@ -62,8 +56,8 @@ class ColumnReader:
         self.type = column.data_type or DataType("text")
         self.zone = settings.timezone or timezone
         self.null_values = settings.null_values
-        self.is_numeric = self.type.name in _NUMERIC
-        self.is_temporal = self.type.name in ("date", "timestamp")
+        self.is_numeric = self.type.name in NUMERIC
+        self.is_temporal = self.type.name in TEMPORAL
         self.setting = "decimal" if self.is_numeric else "date_order"
         self._declared: str | None = settings.decimal if self.is_numeric else settings.date_order
         self._all = frozenset(".," if self.is_numeric else ORDERS)
@@ -80,7 +74,7 @@ class ColumnReader:
         return next(iter(self._possible)) if len(self._possible) == 1 else None
 
     def set_convention(self, convention: str) -> None:
-        """Fix the convention on other grounds than the column's own values."""
+        """Set the convention on other grounds than the column's own values."""
         self._declared, self._possible = convention, frozenset([convention])
 
     def conventions(self) -> dict[str, str]:
@@ -92,7 +86,7 @@ class ColumnReader:
         return {f"{self.name}.{key}": value for key, value in found.items() if value}
 
     def read(self, cell: Cell) -> str | None:
-        """The value in the engine's own spelling."""
+        """Return the cell's value as text that DuckDB casts exactly, or None for a null."""
         if cell is None:
             return None
         if isinstance(cell, ErrorCell):
@@ -158,7 +152,7 @@ class ColumnReader:
                     raise BadValueError("is not a date: it has a time of day, which would be lost")
                 return local.date().isoformat()
             if offset is None:
-                offset, is_repeated = offset_at(local, self.zone)
+                offset, is_repeated = find_offset(local, self.zone)
                 self._met_repeated_hour |= is_repeated
             return (local - offset).isoformat()
         except (ValueError, OverflowError):
@@ -170,12 +164,10 @@ class ColumnReader:
         self._matters = True
         possible = self._possible.intersection(readings)
         if not possible and self._declared:
-            raise BadValueError(
-                f"does not follow format.{self.setting} {quote_value(self._declared)}"
-            )
+            raise BadValueError(f"does not follow format.{self.setting} {show(self._declared)}")
         if not possible:
             raise MixedError(
-                f"is written another way than {quote_value(self._first_evidence)} in that column"
+                f"is written another way than {show(self._first_evidence)} in that column"
             )
         if possible != self._possible:
             self._possible, self._first_evidence = possible, text

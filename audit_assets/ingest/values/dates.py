@@ -1,4 +1,4 @@
-"""Dates and times as people write them, in English and Portuguese."""
+"""Parses dates and times as people write them, in English and Portuguese."""
 
 import re
 import unicodedata
@@ -105,13 +105,13 @@ def _read_day(text: str) -> dict[str, date]:
     if _EIGHT_DIGITS.fullmatch(text):
         year_first = _day(text[:4], text[4:6], text[6:]) if text[:2] in ("19", "20") else None
         if year_first or text[4:6] not in ("19", "20"):
-            return _in_any_order(year_first)
+            return _map_all_orders(year_first)
         text = f"{text[:2]}/{text[2:4]}/{text[4:]}"
     if not (numeric := _NUMERIC.fullmatch(text)):
         return _read_named(text)
     first, separator, middle, last = numeric.groups()
     if len(first) == 4:
-        return _in_any_order(_day(first, middle, last) if len(last) < 4 else None)
+        return _map_all_orders(_day(first, middle, last) if len(last) < 4 else None)
     days = {"dmy": _day(last, middle, first), "mdy": _day(last, first, middle)}
     if len(last) < 4:
         # 26-03-25 is as likely to start with its year as not. 26/03/25 hardly ever does.
@@ -135,7 +135,7 @@ def _read_named(text: str) -> dict[str, date]:
         days = _read_day("/".join(numbers))
     elif len(numbers) == 2 and months:
         year, day = numbers if len(numbers[0]) == 4 else numbers[::-1]
-        days = _in_any_order(_day(year, months[0], day))
+        days = _map_all_orders(_day(year, months[0], day))
         if len(year) == 2 and words[0].isdigit():
             days.pop("ymd", None)
             days |= {"declared ymd": other} if (other := _day(day, months[0], year)) else {}
@@ -144,7 +144,7 @@ def _read_named(text: str) -> dict[str, date]:
     return {order: day for order, day in days.items() if weekday in (None, day.weekday())}
 
 
-def _in_any_order(day: date | None) -> dict[str, date]:
+def _map_all_orders(day: date | None) -> dict[str, date]:
     return dict.fromkeys(ORDERS, day) if day else {}
 
 

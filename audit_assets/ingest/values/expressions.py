@@ -1,4 +1,4 @@
-"""SQL that types a column's usual values in the engine.
+"""Builds the SQL that types a column's usual values in DuckDB.
 
 An expression gives what `ColumnReader.read` would give, or declines. Declined rows go to
 `ColumnReader`, so declining is always safe and only costs time.
@@ -13,6 +13,7 @@ from audit_assets.ingest.values.columns import (
     DAMAGED_TEXT,
     FALSE,
     GUARDED,
+    TEMPORAL,
     TEXT_NULLS,
     TRUE,
     TYPED_NULLS,
@@ -35,7 +36,7 @@ _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 
 @dataclass(frozen=True)
 class ColumnSql:
-    """How a column's values are expected to look. Files of equal shapes share a statement."""
+    """Builds the SQL for one column's expected spelling. Equal ones can share a statement."""
 
     type: DataType
     zone: str
@@ -48,7 +49,7 @@ class ColumnSql:
     time_format: str = " %H:%M:%S"
 
     @classmethod
-    def of(cls, column: ColumnReader) -> "ColumnSql":
+    def for_column(cls, column: ColumnReader) -> "ColumnSql":
         basics = (column.type, column.zone, column.null_values)
         if column.is_numeric:
             return cls(*basics, mark=column.convention, currency=column.currency)
@@ -65,7 +66,7 @@ class ColumnSql:
         return cls(*basics, time_format="T%H:%M:%S") if example[10:11] == "T" else cls(*basics)
 
     def parsed(self, cell: str, present: Set[str]) -> str:
-        """The first step, from a text cell. Null if the cell is null or declined."""
+        """Return SQL that parses a text cell, and gives null if the cell is null or declined."""
         if self.type.name == "text":
             nulls = TEXT_NULLS if self.null_values is None else self.null_values
             longest = max(len(null.encode()) for null in ("", *nulls))
@@ -79,13 +80,13 @@ class ColumnSql:
                 f"case when {is_among(f'lower({cell})', TRUE)} then true"
                 f" when {is_among(f'lower({cell})', FALSE)} then false end"
             )
-        if self.type.name in ("date", "timestamp"):
+        if self.type.name in TEMPORAL:
             return self._local_time(cell)
         return self._number(cell)
 
     def value(self, cell: str, parsed: str) -> str:
-        """The second step, which gives the column's type."""
-        if self.type.name not in ("date", "timestamp"):
+        """Return SQL that converts the parsed value to the column's type."""
+        if self.type.name not in TEMPORAL:
             return parsed
         # strptime takes a year of fewer digits at its word.
         sane = f"{parsed} between timestamp '1000-01-01' and timestamp '9999-01-01'"
@@ -154,13 +155,13 @@ class ColumnSql:
 
 
 def trim_sql(cell: str, present: Set[str]) -> str:
-    """`trim` is slow, and few cells need it."""
+    """Return SQL that trims a cell only if it may be padded, since `trim` is slow."""
     padded = _may_be_padded(cell, present)
     return f"case when {padded} then trim({cell}, {literal(BLANKS)}) else {cell} end"
 
 
 def is_among(cell: str, spellings: Iterable[str]) -> str:
-    """The engine makes a join of `in` and `list_contains`, and then stops streaming the rows."""
+    """Return SQL for membership. `in` and `list_contains` become joins, which stop streaming."""
     return f"list_position([{literals(spellings)}], {cell}) is not null"
 
 

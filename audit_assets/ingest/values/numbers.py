@@ -1,4 +1,4 @@
-"""Numbers as people write them."""
+"""Parses numbers as people write them, and checks that they fit their type."""
 
 import math
 import re

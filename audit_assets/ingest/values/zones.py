@@ -1,4 +1,4 @@
-"""Local times as instants, by one time zone database for Python and for the engine."""
+"""Converts local times to instants, by one time zone database for Python and for DuckDB."""
 
 from datetime import UTC, datetime, time, timedelta
 from functools import cache
@@ -14,7 +14,7 @@ _PERIODS = 75 * 365 // _PERIOD.days
 _MICROSECOND = timedelta(microseconds=1)
 
 
-def offset_at(local: datetime, zone: str) -> tuple[timedelta, bool]:
+def find_offset(local: datetime, zone: str) -> tuple[timedelta, bool]:
     """The zone's offset at a local time, and whether its clocks showed that time twice."""
     first, second = _offsets(local, ZoneInfo(zone))
     # Where clocks jump at midnight, 00:00 still means the start of that day.

@@ -7,7 +7,8 @@ from audit_assets.engines.changes import Change, Patch, Replace
 from audit_assets.engines.duckdb.columns import id_names
 from audit_assets.engines.local import map_errors
 from audit_assets.errors import BlockedError, BrokeError
-from audit_assets.ingest.loader.loading import Pending, load
+from audit_assets.ingest.loader.batches import Pending
+from audit_assets.ingest.loader.loading import load
 from audit_assets.outcomes import RuleResult, Verdict
 from audit_assets.pipeline.candidate import Candidate, new_epoch
 from audit_assets.pipeline.context import RunContext, latest_snapshot, live_rows
@@ -58,6 +59,7 @@ def build_source_candidate(run: RunContext, source: Source) -> Candidate:
             changes.append(Replace(key, staged))
     kept = {batch.id for batch in batches}
     notices += [arrival.notice for arrival in news if arrival.notice and arrival.batch.id in kept]
+    notices += _report_encodings(source, batches)
     notices += _report_new_columns(known, batches)
     if len(notices) > _NOTICES_SHOWN:
         notices[_NOTICES_SHOWN:] = [f"{len(notices) - _NOTICES_SHOWN} more notices like these."]
@@ -198,6 +200,20 @@ def summarize_batches(source: Source, before: TableState, batches: list[Batch]) 
         is_connected=bool(live) or not source.optional,
         data_at=max((batch.loaded_at for batch in arrived), default=None),
     )
+
+
+def _report_encodings(source: Source, batches: list[Batch]) -> list[str]:
+    """Give one notice for each encoding that is no UTF, since such bytes do not prove theirs."""
+    files: dict[str, list[str]] = {}
+    for batch in batches:
+        if not (encoding := batch.conventions.get("encoding", "utf-8")).startswith("utf"):
+            files.setdefault(encoding, []).append(batch.file)
+    return [
+        f"{first}{f' and {len(more):,} more were' if more else ' was'} read as {encoding}. If "
+        f"accents look wrong, set format.encoding on source {source.name}, and run "
+        "`audit-assets retract FILE --reload`."
+        for encoding, (first, *more) in files.items()
+    ]
 
 
 def _report_new_columns(known: list[Batch], new: list[Batch]) -> list[str]:

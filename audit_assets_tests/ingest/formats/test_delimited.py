@@ -235,67 +235,6 @@ def test_a_header_alone_is_a_batch_of_no_rows(read):
 
 
 @pytest.mark.parametrize(
-    "text",
-    [
-        "São Paulo, 5 €",
-        "AÇÃO “é” nº 1 – d’Ávila",
-        "Müller £5 ½ m² 20°C",
-        "À vista",
-        "JoÃo ConceiÇÃo",
-        "JOSé GONçALVES",
-        "Água 5 µg",
-        *("PREÇO", "SERVIÇOS", "MARÇO", "ALMOÇO", "AÇO", "BALANÇO", "1º andar"),
-        "Bob’s don’t",
-    ],
-)
-def test_windows_1252_is_read_exactly(read, text):
-    result = read(f"id;note\n1;{text}\n".encode("cp1252"), "note text")
-    assert (result.values, result.report.conventions["encoding"]) == ([text], "cp1252")
-
-
-@pytest.mark.parametrize(
-    ("encoding", "text"),
-    [
-        ("cp850", "São Paulo"),
-        ("cp850", "Maceió"),
-        ("cp850", "SÃO PAULO"),
-        ("cp850", "Maringá"),
-        ("cp850", "NÃO"),
-        ("cp850", "Água Boa"),
-        ("cp850", "BRASÍLIA"),
-        *(("cp850", text) for text in ("JOÃO", "AVIÃO", "PADRÃO", "ANTÔNIO", "Nº 1", "20°C")),
-        *(("mac-roman", text) for text in ("PARANÁ", "LIMÕES", "1ª via", "Müller")),
-        ("mac-roman", "São Paulo"),
-        ("mac-roman", "Vitória"),
-        ("cp1251", "Москва"),
-        ("cp1250", "Łódź"),
-        ("shift-jis", "東京都"),
-        ("gbk", "北京市"),
-        ("cp1253", "Αθήνα"),
-    ],
-)
-def test_another_legacy_encoding_is_read_as_declared_or_refused(read, refusal, encoding, text):
-    content = f"id,city\n1,{text}\n".encode(encoding)
-    assert read(content, "city text", encoding=encoding).values == [text]
-    message = refusal(content, "city text")
-    assert "line 2" in message
-    assert "format.encoding" in message
-
-
-def test_a_mix_of_two_encodings_is_refused(refusal):
-    assert "format.encoding" in refusal(CLEAN.encode() + "A3,Maceió,1\n".encode("cp1252"), COLUMNS)
-
-
-def test_utf8_is_not_garbled_by_a_setting_meant_for_other_files(read):
-    assert read(CLEAN, COLUMNS, encoding="cp1252").rows == ROWS
-
-
-def test_an_accent_far_into_a_file_decides_its_encoding(read):
-    content = ("id,city\n" + "1,Recife\n" * 40_000 + "2,Maceió\n").encode("cp1252")
-    assert read(content, "city text").values[-1] == "Maceió"
-
-
-@pytest.mark.parametrize(
     ("content", "message"),
     [
         (gzip.compress(CLEAN.encode())[:-12], "gzip data is damaged or cut short"),

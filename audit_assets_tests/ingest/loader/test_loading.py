@@ -126,7 +126,7 @@ def test_usual_files_share_one_streaming_statement(read, monkeypatch, encoding, 
     plans, insert = [], bulk.BulkInsert.insert
 
     def explained(self, con, *arguments):
-        plans.append(con.execute(f"explain {self._typed()}").fetchall()[0][1])
+        plans.append(con.execute(f"explain {self._select_typed()}").fetchall()[0][1])
         return insert(self, con, *arguments)
 
     monkeypatch.setattr(bulk.BulkInsert, "insert", explained)
