@@ -11,7 +11,7 @@ from audit_assets.cli.clock import now_option, resolve_now
 from audit_assets.cli.options import command
 from audit_assets.monitoring.alerts import describe, printable
 from audit_assets.monitoring.deadlines import DAEMON, WATCHDOG
-from audit_assets.monitoring.incidents import listed
+from audit_assets.monitoring.incidents import join_names
 from audit_assets.monitoring.receivers import NO_RECEIVER
 from audit_assets.monitoring.trust import State, TableTrust, Trust, assess_trust
 from audit_assets.project.loading import load_project
@@ -72,7 +72,7 @@ def _note(key: str, table: TableTrust) -> str:
     notes = []
     others = [cause for cause in table.causes if cause != key]
     if others and table.state is not State.NEVER_BUILT:
-        notes.append(f"because of {listed(others, 2)}")
+        notes.append(f"because of {join_names(others, 2)}")
     if count := len(table.warnings):
         notes.append(f"{count} warning{'s' * (count > 1)}")
     return "; ".join(notes)
@@ -88,7 +88,7 @@ def _not_in_alerts(result: Trust) -> Iterator[str]:
             if message not in said:
                 tables.setdefault(message, []).append(key)
     for message, keys in tables.items():
-        yield printable(f"{listed(keys, 3)}: {message}")
+        yield printable(f"{join_names(keys, 3)}: {message}")
 
 
 def _verdict(result: Trust) -> str:

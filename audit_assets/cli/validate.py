@@ -8,7 +8,7 @@ import click
 
 from audit_assets.cli.options import command
 from audit_assets.engines.validation import require_translatable
-from audit_assets.monitoring.receivers import receiver_problems
+from audit_assets.monitoring.receivers import check_receivers
 from audit_assets.project.loading import load_project
 from audit_assets.project.model.exemptions import describe_reasons, describe_waivers
 from audit_assets.project.model.tables import Project
@@ -49,6 +49,6 @@ def _summary(project: Project, today: date) -> Iterator[str]:
         if lines:
             yield f"\n{title}"
             yield from (f"  {line}" for line in lines)
-    if problems := receiver_problems():
+    if problems := check_receivers():
         yield ""
         yield from problems

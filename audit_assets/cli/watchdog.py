@@ -11,10 +11,11 @@ from audit_assets.cli.clock import now_option, resolve_now
 from audit_assets.cli.options import command
 from audit_assets.errors import DeclarationError, UsageError
 from audit_assets.monitoring.alerts import RETRY_PAUSE, describe, printable
-from audit_assets.monitoring.deadlines import RUN_LOOK_INTERVAL
+from audit_assets.monitoring.deadlines import RUN_POLL_INTERVAL
 from audit_assets.monitoring.declarations import Declarations
-from audit_assets.monitoring.receivers import NO_RECEIVER, receiver_problems, receivers
-from audit_assets.monitoring.watchdog import Round, Watchdog, ping
+from audit_assets.monitoring.ping import ping
+from audit_assets.monitoring.receivers import NO_RECEIVER, check_receivers, read_receivers
+from audit_assets.monitoring.watchdog import Watchdog, WatchdogResult
 from audit_assets.project.model.calendars import local_time
 from audit_assets.settings import Settings
 from audit_assets.state.journal import Journal
@@ -33,10 +34,10 @@ def watchdog(settings: Settings, once: bool, now: datetime | None, forget_daemon
     if forget_daemon:
         with Journal.open(settings.data) as journal:
             journal.forget_heartbeats()
-    if not receivers():
+    if not read_receivers():
         click.echo(NO_RECEIVER, err=True)
     elif not once:  # Loading apprise would take the second that --once has.
-        for problem in receiver_problems():
+        for problem in check_receivers():
             click.echo(problem, err=True)
 
     declarations = Declarations(settings)
@@ -48,7 +49,7 @@ def watchdog(settings: Settings, once: bool, now: datetime | None, forget_daemon
 
 
 def _once(dog: Watchdog, now: datetime, is_really_now: bool) -> int:
-    result = dog.look(now, beat=is_really_now)
+    result = dog.check(now, beat=is_really_now)
     _ping(result)
     if isinstance(result.error, DeclarationError):
         raise result.error
@@ -63,7 +64,7 @@ def _loop(dog: Watchdog) -> int:
     shown, pinged_at = None, None
     while not stop.is_set():
         now = datetime.now(UTC)
-        result = dog.look(now, pause=RETRY_PAUSE)
+        result = dog.check(now, pause=RETRY_PAUSE)
         state = (
             [(incident.key, incident.kind) for incident in result.incidents],
             result.undelivered,
@@ -74,16 +75,16 @@ def _loop(dog: Watchdog) -> int:
         if state != shown:
             _show(result, now)
             shown = state
-        stop.wait((now + min(RUN_LOOK_INTERVAL, dog.interval) - datetime.now(UTC)).total_seconds())
+        stop.wait((now + min(RUN_POLL_INTERVAL, dog.interval) - datetime.now(UTC)).total_seconds())
     return 0
 
 
-def _ping(result: Round) -> None:
+def _ping(result: WatchdogResult) -> None:
     if problem := ping(result.is_well):
         click.echo(problem, err=True)
 
 
-def _show(result: Round, now: datetime) -> None:
+def _show(result: WatchdogResult, now: datetime) -> None:
     at = local_time(now, result.timezone)
     for incident in result.incidents:
         click.echo(printable(f"{at} {incident.kind}: {incident.title}"))

@@ -9,7 +9,6 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
 
 from audit_assets.monitoring.findings import Assessment, Finding, FindingKind
 from audit_assets.monitoring.freshness import CHECK
-from audit_assets.monitoring.incidents import is_midway
 from audit_assets.outcomes import RELEASE
 
 _LATE = (
@@ -22,16 +21,16 @@ _LATE = (
 _FAULTS = "audit_assets/faults"
 
 
-def report_fresh_checks(instance: dg.DagsterInstance, look: Assessment) -> None:
+def report_fresh_checks(instance: dg.DagsterInstance, assessment: Assessment) -> None:
     """Store an evaluation wherever the last one no longer holds, and only there."""
-    late = dict(_late(look))
+    late = dict(_late(assessment))
     checks = {key: dg.AssetCheckKey(dg.AssetKey(key.split(".", 1)), CHECK) for key in late}
     stored = instance.event_log_storage.get_latest_asset_check_execution_by_key([*checks.values()])
     for key, findings in late.items():
-        faults = ", ".join(sorted({finding.fault.name.lower() for finding in findings}))
-        if is_midway(look) and "missed" not in faults:
+        faults = ", ".join(sorted({finding.kind.name.lower() for finding in findings}))
+        if assessment.is_mid_run and "missed" not in faults:
             continue  # The run is about to evaluate it.
-        is_error = any(finding.fault is not FindingKind.AGING for finding in findings)
+        is_error = any(finding.kind is not FindingKind.AGING for finding in findings)
         severity = dg.AssetCheckSeverity.ERROR if is_error else dg.AssetCheckSeverity.WARN
         record = stored.get(checks[key])
         last = record.evaluation if record else None
@@ -42,7 +41,7 @@ def report_fresh_checks(instance: dg.DagsterInstance, look: Assessment) -> None:
             has_changed = last.severity != severity or (said is not None and said.value != faults)
         else:
             # A run's verdict on a table that it failed to build stands until the next run.
-            state = look.snapshot.tables.get(key)
+            state = assessment.snapshot.tables.get(key)
             has_changed = _FAULTS in last.metadata or bool(state and state.latest.status.is_good)
         if has_changed:
             instance.report_runless_asset_event(
@@ -59,19 +58,21 @@ def report_fresh_checks(instance: dg.DagsterInstance, look: Assessment) -> None:
             )
 
 
-def _late(look: Assessment) -> Iterator[tuple[str, list[Finding]]]:
+def _late(assessment: Assessment) -> Iterator[tuple[str, list[Finding]]]:
     def own(key: str) -> list[Finding]:
-        found = look.of(key, *_LATE)
-        return [f for f in found if not (f.fault is FindingKind.UNRELEASED and f.is_warning)]
+        found = assessment.find(key, *_LATE)
+        return [f for f in found if not (f.kind is FindingKind.UNRELEASED and f.is_warning)]
 
-    for key in look.project.tables:
+    for key in assessment.project.tables:
         yield key, own(key)
-    if look.project.released:
-        released = [model.key for model in look.project.released]
+    if assessment.project.released:
+        released = [model.key for model in assessment.project.released]
         found = [finding for key in (RELEASE, *released) for finding in own(key)]
         # Its valid_until also passes when anything upstream goes stale.
         found += [
-            f for key in look.project.ancestors(*released) for f in look.of(key, FindingKind.STALE)
+            f
+            for key in assessment.project.ancestors(*released)
+            for f in assessment.find(key, FindingKind.STALE)
         ]
         yield RELEASE, found
 

@@ -13,13 +13,13 @@ from audit_assets.defs.fresh_checks import report_fresh_checks
 from audit_assets.defs.instance import PROJECT_TAG, prune_runs
 from audit_assets.defs.schedules import request_run
 from audit_assets.errors import AuditAssetsError
-from audit_assets.monitoring.alerts import RETRY_PAUSE, Notified, notify
+from audit_assets.monitoring.alerts import RETRY_PAUSE, NotifyResult, notify
 from audit_assets.monitoring.deadlines import (
     DAEMON,
     MISSING_SENSOR,
-    RUN_LOOK_INTERVAL,
+    RUN_POLL_INTERVAL,
     RUNS_SENSOR,
-    tolerance,
+    compute_tolerance,
 )
 from audit_assets.monitoring.declarations import Declarations
 from audit_assets.monitoring.findings import FindingKind
@@ -53,9 +53,11 @@ def build_sensors(
             now, quick = datetime.now(UTC), journal.heartbeats().get(RUNS_SENSOR)
             # With the quick sensor off, the next sign of the daemon is this sensor's next tick.
             is_quick_alive = quick is not None and now - quick.at <= quick.tolerance
-            journal.beat(DAEMON, now, tolerance(RUN_LOOK_INTERVAL if is_quick_alive else interval))
+            journal.beat(
+                DAEMON, now, compute_tolerance(RUN_POLL_INTERVAL if is_quick_alive else interval)
+            )
             yield declarations.current() or project, journal
-            journal.beat(name, datetime.now(UTC), tolerance(interval))
+            journal.beat(name, datetime.now(UTC), compute_tolerance(interval))
 
     @dg.sensor(
         name=MISSING_SENSOR,
@@ -66,23 +68,23 @@ def build_sensors(
     def missing_materializations(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         with watching(MISSING_SENSOR, project.monitor_interval) as (current, journal):
             notified = notify(current, journal, datetime.now(UTC), RETRY_PAUSE)
-            report_fresh_checks(context.instance, notified.look)
+            report_fresh_checks(context.instance, notified.assessment)
         # Raising discards whatever a tick yields, so all of the above is stored directly.
-        look = notified.look
+        look = notified.assessment
         if missing := [
-            f"{k}: {f.message}" for k in look.findings for f in look.of(k, FindingKind.MISSED)
+            f"{k}: {f.message}" for k in look.findings for f in look.find(k, FindingKind.MISSED)
         ]:
             raise MissingMaterializationsError("\n".join([f"Missing: {len(missing)}.", *missing]))
         return _summary("No materialization is missing.", notified)
 
     @dg.sensor(
         name=RUNS_SENSOR,
-        minimum_interval_seconds=int(RUN_LOOK_INTERVAL.total_seconds()),
+        minimum_interval_seconds=int(RUN_POLL_INTERVAL.total_seconds()),
         default_status=_ON,
         description="Alerts when a run passes its deadline, without waiting for it to end.",
     )
     def run_deadlines(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        with watching(RUNS_SENSOR, RUN_LOOK_INTERVAL) as (current, journal):
+        with watching(RUNS_SENSOR, RUN_POLL_INTERVAL) as (current, journal):
             copy_runs(context.instance, current, journal, datetime.now(UTC))
             notified = notify(current, journal, datetime.now(UTC), RETRY_PAUSE)
         return _summary("Looked at the runs.", notified)
@@ -101,7 +103,7 @@ def build_sensors(
     return [*sensors, _arrivals(settings, project, job)] if project.run_on_arrival else sensors
 
 
-def _summary(lead: str, notified: Notified) -> dg.SkipReason:
+def _summary(lead: str, notified: NotifyResult) -> dg.SkipReason:
     parts = [f"{incident.kind}: {incident.title}." for incident in notified.incidents[:10]]
     parts += [
         f"Undelivered: {m.text.title}. {m.error}" for m in notified.undelivered[:3] if m.error

@@ -124,7 +124,7 @@ class Replay:
     def _goes_stale(self, delivery: Delivery, outcome: Outcome) -> bool:
         interval = delivery.feed.interval
         last = replace(outcome, data_at=self._now - interval)
-        ages = freshness.ages(self.project, delivery.feed.source, last, self._now + interval)
+        ages = freshness.check_ages(self.project, delivery.feed.source, last, self._now + interval)
         return any(a.result.rule == freshness.ARRIVAL and a.result.verdict.is_failure for a in ages)
 
     def model_trial(self, model: Model, fault: Fault) -> Trial:
@@ -157,7 +157,7 @@ class Replay:
         alarms = [
             (finding.since, key, finding.rule or "deadline")
             for key in self.project.tables
-            for finding in seen.of(key, findings.FindingKind.MISSED, findings.FindingKind.STALE)
+            for finding in seen.find(key, findings.FindingKind.MISSED, findings.FindingKind.STALE)
             if finding.since and finding.since > self._now
         ]
         detail = "No alert would come, and every table would stay trusted."

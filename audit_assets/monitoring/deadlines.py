@@ -1,4 +1,4 @@
-"""Did it run? When each table is next due, and which heartbeats have stopped."""
+"""Works out when each table is next due, and which heartbeats have stopped."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ DAEMON = "daemon"
 WATCHDOG = "watchdog"
 MISSING_SENSOR = "missing_materializations"
 RUNS_SENSOR = "run_deadlines"
-RUN_LOOK_INTERVAL = timedelta(seconds=5)
+RUN_POLL_INTERVAL = timedelta(seconds=5)
 _INSTANT = timedelta(microseconds=1)
 
 
@@ -32,12 +32,12 @@ class Due:
     by: str = "its deadline"
 
 
-def next_due(project: Project, snapshot: Snapshot) -> dict[str, Due]:
-    """For each table, the first deadline that its last build does not meet.
+def find_next_due(project: Project, snapshot: Snapshot) -> dict[str, Due]:
+    """Find, for each table, the first deadline that its last build does not meet.
 
     A table never built counts from when it was first watched. One without a deadline is due a
     `run_deadline` after each scheduled run, unless a deadline downstream already speaks for it.
-    With no schedule either, its first build is due when data from that moment would be stale.
+    With no schedule either, its first build is due when data from that at would be stale.
 
     Until a daemon has been seen, runs come from someone's own cron at hours of their choosing. So
     the schedule then says how often a build is due, but not when.
@@ -54,11 +54,11 @@ def next_due(project: Project, snapshot: Snapshot) -> dict[str, Due]:
             continue
         if table.deadline:
             for deadline in moments_after(table.deadline, start):
-                opens, due = _window(
+                opens, due = _find_window(
                     table.deadline, project.schedule, project.run_deadline, deadline
                 )
                 if not keeps_hours:
-                    opens = min(opens, _floor(table.deadline, deadline))
+                    opens = min(opens, _find_earliest(table.deadline, deadline))
                 if built_at is None or built_at < opens:
                     found[key] = Due(due, is_declared=True)
                     break
@@ -75,44 +75,44 @@ def next_due(project: Project, snapshot: Snapshot) -> dict[str, Due]:
     return found
 
 
-def _previous(calendar: Calendar, moment: datetime) -> datetime:
-    return next(moments_until(calendar, moment - _INSTANT), moment - DAY)
+def _find_previous(calendar: Calendar, at: datetime) -> datetime:
+    return next(moments_until(calendar, at - _INSTANT), at - DAY)
 
 
 @lru_cache(maxsize=256)
-def _floor(calendar: Calendar, deadline: datetime) -> datetime:
-    """At most a day back, or Friday's late repair would pass for Monday's build."""
-    return max(_previous(calendar, deadline), deadline - DAY)
+def _find_earliest(calendar: Calendar, deadline: datetime) -> datetime:
+    """Find the previous deadline, at most a day back, so Friday's repair is not Monday's build."""
+    return max(_find_previous(calendar, deadline), deadline - DAY)
 
 
 @lru_cache(maxsize=256)
-def _window(
+def _find_window(
     calendar: Calendar, schedule: Calendar | None, run_takes: timedelta, deadline: datetime
 ) -> tuple[datetime, datetime]:
-    """From when a build counts toward this deadline, and when it is missed."""
-    floor = _floor(calendar, deadline)
+    """Find from when a build counts toward this deadline, and when the deadline is missed."""
+    floor = _find_earliest(calendar, deadline)
     if schedule is None:
         return floor, deadline
     if next(moments_after(schedule, floor), None) == deadline and deadline - floor > run_takes:
-        # Due the moment its only run starts, so that run is given its time.
+        # Due the at its only run starts, so that run is given its time.
         return deadline - run_takes, deadline + run_takes
     first = next(moments_after(schedule, floor - _INSTANT), deadline)
     if first < deadline:
         return first, deadline
-    return max(_previous(calendar, deadline), _previous(schedule, deadline)), deadline
+    return max(_find_previous(calendar, deadline), _find_previous(schedule, deadline)), deadline
 
 
-def tolerance(interval: timedelta) -> timedelta:
-    """How long something that beats at this interval may be silent. A tick may take a minute."""
+def compute_tolerance(interval: timedelta) -> timedelta:
+    """Return how long something that beats at this interval may be silent. A tick may take 60 s."""
     return 2 * interval + timedelta(seconds=60)
 
 
-def stopped(
+def find_stopped(
     heartbeats: Mapping[str, Heartbeat], monitor_interval: timedelta, now: datetime
 ) -> dict[str, datetime]:
-    """The daemon, or else each sensor, that has fallen silent, with its last sign of life.
+    """Find the daemon, or else each sensor, that has stopped, with its last heartbeat.
 
-    The daemon beats when a tick begins, and a sensor when its look has ended. So a sensor that
+    The daemon beats when a tick begins, and a sensor when its check has ended. So a sensor that
     crashes on every tick is told from a dead daemon, even if it has never worked.
     """
     daemon = heartbeats.get(DAEMON)
@@ -121,9 +121,9 @@ def stopped(
     if now - daemon.at > daemon.tolerance:
         return {DAEMON: daemon.at}
     silent = {}
-    for name, interval in ((MISSING_SENSOR, monitor_interval), (RUNS_SENSOR, RUN_LOOK_INTERVAL)):
+    for name, interval in ((MISSING_SENSOR, monitor_interval), (RUNS_SENSOR, RUN_POLL_INTERVAL)):
         beat = heartbeats.get(name)
         last = max(beat.at, daemon.since) if beat else daemon.since
-        if daemon.at - last > (beat.tolerance if beat else tolerance(interval)):
+        if daemon.at - last > (beat.tolerance if beat else compute_tolerance(interval)):
             silent[name] = beat.at if beat else daemon.since
     return silent

@@ -1,4 +1,4 @@
-"""The project as it is on disk now, for monitors that outlive an edit.
+"""Reloads the project when its files change, for monitors that outlive an edit.
 
 Sensor and watchdog share one alert state. If one of them kept old limits, they would take turns
 announcing an alert and its recovery.
@@ -18,15 +18,15 @@ class Declarations:
     def __init__(self, settings: Settings, loaded: Project | None = None) -> None:
         self._settings = settings
         self._project = loaded
-        self._files = self._stamps() if loaded else None
+        self._files = self._stat_files() if loaded else None
         self._lock = threading.Lock()
         self.error: Exception | None = None
         """Why the files on disk do not load."""
 
     def current(self) -> Project | None:
-        """The last declarations that loaded, read again if a file has changed."""
+        """Return the last declarations that loaded, read again if a file has changed."""
         with self._lock:
-            files = self._stamps()
+            files = self._stat_files()
             if files != self._files or self.error:
                 self._files = files
                 try:
@@ -36,7 +36,7 @@ class Declarations:
                     self.error = error
             return self._project
 
-    def _stamps(self) -> set[tuple[str, int, int]]:
+    def _stat_files(self) -> set[tuple[str, int, int]]:
         root, stamps = self._settings.project_dir, set()
         for path in (root / PROJECT_FILE, *(p for f in _FOLDERS for p in (root / f).rglob("*.*"))):
             with suppress(OSError):

@@ -1,21 +1,21 @@
-"""What is wrong with each table itself. Trust, alerts and sensors all start from this."""
+"""Finds what is wrong with each table itself. Trust, alerts and sensors all start from this."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 from enum import Enum, auto
 from zoneinfo import ZoneInfo
 
-from audit_assets.errors import AuditAssetsError
 from audit_assets.monitoring import freshness
-from audit_assets.monitoring.deadlines import Due, next_due
+from audit_assets.monitoring.deadlines import Due, find_next_due
+from audit_assets.monitoring.missing_data import find_missing_data, sees_the_disk
 from audit_assets.outcomes import RELEASE, Outcome, Status, Verdict
 from audit_assets.project.model.calendars import DAY, local_time, span
 from audit_assets.project.model.tables import Model, Project, Table
 from audit_assets.redaction import JOURNAL_URL, redact
 from audit_assets.state.journal import Journal
-from audit_assets.state.journal_records import Snapshot, TableRecord
-from audit_assets.state.manifest import MANIFEST, current_release
+from audit_assets.state.journal_records import RunRecord, Snapshot, TableRecord
+from audit_assets.state.manifest import MANIFEST
 
 WAIVER_NOTICE = timedelta(days=7)
 IGNORED_AFTER = timedelta(days=14)
@@ -41,7 +41,7 @@ class FindingKind(Enum):
 
 @dataclass(frozen=True)
 class Finding:
-    fault: FindingKind
+    kind: FindingKind
     message: str
     since: datetime | None
     advice: str = ""
@@ -52,7 +52,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Assessment:
-    """One judgement of the whole project."""
+    """The findings on the whole project at one time."""
 
     project: Project
     now: datetime
@@ -63,36 +63,57 @@ class Assessment:
     sees_the_disk: bool
     """False for a watchdog on another host, which has only the journal."""
 
-    def of(self, key: str, *faults: FindingKind) -> list[Finding]:
-        return [finding for finding in self.findings.get(key, ()) if finding.fault in faults]
+    def find(self, key: str, *kinds: FindingKind) -> list[Finding]:
+        return [finding for finding in self.findings.get(key, ()) if finding.kind in kinds]
 
-    def readable(self, key: str) -> Outcome | None:
-        """The version that readers have: for a released table, the one in the release."""
-        return _readable(self.project.tables.get(key), self.snapshot.tables.get(key))
+    def has_any(self, keys: Iterable[str], *kinds: FindingKind) -> bool:
+        return any(self.find(key, *kinds) for key in keys)
+
+    def find_first(self, kind: FindingKind) -> dict[str, Finding]:
+        """Find the first finding of this kind on each table that has one."""
+        return {key: found[0] for key in self.findings if (found := self.find(key, kind))}
+
+    @property
+    def running(self) -> list[RunRecord]:
+        """The runs that are queued or at work, and within their deadline."""
+        return [run for run in self.snapshot.runs if not run.ended_at and self.now <= run.deadline]
+
+    @property
+    def is_mid_run(self) -> bool:
+        """A run has built some tables and not yet the rest, so their state is not announced."""
+        return any(run.outcomes for run in self.running)
+
+    def get_readable(self, key: str) -> Outcome | None:
+        """Return the version that readers have: for a released table, the one in the release."""
+        return _get_readable(self.project.tables.get(key), self.snapshot.tables.get(key))
 
 
 def assess(project: Project, journal: Journal, now: datetime) -> Assessment:
     snapshot = journal.snapshot()
-    due = next_due(project, snapshot)
+    due = find_next_due(project, snapshot)
     found = {
-        key: list(_of_table(project, table, snapshot, due.get(key), now))
+        key: list(_check_table(project, table, snapshot, due.get(key), now))
         for key, table in project.tables.items()
     }
     if not snapshot.tables and (journal.data.current_release / MANIFEST).is_file():
-        found = {key: [_unrecorded(journal)] for key in found}
+        found = {key: [_report_lost_journal(journal)] for key in found}
     if project.released:
         state = snapshot.tables.get(RELEASE)
-        found[RELEASE] = [*_failure(project, state, snapshot), *_retracted(state)] if state else []
-    for key, finding in _gone(project, journal, snapshot):
-        found[key].append(finding)
+        found[RELEASE] = (
+            [*_check_last_attempt(project, state, snapshot), *_check_retraction(state)]
+            if state
+            else []
+        )
+    for key, message in find_missing_data(project, journal, snapshot):
+        found[key].append(Finding(FindingKind.GONE, message, None, RUN_AGAIN))
     findings = {
         key: tuple(replace(f, message=redact(f.message, project.target.url)) for f in own)
         for key, own in found.items()
     }
-    return Assessment(project, now, snapshot, findings, due, _sees_the_disk(journal))
+    return Assessment(project, now, snapshot, findings, due, sees_the_disk(journal))
 
 
-def _unrecorded(journal: Journal) -> Finding:
+def _report_lost_journal(journal: Journal) -> Finding:
     return Finding(
         FindingKind.GONE,
         f"There is a release in {journal.data.published}, but the journal knows of no table: "
@@ -102,29 +123,22 @@ def _unrecorded(journal: Journal) -> Finding:
     )
 
 
-def _sees_the_disk(journal: Journal) -> bool:
-    data = journal.data
-    if journal.is_in_data_dir or data.published.exists():
-        return True
-    return any(data.landing.glob("*/*"))  # Where the files land, the release belongs too.
-
-
 def _is_released(table: Table | None) -> bool:
     return isinstance(table, Model) and table.release
 
 
-def _readable(table: Table | None, state: TableRecord | None) -> Outcome | None:
+def _get_readable(table: Table | None, state: TableRecord | None) -> Outcome | None:
     if state is None:
         return None
     return state.released if _is_released(table) and state.unreleased_since else state.good
 
 
-def _of_table(
+def _check_table(
     project: Project, table: Table, snapshot: Snapshot, due: Due | None, now: datetime
 ) -> Iterator[Finding]:
     state = snapshot.tables.get(table.key)
     if state:
-        yield from _failure(project, state, snapshot)
+        yield from _check_last_attempt(project, state, snapshot)
     if state is None or state.good is None:
         since, message = snapshot.watched_since.get(table.key), "It has never been built."
         if state and state.retracted_at:
@@ -133,63 +147,65 @@ def _of_table(
     elif state.good.status is Status.NOT_CONNECTED:
         return
     else:
-        yield from _age(project, table, state, now)
-        yield from _warnings(state, now)
-        yield from _retracted(state)
-        yield from _behind(project, table, snapshot, now)
+        yield from _check_age(project, table, state, now)
+        yield from _check_warnings(state, now)
+        yield from _check_retraction(state)
+        yield from _check_inputs(project, table, snapshot, now)
         if _is_released(table) and state.unreleased_since:
-            yield _unreleased(project, state, state.unreleased_since, snapshot, now)
+            yield _report_unreleased(project, state, state.unreleased_since, snapshot, now)
     if due and now > due.at:
-        yield _missed(project, table, state, due)
-    yield from _waivers(project, table, now)
+        yield _report_missed(project, table, state, due)
+    yield from _check_waivers(project, table, now)
 
 
-def upstream_of(project: Project, key: str) -> Sequence[str]:
+def list_upstream(project: Project, key: str) -> Sequence[str]:
     if key != RELEASE:
         return project.ancestors(key)
     released = [model.key for model in project.released]
     return [*project.ancestors(*released), *released]
 
 
-def _is_mended_above(project: Project, held: Outcome, snapshot: Snapshot) -> bool:
-    """Something upstream has turned good since, and nothing there fails any more."""
-    above = [*filter(None, map(snapshot.tables.get, upstream_of(project, held.table)))]
+def _is_fixed_upstream(project: Project, held: Outcome, snapshot: Snapshot) -> bool:
+    """Tell whether a table upstream has passed since the hold, and none there still fails."""
+    above = [*filter(None, map(snapshot.tables.get, list_upstream(project, held.table)))]
     fails = any(state.latest.status in (Status.BLOCKED, Status.BROKE) for state in above)
     return not fails and any(s.latest.status.is_good and s.since > held.at for s in above)
 
 
-def _failure(project: Project, state: TableRecord, snapshot: Snapshot) -> Iterator[Finding]:
+def _check_last_attempt(
+    project: Project, state: TableRecord, snapshot: Snapshot
+) -> Iterator[Finding]:
     outcome = state.latest
     if outcome.status.is_good:
         return
-    if outcome.status is Status.HELD and _is_mended_above(project, outcome, snapshot):
+    if outcome.status is Status.HELD and _is_fixed_upstream(project, outcome, snapshot):
         message = "It was held back by a table upstream that has since passed, and awaits a run."
         yield Finding(FindingKind.HELD, message, state.since, RUN_AGAIN)
         return
-    fault = {Status.BROKE: FindingKind.BROKE, Status.HELD: FindingKind.HELD}.get(
-        outcome.status, FindingKind.BLOCKED
-    )
+    kinds = {Status.BROKE: FindingKind.BROKE, Status.HELD: FindingKind.HELD}
     failed = [result for result in outcome.results if result.blocks]
     lines = [outcome.message] if outcome.message else []
     lines += [f"{r.rule}: {r.message}" for r in failed[:5] if r.message not in outcome.message]
     lines += [f"{len(failed) - 5} more checks failed."] * (len(failed) > 5)
     advice = " ".join(dict.fromkeys(result.advice for result in failed[:5] if result.advice))
     yield Finding(
-        fault,
+        kinds.get(outcome.status, FindingKind.BLOCKED),
         "\n".join(lines) or f"Its last attempt ended as {outcome.status}.",
         state.since,
         advice or "Remove the cause, then run `audit-assets run`.",
     )
 
 
-def _retracted(state: TableRecord) -> Iterator[Finding]:
+def _check_retraction(state: TableRecord) -> Iterator[Finding]:
     if state.retracted_at:
         message = "A batch was retracted, and it has not been rebuilt without those rows."
         yield Finding(FindingKind.RETRACTED, message, state.retracted_at, RUN_AGAIN)
 
 
-def _behind(project: Project, table: Table, snapshot: Snapshot, now: datetime) -> Iterator[Finding]:
-    """Only a warning: how far behind it may be is for its freshness rule to say."""
+def _check_inputs(
+    project: Project, table: Table, snapshot: Snapshot, now: datetime
+) -> Iterator[Finding]:
+    """Warn if an input changed after the table was built. Its freshness rule sets the limit."""
     own = snapshot.tables[table.key].latest
     under_way = {run.run_id for run in snapshot.runs if not run.ended_at and now <= run.deadline}
     for key in table.inputs if own.status.is_good else ():
@@ -201,9 +217,11 @@ def _behind(project: Project, table: Table, snapshot: Snapshot, now: datetime) -
             yield Finding(FindingKind.BEHIND, message, changed, RUN_AGAIN, is_warning=True)
 
 
-def _age(project: Project, table: Table, state: TableRecord, now: datetime) -> Iterator[Finding]:
-    outcome = _readable(table, state)
-    for age in freshness.ages(project, table, outcome, now) if outcome else ():
+def _check_age(
+    project: Project, table: Table, state: TableRecord, now: datetime
+) -> Iterator[Finding]:
+    outcome = _get_readable(table, state)
+    for age in freshness.check_ages(project, table, outcome, now) if outcome else ():
         result = age.result
         if result.verdict is Verdict.FAILED:
             yield Finding(
@@ -215,7 +233,7 @@ def _age(project: Project, table: Table, state: TableRecord, now: datetime) -> I
             )
 
 
-def _warnings(state: TableRecord, now: datetime) -> Iterator[Finding]:
+def _check_warnings(state: TableRecord, now: datetime) -> Iterator[Finding]:
     for warning in state.warnings:
         result, since = warning.result, warning.since
         if result.check != freshness.CHECK:
@@ -229,7 +247,7 @@ def _warnings(state: TableRecord, now: datetime) -> Iterator[Finding]:
             yield Finding(FindingKind.IGNORED, message, since, advice, result.rule, True)
 
 
-def _unreleased(
+def _report_unreleased(
     project: Project, state: TableRecord, since: datetime, snapshot: Snapshot, now: datetime
 ) -> Finding:
     if state.released is None:
@@ -247,7 +265,7 @@ def _unreleased(
     )
 
 
-def _missed(project: Project, table: Table, state: TableRecord | None, due: Due) -> Finding:
+def _report_missed(project: Project, table: Table, state: TableRecord | None, due: Due) -> Finding:
     zone, rule = project.timezone, table.freshness
     built = (
         f"last built {local_time(state.good.at, zone)}" if state and state.good else "never built"
@@ -265,7 +283,7 @@ def _missed(project: Project, table: Table, state: TableRecord | None, due: Due)
     )
 
 
-def _waivers(project: Project, table: Table, now: datetime) -> Iterator[Finding]:
+def _check_waivers(project: Project, table: Table, now: datetime) -> Iterator[Finding]:
     waivers = [(rule.name, rule.waiver) for rule in table.rules]
     for name, waiver in [*waivers, ("history", table.history.waiver)]:
         if waiver is None:
@@ -284,58 +302,3 @@ def _waivers(project: Project, table: Table, now: datetime) -> Iterator[Finding]
             f"{name} ended" if has_ended else name,
             is_warning=True,
         )
-
-
-def _gone(project: Project, journal: Journal, snapshot: Snapshot) -> Iterator[tuple[str, Finding]]:
-    """What the journal remembers and the disk has lost, as far as this host can see the disk."""
-    data = journal.data
-    sees_the_disk = _sees_the_disk(journal)
-    built = [key for key, state in snapshot.tables.items() if state.good and key in project.tables]
-    is_deleted = (
-        journal.is_in_data_dir
-        and project.target.type == "duckdb"
-        and not project.target.url
-        and not data.warehouse.exists()
-    )
-    message = (
-        f"The warehouse, {data.warehouse}, is gone."
-        if is_deleted
-        else "The warehouse lacks what was last built: it is a new one, or an older copy."
-    )
-    for key in built:
-        if is_deleted or snapshot.tables[key].is_lost:
-            yield key, Finding(FindingKind.GONE, message, None, RUN_AGAIN)
-
-    release = snapshot.tables.get(RELEASE)
-    if not (project.released and release and release.good):
-        return
-    problem = None
-    if release.good.status is Status.NOT_CONNECTED:
-        problem = "The release was withdrawn."
-    elif sees_the_disk:
-        folder = data.current_release.resolve()
-        problem = _release_problem(project, journal, snapshot)
-        if problem and data.current_release.resolve() != folder:  # It was replaced meanwhile.
-            problem = _release_problem(project, journal, snapshot)
-    if problem:
-        yield RELEASE, Finding(FindingKind.GONE, problem, None, RUN_AGAIN)
-
-
-def _release_problem(project: Project, journal: Journal, snapshot: Snapshot) -> str | None:
-    folder = journal.data.current_release
-    try:
-        release = current_release(journal.data)
-    except AuditAssetsError as error:
-        return str(error)
-    if release is None:
-        return f"There is no release in {folder}: it was withdrawn or removed."
-    for model in project.released:
-        state = snapshot.tables.get(model.key)
-        if state and state.released and state.good:
-            if (table := release.tables.get(model.key)) is None:
-                return f"The release in {folder} lacks {model.key}."
-            if table.version < min(state.released.version, state.good.version):
-                return f"The release in {folder} is not the last one published."
-            if damage := release.find_damage(model.key):
-                return damage
-    return None

@@ -1,4 +1,4 @@
-"""Is the data new? The same judgement in a run and between runs."""
+"""Checks how old each table's data is, in the same way during a run and between runs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,33 +20,35 @@ _HOUR = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
-class Age:
-    """A verdict on one clock, and the moments at which it turns."""
+class AgeResult:
+    """The result of one freshness limit, and the times at which it warns and fails."""
 
     result: RuleResult
     warns_at: datetime | None = None
     fails_at: datetime | None = None
 
 
-def freshness_results(
+def check_freshness(
     project: Project, table: Table, outcome: Outcome, now: datetime
 ) -> tuple[RuleResult, ...]:
-    """At least one result. `observed` and `high` are in hours."""
-    return tuple(age.result for age in ages(project, table, outcome, now))
+    """Check the table's freshness. There is at least one result, with its figures in hours."""
+    return tuple(age.result for age in check_ages(project, table, outcome, now))
 
 
-def valid_until(project: Project, key: str, outcomes: Mapping[str, Outcome]) -> datetime | None:
-    """The first moment at which the table, or anything upstream, passes an `error_after`."""
+def find_valid_until(
+    project: Project, key: str, outcomes: Mapping[str, Outcome]
+) -> datetime | None:
+    """Find the first time at which the table, or anything upstream, passes an `error_after`."""
     moments = [
         age.fails_at
         for other in (*project.ancestors(key), key)
         if (outcome := outcomes.get(other))
-        for age in ages(project, project.tables[other], outcome, outcome.at)
+        for age in check_ages(project, project.tables[other], outcome, outcome.at)
     ]
     return min(filter(None, moments), default=None)
 
 
-def ages(project: Project, table: Table, outcome: Outcome, now: datetime) -> list[Age]:
+def check_ages(project: Project, table: Table, outcome: Outcome, now: datetime) -> list[AgeResult]:
     rule = table.freshness
     has_event_rule = rule.loaded_at_field is not None and rule.event != Ages()
     if outcome.status is Status.NOT_CONNECTED:
@@ -58,28 +60,28 @@ def ages(project: Project, table: Table, outcome: Outcome, now: datetime) -> lis
     is_built = outcome.status.is_good or outcome.version > 0
     if outcome.rows == 0 and not (table.allow_empty and is_built):
         message = "It is empty, and an empty table is not fresh."
-        result = RuleResult(CHECK, ARRIVAL, Verdict.FAILED, message, 1, _advice(table))
-        return [Age(result, fails_at=outcome.at)]
+        result = RuleResult(CHECK, ARRIVAL, Verdict.FAILED, message, 1, _advise(table))
+        return [AgeResult(result, fails_at=outcome.at)]
 
     found = []
     # A model that no source feeds is as new as its last build.
     data_at = outcome.data_at or (None if isinstance(table, Source) else outcome.at)
     if rule.arrival != Ages() and (data_at or outcome.rows):
         what = "last batch with rows"
-        found.append(_age(project, table, ARRIVAL, what, data_at, rule.arrival, outcome, now))
+        found.append(_check_age(project, table, ARRIVAL, what, data_at, rule.arrival, outcome, now))
     if has_event_rule and outcome.rows:
         what = f"newest {rule.loaded_at_field}"
         found.append(
-            _age(project, table, EVENT, what, outcome.newest_event, rule.event, outcome, now)
+            _check_age(project, table, EVENT, what, outcome.newest_event, rule.event, outcome, now)
         )
     return found or [_exempt(f"It may be empty: {table.allow_empty}")]
 
 
-def _exempt(message: str) -> Age:
-    return Age(RuleResult(CHECK, ARRIVAL, Verdict.EXEMPT, message))
+def _exempt(message: str) -> AgeResult:
+    return AgeResult(RuleResult(CHECK, ARRIVAL, Verdict.EXEMPT, message))
 
 
-def _age(
+def _check_age(
     project: Project,
     table: Table,
     rule: str,
@@ -88,11 +90,11 @@ def _age(
     limits: Ages,
     outcome: Outcome,
     now: datetime,
-) -> Age:
+) -> AgeResult:
     if newest is None:
         verdict = Verdict.FAILED if limits.error_after else Verdict.WARNED
-        result = RuleResult(CHECK, rule, verdict, f"It has no {what}.", 1, _advice(table))
-        return Age(result, outcome.at, outcome.at if limits.error_after else None)
+        result = RuleResult(CHECK, rule, verdict, f"It has no {what}.", 1, _advise(table))
+        return AgeResult(result, outcome.at, outcome.at if limits.error_after else None)
 
     # Within one time zone Python subtracts wall clocks, which is an hour off twice a year.
     newest = (newest if newest.tzinfo else newest.replace(tzinfo=UTC)).astimezone(UTC)
@@ -115,14 +117,14 @@ def _age(
         f"Its {what} is from {local_time(newest, project.timezone)}, {span(now - newest)} ago: "
         f"{name} {span(limit or timedelta())}{' of expected days' if calendars else ''}.",
         failures=int(is_late),
-        advice=_advice(table) if is_late else "",
+        advice=_advise(table) if is_late else "",
         observed=round((now - newest) / _HOUR, 3),
         high=round(((fails_at or warns_at or newest) - newest) / _HOUR, 3),
     )
-    return Age(result, warns_at, fails_at)
+    return AgeResult(result, warns_at, fails_at)
 
 
-def _advice(table: Table) -> str:
+def _advise(table: Table) -> str:
     if isinstance(table, Source):
         return (
             f"Find out why no new data reaches landing/{table.name}/, then run `audit-assets run`."

@@ -1,4 +1,4 @@
-"""Delivery to the apprise URLs in the environment. A URL is a secret, and is never shown."""
+"""Sends notifications to the apprise URLs in the environment. A URL is secret, and never shown."""
 
 import hashlib
 import logging
@@ -32,35 +32,35 @@ class Receiver:
 
 
 @dataclass
-class Sent:
-    """How far one receiver got."""
+class SendResult:
+    """How many notifications one receiver took, and why it took no more."""
 
     count: int = 0
     error: str = ""
 
 
-def receivers() -> list[Receiver]:
+def read_receivers() -> list[Receiver]:
     return [Receiver(url, position) for position, url in enumerate(alert_urls(), start=1)]
 
 
-def receiver_problems() -> list[str]:
-    """What `validate` should say of the receivers. Nothing is sent."""
-    if not receivers():
+def check_receivers() -> list[str]:
+    """List what is wrong with the receivers' URLs, for `validate`. Nothing is sent."""
+    if not read_receivers():
         return [NO_RECEIVER]
     _silence_logs()
     import apprise
 
-    return [_unknown(r) for r in receivers() if not apprise.Apprise().add(r.url)]
+    return [_describe_unknown(r) for r in read_receivers() if not apprise.Apprise().add(r.url)]
 
 
 def send(
     texts: Mapping[Receiver, Sequence[Notification]], seconds: float = SEND_SECONDS
-) -> dict[Receiver, Sent]:
+) -> dict[Receiver, SendResult]:
     """Send each receiver its texts in order, until one fails. A slow one holds up no other."""
     _silence_logs()
     import apprise
 
-    progress = {receiver: Sent() for receiver in texts}
+    progress = {receiver: SendResult() for receiver in texts}
 
     def accepts(client: apprise.Apprise, text: Notification, body: str) -> bool:
         level = "failure" if text.kind.is_grave else "warning"
@@ -88,7 +88,7 @@ def send(
     start, threads = time.monotonic(), []
     for receiver, client in clients.items():
         if not len(client):
-            progress[receiver].error = _unknown(receiver)
+            progress[receiver].error = _describe_unknown(receiver)
             continue
         # No send starts in the second half, so few are still under way when the waiting ends.
         arguments = (receiver, client, start + seconds / 2)
@@ -97,18 +97,18 @@ def send(
     for thread in threads:
         thread.join(max(0.0, start + seconds - time.monotonic()))
     return {
-        receiver: Sent(sent.count, sent.error or f"{receiver} did not answer in time.")
+        receiver: SendResult(sent.count, sent.error or f"{receiver} did not answer in time.")
         if sent.count < len(texts[receiver])
-        else Sent(sent.count)
+        else SendResult(sent.count)
         for receiver, sent in progress.items()
     }
 
 
-def _unknown(receiver: Receiver) -> str:
+def _describe_unknown(receiver: Receiver) -> str:
     return f"{receiver} in {ALERT_URLS} is not a URL that apprise knows."
 
 
 def _silence_logs() -> None:
-    """These libraries quote URLs when they log."""
+    """Turn off the loggers of the libraries that quote URLs."""
     for name in ("apprise", "urllib3.connectionpool", "urllib3.connection"):
         logging.getLogger(name).disabled = True

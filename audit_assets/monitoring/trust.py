@@ -1,4 +1,4 @@
-"""Whether each table can be believed now. It needs no running process and writes nothing."""
+"""Decides whether each table can be trusted. It needs no running process and writes nothing."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
-from audit_assets.monitoring.findings import Assessment, FindingKind, assess
-from audit_assets.monitoring.freshness import valid_until
-from audit_assets.monitoring.incidents import Incident, incidents, running
-from audit_assets.monitoring.receivers import receivers
+from audit_assets.monitoring.findings import Assessment, FindingKind, assess, list_upstream
+from audit_assets.monitoring.freshness import find_valid_until
+from audit_assets.monitoring.incidents import Incident, find_incidents
+from audit_assets.monitoring.receivers import read_receivers
 from audit_assets.outcomes import RELEASE, Status
 from audit_assets.project.model.tables import Model, Project
 from audit_assets.settings import DataDir
@@ -41,7 +41,7 @@ _STATES = {
 
 @dataclass(frozen=True)
 class TableTrust:
-    """`rows` and the times describe what readers have: for a released table, the release."""
+    """One table's trust. `rows` and the times are of what readers have, such as the release."""
 
     state: State
     reasons: tuple[str, ...]
@@ -81,47 +81,58 @@ class Trust:
         return {
             "format_version": FORMAT_VERSION,
             "project": self.project,
-            "now": _plain(self.now),
+            "now": _to_json_value(self.now),
             "trusted": self.trusted,
             "tables": {
-                key: {name: _plain(value) for name, value in vars(table).items()}
+                key: {name: _to_json_value(value) for name, value in vars(table).items()}
                 for key, table in self.tables.items()
             },
             "alerts": [
-                {"kind": a.kind.value, "title": a.title, "detail": a.what, "since": _plain(a.since)}
+                {
+                    "kind": a.kind.value,
+                    "title": a.title,
+                    "detail": a.what,
+                    "since": _to_json_value(a.since),
+                }
                 for a in self.alerts
             ],
             "undelivered": [
-                {"title": m.text.title, "since": _plain(m.created_at), "error": m.error}
+                {"title": m.text.title, "since": _to_json_value(m.created_at), "error": m.error}
                 for m in self.undelivered
             ],
             "receivers": self.receivers,
             "running": [
-                {"run_id": r.run_id, "since": _plain(r.started_at), "deadline": _plain(r.deadline)}
+                {
+                    "run_id": r.run_id,
+                    "since": _to_json_value(r.started_at),
+                    "deadline": _to_json_value(r.deadline),
+                }
                 for r in self.running
             ],
-            "heartbeats": {name: _plain(at) for name, at in self.heartbeats.items()},
+            "heartbeats": {name: _to_json_value(at) for name, at in self.heartbeats.items()},
         }
 
 
 def assess_trust(project: Project, data: DataDir, now: datetime) -> Trust:
     with Journal.read(data) as journal:
-        seen = assess(project, journal, now)
+        assessment = assess(project, journal, now)
         waiting = journal.alerts.read_undelivered()
     return Trust(
         project.name,
         now,
-        tables(seen),
-        tuple(incident for incident in incidents(seen) if not incident.is_explained),
+        _rate_tables(assessment),
+        tuple(incident for incident in find_incidents(assessment) if not incident.is_explained),
         tuple(waiting),
-        len(receivers()),
-        tuple(running(seen)),
-        {name: beat.at for name, beat in seen.snapshot.heartbeats.items()},
+        len(read_receivers()),
+        tuple(assessment.running),
+        {name: beat.at for name, beat in assessment.snapshot.heartbeats.items()},
     )
 
 
 @dataclass(frozen=True)
-class _Doubt:
+class _TrustProblem:
+    """One reason not to trust a table, and the table in which it starts."""
+
     table: str
     state: State
     message: str
@@ -130,94 +141,98 @@ class _Doubt:
     """It concerns the released copy, which models downstream do not read."""
 
 
-def tables(seen: Assessment) -> dict[str, TableTrust]:
-    """Each table's own findings, and the distrust that flows to it from upstream."""
-    project = seen.project
-    flowing: dict[str, list[_Doubt]] = {}
-    judged = {}
+def _rate_tables(assessment: Assessment) -> dict[str, TableTrust]:
+    """Rate each table by its own findings and by the problems that it inherits from upstream."""
+    project = assessment.project
+    passed_on: dict[str, list[_TrustProblem]] = {}
+    trust = {}
     limits: dict[str, datetime | None] = {}
     for key, table in project.tables.items():
-        version = seen.readable(key)
+        version = assessment.get_readable(key)
         is_connected = not (version and version.status is Status.NOT_CONNECTED)
         above = table.upstream if is_connected else table.inputs
-        inherited = list(dict.fromkeys(doubt for other in above for doubt in flowing[other]))
-        own = _own(seen, key)
+        inherited = list(dict.fromkeys(problem for other in above for problem in passed_on[other]))
+        own = _find_own_problems(assessment, key)
         # What upstream already explains is not passed on a second time.
-        states = {doubt.state for doubt in inherited}
-        new = [d for d in own if not d.is_own_only and d.state not in states]
-        flowing[key] = inherited + new
-        doubts = own + inherited
+        states = {problem.state for problem in inherited}
+        new = [p for p in own if not p.is_own_only and p.state not in states]
+        passed_on[key] = inherited + new
+        problems = own + inherited
         if isinstance(table, Model) and table.release:
-            doubts += _of_release(seen, key)
-        limit = valid_until(project, key, {key: version}) if version else None
+            problems += _find_release_problems(assessment, key)
+        limit = find_valid_until(project, key, {key: version}) if version else None
         limits[key] = min(filter(None, [limit, *map(limits.get, table.upstream)]), default=None)
 
-        state = min((_as_seen(d, key) for d in doubts), key=list(State).index, default=None)
-        judged[key] = TableTrust(
+        state = min((_derive_state(p, key) for p in problems), key=list(State).index, default=None)
+        trust[key] = TableTrust(
             state=state or (State.TRUSTED if is_connected else State.NOT_CONNECTED),
-            reasons=_reasons(doubts, key),
-            since=min(filter(None, (doubt.since for doubt in doubts)), default=None),
-            warnings=tuple(f.message for f in seen.findings[key] if f.is_warning),
+            reasons=_list_reasons(problems, key),
+            since=min(filter(None, (problem.since for problem in problems)), default=None),
+            warnings=tuple(f.message for f in assessment.findings[key] if f.is_warning),
             causes=tuple(
-                dict.fromkeys(d.table for d in doubts if d not in own or d.state not in states)
+                dict.fromkeys(p.table for p in problems if p not in own or p.state not in states)
             ),
             rows=version.rows if version else None,
             built_at=version.at if version else None,
             data_at=version.data_at if version else None,
             valid_until=limits[key],
-            due_at=seen.due[key].at if key in seen.due else None,
+            due_at=assessment.due[key].at if key in assessment.due else None,
         )
-    return judged
+    return trust
 
 
-def _own(seen: Assessment, key: str) -> list[_Doubt]:
-    doubts = []
-    for finding in seen.findings[key]:
+def _find_own_problems(assessment: Assessment, key: str) -> list[_TrustProblem]:
+    problems = []
+    for finding in assessment.findings[key]:
         if not finding.is_warning:
-            state = _STATES.get(finding.fault, State.STALE)
-            is_unreleased = finding.fault is FindingKind.UNRELEASED
-            if is_unreleased and seen.readable(key) is None:
+            state = _STATES.get(finding.kind, State.STALE)
+            is_unreleased = finding.kind is FindingKind.UNRELEASED
+            if is_unreleased and assessment.get_readable(key) is None:
                 state = State.NEVER_BUILT
-            doubts.append(_Doubt(key, state, finding.message, finding.since, is_unreleased))
-    return doubts
+            problems.append(
+                _TrustProblem(key, state, finding.message, finding.since, is_unreleased)
+            )
+    return problems
 
 
-def _of_release(seen: Assessment, key: str) -> list[_Doubt]:
-    doubts = [_Doubt(RELEASE, State.BLOCKED, f.message, f.since) for f in seen.findings[RELEASE]]
-    if seen.of(key, FindingKind.UNRELEASED):
+def _find_release_problems(assessment: Assessment, key: str) -> list[_TrustProblem]:
+    problems = [
+        _TrustProblem(RELEASE, State.BLOCKED, f.message, f.since)
+        for f in assessment.findings[RELEASE]
+    ]
+    if assessment.find(key, FindingKind.UNRELEASED):
         # All are released or none, so a failure beside this table keeps its new version back.
-        released = [model.key for model in seen.project.released]
-        for other in (*seen.project.ancestors(*released), *released):
-            doubts += [
-                _Doubt(other, State.BLOCKED, finding.message, finding.since)
-                for finding in seen.of(other, FindingKind.BROKE, FindingKind.BLOCKED)
+        for other in list_upstream(assessment.project, RELEASE):
+            problems += [
+                _TrustProblem(other, State.BLOCKED, finding.message, finding.since)
+                for finding in assessment.find(other, FindingKind.BROKE, FindingKind.BLOCKED)
             ]
-    return doubts
+    return problems
 
 
-def _as_seen(doubt: _Doubt, key: str) -> State:
-    """A table with rows of its own is not `never_built` because something upstream is."""
-    is_inherited = doubt.table != key
-    return State.STALE if is_inherited and doubt.state is State.NEVER_BUILT else doubt.state
+def _derive_state(problem: _TrustProblem, key: str) -> State:
+    """Give the state that a problem causes in table `key`. Inherited `never_built` is `stale`."""
+    is_inherited = problem.table != key
+    return State.STALE if is_inherited and problem.state is State.NEVER_BUILT else problem.state
 
 
-def _reasons(doubts: list[_Doubt], key: str) -> tuple[str, ...]:
-    """Why it has no version is not said again for each table upstream."""
-    said = {d.message for d in doubts if d.table == key and d.state is State.NEVER_BUILT}
-    new = (d for d in doubts if d.table == key or d.message not in said)
-    return tuple(dict.fromkeys(_reason(doubt, key) for doubt in new))
+def _list_reasons(problems: list[_TrustProblem], key: str) -> tuple[str, ...]:
+    """Word the problems, without repeating for tables upstream why this one has no version."""
+    said = {p.message for p in problems if p.table == key and p.state is State.NEVER_BUILT}
+    new = (p for p in problems if p.table == key or p.message not in said)
+    return tuple(dict.fromkeys(_word_reason(problem, key) for problem in new))
 
 
-def _reason(doubt: _Doubt, key: str) -> str:
-    if doubt.table == key:
-        return doubt.message
-    name = "The release" if doubt.table == RELEASE else doubt.table
-    if doubt.state is State.NEVER_BUILT:
-        return f"{name}: {doubt.message}"
-    return f"{name} is {doubt.state}: {doubt.message}"
+def _word_reason(problem: _TrustProblem, key: str) -> str:
+    if problem.table == key:
+        return problem.message
+    name = "The release" if problem.table == RELEASE else problem.table
+    if problem.state is State.NEVER_BUILT:
+        return f"{name}: {problem.message}"
+    return f"{name} is {problem.state}: {problem.message}"
 
 
-def _plain(value: Any) -> Any:
+def _to_json_value(value: Any) -> Any:
     if isinstance(value, datetime):
         return value.astimezone(UTC).isoformat(timespec="seconds")
     if isinstance(value, State):

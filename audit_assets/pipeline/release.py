@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from audit_assets.errors import BrokeError
-from audit_assets.monitoring.freshness import valid_until
+from audit_assets.monitoring.freshness import find_valid_until
 from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.gate import find_upstream_failure
@@ -86,7 +86,7 @@ def _describe_table(
         snapshot=run.engine.pin(model.key),
         columns=state.columns,
         data_at=state.data_at,
-        valid_until=valid_until(run.project, model.key, outcomes),
+        valid_until=find_valid_until(run.project, model.key, outcomes),
         checks=tuple(
             ReleasedCheck(check=r.check, rule=r.rule, verdict=r.verdict.value, failures=r.failures)
             for r in checks.values()

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import AuditAssetsError, BlockedError, BrokeError
-from audit_assets.monitoring.freshness import freshness_results
+from audit_assets.monitoring.freshness import check_freshness
 from audit_assets.outcomes import RELEASE, Outcome, Status
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.gate import build_table, escalate_warning, make_outcome
@@ -95,7 +95,7 @@ class Pipeline:
         table = run.project.tables[key]
         outcome = build_table(run, table)
         if outcome.status.is_good:
-            fresh = freshness_results(run.project, table, outcome, run.clock())
+            fresh = check_freshness(run.project, table, outcome, run.clock())
             outcome = replace(
                 outcome, results=(*outcome.results, *(escalate_warning(run, r) for r in fresh))
             )

@@ -68,7 +68,7 @@ def test_a_missing_asset_turns_red_once_alerts_once_and_fails_every_tick(
     open_shop, instance, receiver
 ):
     shop, now = open_shop(chain(HOURLY)), datetime.now(UTC)
-    shop.look(now - 2 * HOUR)
+    shop.notify(now - 2 * HOUR)
     for _ in range(2):
         with pytest.raises(MissingMaterializationsError, match=r"gold.facts: Not mat.*never built"):
             tick(shop, instance)
@@ -100,10 +100,10 @@ def test_data_age_is_judged_between_runs_on_the_latest_materialization(
 def test_the_daemon_is_not_missed_between_the_ticks_of_its_only_sensor(open_shop, instance):
     shop = open_shop(chain(monitor_interval=HOUR))
     tick(shop, instance)
-    assert shop.look(datetime.now(UTC) + HOUR).incidents == ()
+    assert shop.notify(datetime.now(UTC) + HOUR).incidents == ()
     tick(shop, instance, "run_deadlines")
     tick(shop, instance)
-    assert [i.kind for i in shop.look(datetime.now(UTC) + HOUR).incidents] == ["down"]
+    assert [i.kind for i in shop.notify(datetime.now(UTC) + HOUR).incidents] == ["down"]
 
 
 def test_a_tick_that_crashes_leaves_only_the_daemons_heartbeat(shop, instance):
@@ -117,7 +117,7 @@ def test_only_our_runs_get_a_deadline_and_from_when_they_are_queued(shop, instan
     ours, _theirs = queue(instance, run_tags(shop.project)), queue(instance, {})
     tick(shop, instance, "run_deadlines")
     assert [run.run_id for run in shop.journal.runs()] == [ours.run_id]
-    assert "hung" in [i.kind for i in shop.look(datetime.now(UTC) + HOUR).incidents]
+    assert "hung" in [i.kind for i in shop.notify(datetime.now(UTC) + HOUR).incidents]
 
 
 def test_a_run_that_died_before_it_could_report_itself_is_one_alert(shop, instance, receiver):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from audit_assets.errors import Origin
-from audit_assets.monitoring.alerts import Notified, notify
+from audit_assets.monitoring.alerts import NotifyResult, notify
 from audit_assets.monitoring.deadlines import DAEMON
 from audit_assets.monitoring.trust import Trust, assess_trust
 from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
@@ -97,7 +97,7 @@ class Shop:
         write_manifest(Release(**head, published_at=at, valid_until=None, tables=tables))
         self.journal.record(run, Outcome(RELEASE, Status.PUBLISHED, at, version=1))
 
-    def run(self, at: datetime, results=None, *, new=True) -> Notified:
+    def run(self, at: datetime, results=None, *, new=True) -> NotifyResult:
         """A whole run as Dagster makes it: what lies below a failure is skipped."""
         run, skipped = self.start(at), set()
         for key in self.project.tables:
@@ -107,14 +107,14 @@ class Shop:
         if self.project.released and not skipped:
             self.release(run, at)
         self.journal.run_ended(run, at, not skipped)
-        return self.look(at)
+        return self.notify(at)
 
     def with_daemon(self) -> "Shop":
         """As if a daemon and its sensors were alive throughout."""
         self.journal.beat(DAEMON, MONDAY, 9999 * DAY)
         return self
 
-    def look(self, now: datetime) -> Notified:
+    def notify(self, now: datetime) -> NotifyResult:
         return notify(self.project, self.journal, now)
 
     def trust(self, now: datetime) -> Trust:

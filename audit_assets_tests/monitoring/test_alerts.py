@@ -35,7 +35,7 @@ NEGATIVE = RuleResult("contract", "amount_is_positive", Verdict.WARNED, "3 rows 
 def test_fail_fail_fail_pass_fail_is_three_messages(shop, receiver):
     for hour, results in enumerate([FAILING, FAILING, FAILING, {}, FAILING]):
         shop.run(MONDAY + hour * HOUR, results)
-        shop.look(MONDAY + hour * HOUR + MINUTE)
+        shop.notify(MONDAY + hour * HOUR + MINUTE)
     assert receiver.kinds == ["blocked", "recovered", "blocked"]
     assert receiver.titles[1] == "[shop] recovered: silver.orders passes again"
     assert [message["type"] for message in receiver.messages] == ["failure", "success", "failure"]
@@ -66,24 +66,24 @@ def test_green_runs_with_no_new_file_end_in_one_alert_for_the_source(shop, recei
 def test_nothing_is_announced_halfway_through_the_run_that_cures_it(shop, receiver):
     shop.run(MONDAY)
     now = MONDAY + 3 * DAY
-    shop.look(now)
+    shop.notify(now)
     run = shop.start(now)
     for key in shop.project.tables:
         shop.build(run, key, now)
-        shop.look(now)
+        shop.notify(now)
     shop.release(run, now)
     shop.journal.run_ended(run, now, True)
-    shop.look(now)
+    shop.notify(now)
     assert receiver.kinds == ["stale", "recovered"]
 
 
 def test_what_broke_and_then_worked_on_a_retry_is_no_alert(shop, receiver):
     run = shop.start(MONDAY)
     shop.build(run, ORDERS, MONDAY, status=Status.BROKE, message="Locked.")
-    shop.look(MONDAY)
+    shop.notify(MONDAY)
     shop.build(run, ORDERS, MONDAY + MINUTE)
     shop.journal.run_ended(run, MONDAY + MINUTE, True)
-    shop.look(MONDAY + MINUTE)
+    shop.notify(MONDAY + MINUTE)
     assert receiver.kinds == []
 
 
@@ -93,14 +93,14 @@ def test_one_lock_that_breaks_every_source_is_one_cause(open_shop, receiver):
     for key in shop.project.tables:
         shop.build(run, key, MONDAY, status=Status.BROKE, message="Locked.")
     shop.journal.run_ended(run, MONDAY, False)
-    shop.look(MONDAY)
+    shop.notify(MONDAY)
     assert receiver.titles == ["[shop] broke: bronze.orders broke"]
 
 
 def test_a_run_that_fails_before_any_table_is_an_alert_without_the_password(open_shop, receiver):
     shop = open_shop(chain(target=Target("pg", "postgres", "postgresql://app:hun%40ter2@db/x")))
     shop.journal.run_ended(shop.start(MONDAY), MONDAY, False, 'db refused "hun@ter2" \x1b[2J')
-    shop.look(MONDAY)
+    shop.notify(MONDAY)
     assert receiver.kinds == ["broke"]
     assert 'db refused "***" \ufffd[2J' in receiver.messages[0]["message"]
 
@@ -109,7 +109,7 @@ def test_an_open_alert_is_repeated_after_the_set_time_and_its_effects_are_not_ne
     shop.run(MONDAY)
     shop.run(MONDAY + HOUR, {ORDERS: [DUPLICATES]})
     for hours in (24, 25, 26, 48, 52):
-        shop.look(MONDAY + hours * HOUR)
+        shop.notify(MONDAY + hours * HOUR)
     assert receiver.kinds == ["blocked", "reminder, blocked", "reminder, blocked"]
 
 
@@ -144,14 +144,14 @@ def test_alerts_wait_for_a_receiver_that_is_down_and_show_as_undelivered(shop, r
     caplog.set_level(logging.DEBUG)
     receiver.is_up = False
     shop.run(MONDAY, FAILING)
-    shop.look(MONDAY + DAY)  # No reminder of what nobody has heard.
+    shop.notify(MONDAY + DAY)  # No reminder of what nobody has heard.
     shop.run(MONDAY + DAY)
     waiting = shop.trust(MONDAY + DAY).to_json()["undelivered"]
     assert [m["error"] for m in waiting] == [
         "receiver 1 (json://) is down or refused the message."
     ] * 2
     receiver.is_up = True
-    assert shop.look(MONDAY + DAY).undelivered == ()
+    assert shop.notify(MONDAY + DAY).undelivered == ()
     assert receiver.kinds == ["blocked", "recovered"]
     stored = b"".join(path.read_bytes() for path in shop.data.root.glob("journal*"))
     assert SECRET not in caplog.text and SECRET.encode() not in stored
@@ -165,15 +165,15 @@ def test_a_receiver_that_has_the_message_does_not_get_it_again_for_one_that_is_d
         second.is_up = False
         assert shop.run(MONDAY, FAILING).undelivered
         second.is_up = True
-        shop.look(MONDAY)
+        shop.notify(MONDAY)
         assert receiver.kinds == second.kinds == ["blocked"]
 
 
 def test_a_receiver_that_never_answers_is_given_up_on(receiver):
     receiver.answering.clear()
-    (to,) = receivers.receivers()
+    (to,) = receivers.read_receivers()
     sent = receivers.send({to: [Notification(AlertKind.BROKE, "title", "body")]}, seconds=0.1)
-    assert sent[to] == receivers.Sent(0, "receiver 1 (json://) did not answer in time.")
+    assert sent[to] == receivers.SendResult(0, "receiver 1 (json://) did not answer in time.")
 
 
 def test_monitors_that_look_at_once_send_one_message(shop, receiver):
@@ -191,7 +191,7 @@ def test_monitors_that_look_at_once_send_one_message(shop, receiver):
 def test_a_monitor_whose_clock_is_a_little_behind_announces_no_recovery(shop, receiver):
     shop.run(MONDAY)
     for seconds in (1, -1, 2):
-        shop.look(MONDAY + 26 * HOUR + timedelta(seconds=seconds))
+        shop.notify(MONDAY + 26 * HOUR + timedelta(seconds=seconds))
     assert receiver.kinds == ["warned"]
 
 
@@ -201,7 +201,7 @@ def test_a_message_whose_sender_was_killed_is_sent_when_its_claim_runs_out(shop,
     receiver.is_up = True
     for left, heard in ((MINUTE, []), (-MINUTE, ["blocked"])):
         shop.journal.alerts.claim_undelivered(datetime.now(UTC) + left)
-        shop.look(MONDAY)
+        shop.notify(MONDAY)
         assert receiver.kinds == heard
 
 
@@ -211,15 +211,15 @@ def test_a_run_without_receivers_leaves_the_alert_to_a_monitor_that_has_them(
     monkeypatch.delenv(ALERT_URLS)
     assert shop.run(MONDAY, FAILING).undelivered == ()
     monkeypatch.setenv(ALERT_URLS, receiver.url)
-    shop.look(MONDAY)
+    shop.notify(MONDAY)
     assert receiver.kinds == ["blocked"]
 
 
 def test_a_url_that_apprise_does_not_know_is_named_by_its_place(shop, monkeypatch):
-    assert "No alert receiver" in receivers.receiver_problems()[0]
+    assert "No alert receiver" in receivers.check_receivers()[0]
     monkeypatch.setenv(ALERT_URLS, f"slak://{SECRET}")
     problem = f"receiver 1 (slak://) in {ALERT_URLS} is not a URL that apprise knows."
-    assert receivers.receiver_problems() == [problem]
+    assert receivers.check_receivers() == [problem]
     assert shop.run(MONDAY, FAILING).undelivered[0].error == problem
 
 

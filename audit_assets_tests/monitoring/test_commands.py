@@ -109,7 +109,7 @@ def test_a_running_watchdog_follows_edits_and_outlives_a_bad_one(receiver, shop,
         (good.replace("26h", "260h").replace("50h", "500h"), ["missed"]),
     ):
         file.write_text(text)
-        assert [incident.kind for incident in dog.look(now).incidents] == kinds
+        assert [incident.kind for incident in dog.check(now).incidents] == kinds
 
 
 def test_a_table_with_no_freshness_rule_or_half_of_one_is_refused(receiver, folder):

@@ -22,7 +22,7 @@ SECOND = timedelta(seconds=1)
 
 
 def kinds(shop, now):
-    return [incident.kind for incident in shop.look(now).incidents]
+    return [incident.kind for incident in shop.notify(now).incidents]
 
 
 def in_sao_paulo(text):
@@ -158,7 +158,7 @@ def test_a_daemon_is_missed_only_once_it_has_been_seen(shop, receiver):
 
 def test_a_sensor_that_has_crashed_on_every_tick_is_an_alert(shop, receiver):
     beat(shop, MONDAY, 3, DAEMON, RUNS_SENSOR)
-    shop.look(MONDAY + 3 * MINUTE)
+    shop.notify(MONDAY + 3 * MINUTE)
     assert receiver.titles == ["[shop] down: the sensor missing_materializations has stopped"]
 
 
@@ -166,9 +166,9 @@ def test_a_run_that_was_overdue_in_the_queue_recovers_when_it_ends_and_not_when_
     shop, receiver
 ):
     shop.journal.run_queued("run1", MONDAY, MONDAY + 30 * MINUTE)
-    shop.look(MONDAY + HOUR)
+    shop.notify(MONDAY + HOUR)
     run = shop.start(MONDAY + 2 * HOUR)
     assert kinds(shop, MONDAY + 2 * HOUR) == ["hung"]
     shop.journal.run_ended(run, MONDAY + 2 * HOUR, True)
-    shop.look(MONDAY + 2 * HOUR)
+    shop.notify(MONDAY + 2 * HOUR)
     assert receiver.kinds == ["hung", "recovered"]

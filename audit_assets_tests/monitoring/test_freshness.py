@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from audit_assets.monitoring.freshness import freshness_results, valid_until
+from audit_assets.monitoring.freshness import check_freshness, find_valid_until
 from audit_assets.outcomes import Outcome, Status
 from audit_assets.project.model.tables import Ages, Calendar, Freshness
 from audit_assets_tests.monitoring.shop import (
@@ -26,7 +26,7 @@ WEEKDAYS = Calendar("0 6 * * 1-5", "UTC", "BR")
 
 def verdicts(table, now=MONDAY, others=(), **changes):
     project = project_of(*others, table)
-    return [r.verdict for r in freshness_results(project, table, replace(LOADED, **changes), now)]
+    return [r.verdict for r in check_freshness(project, table, replace(LOADED, **changes), now)]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_an_empty_table_is_not_fresh_unless_it_may_be_empty():
 
 def test_exemptions_give_their_reason():
     table = source(freshness=Freshness(reason="A fixed list of states."))
-    (result,) = freshness_results(project_of(table), table, LOADED, MONDAY + 999 * DAY)
+    (result,) = check_freshness(project_of(table), table, LOADED, MONDAY + 999 * DAY)
     assert (result.verdict, result.check) == ("exempt", "fresh")
     assert "A fixed list of states." in result.message
     assert verdicts(source(), rows=0, status=Status.NOT_CONNECTED) == ["exempt"]
@@ -89,7 +89,7 @@ def test_a_table_is_valid_until_the_first_thing_upstream_goes_stale():
     late = source("payments")
     project = project_of(source(), late, model(SILVER, ORDERS, late.key))
     outcomes = {ORDERS: LOADED, SILVER: LOADED, late.key: replace(LOADED, data_at=MONDAY - DAY)}
-    assert valid_until(project, SILVER, outcomes) == MONDAY + 26 * HOUR
-    assert valid_until(project, ORDERS, outcomes) == MONDAY + 50 * HOUR
+    assert find_valid_until(project, SILVER, outcomes) == MONDAY + 26 * HOUR
+    assert find_valid_until(project, ORDERS, outcomes) == MONDAY + 50 * HOUR
     outcomes[late.key] = Outcome(late.key, Status.NOT_CONNECTED, MONDAY)
-    assert valid_until(project, SILVER, outcomes) == MONDAY + 50 * HOUR
+    assert find_valid_until(project, SILVER, outcomes) == MONDAY + 50 * HOUR

@@ -29,7 +29,7 @@ def partial_run(shop, at, *keys):
     for key in keys:
         shop.build(run, key, at)
     shop.journal.run_ended(run, at, True)
-    shop.look(at)
+    shop.notify(at)
 
 
 def test_a_message_too_long_for_its_receiver_arrives_cut_and_holds_up_no_other(open_shop, receiver):
@@ -48,11 +48,11 @@ def test_a_hung_run_is_not_excused_by_one_that_only_waited_for_its_lock(
 ):
     shop.start(MONDAY)
     at = LATER if overdue_first else MONDAY + MINUTE
-    shop.look(at)
+    shop.notify(at)
     second = shop.start(at)
     shop.build(second, ORDERS, at, status=Status.BROKE, message="Locked.")
     shop.journal.run_ended(second, at, False)
-    assert [incident.kind for incident in shop.look(LATER).incidents] == ["hung", "broke"]
+    assert [incident.kind for incident in shop.notify(LATER).incidents] == ["hung", "broke"]
     assert not any("recovered" in message["message"] for message in receiver.messages)
     blocked = shop.run(LATER + MINUTE, {ORDERS: [DUPLICATES]})
     assert [incident.kind for incident in blocked.incidents] == ["blocked"]
@@ -65,15 +65,15 @@ def test_a_run_that_dies_after_a_retry_that_worked_is_an_alert(shop, receiver, e
         shop.build(run, ORDERS, MONDAY, status=Status.BROKE, message="Locked.")
     shop.build(run, ORDERS, MONDAY + MINUTE)
     shop.journal.run_ended(run, MONDAY + ends_after, False, "Its process died.")
-    shop.look(MONDAY + ends_after)
+    shop.notify(MONDAY + ends_after)
     assert receiver.kinds == [kind]
 
 
 def test_with_no_schedule_or_deadline_a_table_never_built_is_missed_at_its_error_after(
     shop, receiver
 ):
-    assert shop.look(MONDAY).incidents == shop.look(MONDAY + 50 * HOUR).incidents == ()
-    shop.look(MONDAY + 51 * HOUR)
+    assert shop.notify(MONDAY).incidents == shop.notify(MONDAY + 50 * HOUR).incidents == ()
+    shop.notify(MONDAY + 51 * HOUR)
     assert receiver.kinds == ["missed"]
     assert "its error_after, 2026-03-04 08:00 UTC; never built" in receiver.messages[0]["message"]
 
@@ -81,24 +81,24 @@ def test_with_no_schedule_or_deadline_a_table_never_built_is_missed_at_its_error
 def test_a_failing_table_that_was_removed_is_not_said_to_pass(shop, receiver):
     shop.run(MONDAY, {KPIS: [DUPLICATES]})
     shop.project = project_of(source(), model(SILVER, ORDERS))
-    shop.look(LATER)
+    shop.notify(LATER)
     assert receiver.titles[1] == "[shop] recovered: gold.kpis is no longer in the project"
 
 
 def test_a_look_into_the_future_does_not_put_off_reminders(shop, receiver):
     shop.run(MONDAY, {ORDERS: [DUPLICATES]})
-    shop.look(MONDAY + 300 * DAY)
+    shop.notify(MONDAY + 300 * DAY)
     heard = len(receiver.messages)
     for hours in (25, 26, 50):
-        shop.look(MONDAY + hours * HOUR)
+        shop.notify(MONDAY + hours * HOUR)
     assert receiver.kinds[heard:] == ["reminder, blocked"] * 2
 
 
 def test_a_reminder_of_lost_data_says_since_when_it_was_first_missed(shop, receiver):
     shop.run(MONDAY)
     shop.data.warehouse.unlink()
-    shop.look(LATER)
-    shop.look(LATER + DAY)
+    shop.notify(LATER)
+    shop.notify(LATER + DAY)
     assert "Since: 2026-03-02 07:00 UTC (24h ago)." in receiver.messages[1]["message"]
 
 
@@ -119,7 +119,7 @@ def test_a_table_left_behind_by_a_partial_run_says_so(shop, receiver):
 def test_a_new_warehouse_is_trusted_only_as_far_as_it_is_rebuilt(shop, receiver):
     shop.run(MONDAY)
     shop.data.warehouse.unlink()
-    shop.look(LATER)
+    shop.notify(LATER)
     shop.journal.note_warehouse({})
     partial_run(shop, LATER, ORDERS)
     assert shop.states(LATER) == ["trusted", "never_built", "never_built", "never_built"]
@@ -144,7 +144,7 @@ def test_what_may_hold_retracted_rows_is_not_trusted_until_it_is_rebuilt(open_sh
     assert shop.states(LATER) == ["stale", "stale", "blocked", "blocked"]
     partial_run(shop, LATER + MINUTE, ORDERS)
     assert shop.states(LATER + MINUTE)[:2] == ["trusted", "stale"] and receiver.kinds == []
-    shop.look(LATER + HOUR)
+    shop.notify(LATER + HOUR)
     assert receiver.titles == ["[shop] stale: retracted rows can still be read"]
     shop.run(LATER + HOUR)
     assert shop.trust(LATER + HOUR).trusted and receiver.kinds == ["stale", "recovered"]
@@ -154,6 +154,6 @@ def test_after_a_retraction_readers_are_not_said_to_have_the_last_good_version(s
     shop.run(MONDAY)
     shop.journal.note_retraction(shop.project.tables, LATER)
     shop.run(LATER, {ORDERS: [DUPLICATES]})
-    shop.look(LATER + HOUR)
+    shop.notify(LATER + HOUR)
     assert receiver.kinds == ["blocked"]
     assert "Readers see: what a retraction has left" in receiver.messages[0]["message"]

@@ -170,7 +170,7 @@ def test_a_journal_that_knows_nothing_of_the_release_is_an_alert(
     shop.run(MONDAY)
     monkeypatch.setenv(JOURNAL_URL, f"sqlite:///{tmp_path}/another.sqlite")
     astray = open_shop(chain())
-    (told,) = astray.look(MONDAY).delivered
+    (told,) = astray.notify(MONDAY).delivered
     assert "broke: the journal has no record" in told.title and JOURNAL_URL in told.body
     facts = astray.trust(MONDAY).tables[FACTS]
     (reason,) = facts.reasons
