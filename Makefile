@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DATA := $(or $(AUDIT_ASSETS_DATA_DIR),data)
 export DAGSTER_DISABLE_TELEMETRY := 1
+# Without cached bytecode, each process that a test starts compiles the package again.
+unexport PYTHONDONTWRITEBYTECODE
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Three workers keep two cores busy: a run waits for the disk, and for new files to settle.
 PYTEST_ON_DUCKDB := $(BIN)/pytest -q -n 3 --dist worksteal

@@ -8,6 +8,6 @@ from audit_assets.project.loading import load_project
 from audit_assets.settings import Settings
 
 _settings = Settings.resolve()
-_site = LoadedProject(_settings, load_project(_settings.project_dir, _settings.target))
+_loaded = LoadedProject(_settings, load_project(_settings.project_dir, _settings.target))
 
-defs = dg.Definitions.merge(assemble(_site), dg.Definitions(executor=dg.in_process_executor))
+defs = dg.Definitions.merge(assemble(_loaded), dg.Definitions(executor=dg.in_process_executor))

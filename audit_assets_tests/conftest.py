@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,6 +7,8 @@ from audit_assets_tests.engines.postgres_server import running
 from audit_assets_tests.workspace import Workspace
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+# Dagster's modules alone are so many objects that frequent garbage collections cost seconds.
+gc.set_threshold(50_000)
 
 
 def pytest_addoption(parser):

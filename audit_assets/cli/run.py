@@ -105,8 +105,8 @@ def execute(
             from audit_assets.defs.launch import launch
             from audit_assets.defs.warehouse import LoadedProject
 
-        site = LoadedProject(settings, project, progress, progress.say, note)
-        launched = launch(site, {**(options or {}), "debug": is_debug()}, select)
+        loaded = LoadedProject(settings, project, progress, progress.say, note)
+        launched = launch(loaded, {**(options or {}), "debug": is_debug()}, select)
     return RunSummary(
         settings,
         project,

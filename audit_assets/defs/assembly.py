@@ -1,9 +1,9 @@
-"""A project as Dagster definitions."""
+"""Builds a project's Dagster definitions."""
 
 import dagster as dg
 
 from audit_assets.defs.assets import build_assets
-from audit_assets.defs.instance import run_tags
+from audit_assets.defs.instance import build_run_tags
 from audit_assets.defs.schedules import build_schedules
 from audit_assets.defs.sensors import build_sensors
 from audit_assets.defs.warehouse import RESOURCE_KEY, LoadedProject, Warehouse
@@ -11,22 +11,22 @@ from audit_assets.defs.warehouse import RESOURCE_KEY, LoadedProject, Warehouse
 JOB = "audit_pipeline"
 
 
-def assemble(site: LoadedProject) -> dg.Definitions:
-    """It sets no default executor, so that it merges into another project's definitions."""
-    project, assets = site.project, build_assets(site.project)
+def assemble(loaded: LoadedProject) -> dg.Definitions:
+    """Build the definitions. They set no default executor, so that they merge with others."""
+    project, assets = loaded.project, build_assets(loaded.project)
     job = dg.define_asset_job(
         JOB,
         selection=dg.AssetSelection.assets(*assets),
         description="Load new files, then build, audit and publish every table and the release.",
         # Starting a process for each table would take longer than building it.
         executor_def=dg.in_process_executor,
-        run_tags=run_tags(project),
+        run_tags=build_run_tags(project),
     )
-    warehouse = Warehouse(database=str(site.settings.data.warehouse), site=site)
+    warehouse = Warehouse(database=str(loaded.settings.data.warehouse), loaded=loaded)
     return dg.Definitions(
         assets=assets,
         jobs=[job],
         schedules=build_schedules(project, job),
-        sensors=build_sensors(site.settings, project, job),
+        sensors=build_sensors(loaded.settings, project, job),
         resources={RESOURCE_KEY: warehouse},
     )

@@ -12,7 +12,7 @@ from typing import Any
 import dagster as dg
 
 from audit_assets.defs import results, specs
-from audit_assets.defs.policies import freshness_policy, release_policy
+from audit_assets.defs.policies import build_release_policy, build_table_policy
 from audit_assets.defs.warehouse import RESOURCE_KEY, Warehouse
 from audit_assets.errors import AuditAssetsError, UsageError
 from audit_assets.outcomes import RELEASE, Outcome, Status
@@ -23,65 +23,69 @@ _UNATTENDED = ("dagster/schedule_name", "dagster/sensor_name")
 
 
 def build_assets(project: Project) -> list[dg.AssetsDefinition]:
-    assets = [_table_asset(project, table) for table in project.tables.values()]
-    return [*assets, _release_asset(project)] if project.released else assets
+    assets = [_define_table_asset(project, table) for table in project.tables.values()]
+    return [*assets, _define_release_asset(project)] if project.released else assets
 
 
-def _table_asset(project: Project, table: Source | Model) -> dg.AssetsDefinition:
-    return _asset(
+def _define_table_asset(project: Project, table: Source | Model) -> dg.AssetsDefinition:
+    return _define_asset(
         table.key,
-        specs.check_specs(table),
-        deps=[specs.asset_key(key) for key in table.upstream],
-        description=specs.description(table),
-        metadata=specs.definition_metadata(table),
-        owners=_owners(table.owners),
-        tags={_label(tag): "" for tag in table.tags},
+        specs.build_check_specs(table),
+        deps=[specs.to_asset_key(key) for key in table.upstream],
+        description=specs.describe_table(table),
+        metadata=specs.build_definition_metadata(table),
+        owners=_format_owners(table.owners),
+        tags={_format_label(tag): "" for tag in table.tags},
         kinds={project.target.type, table.language if isinstance(table, Model) else "file"},
         code_version=table.code_version or None,
-        freshness_policy=freshness_policy(project, table),
+        freshness_policy=build_table_policy(project, table),
     )
 
 
-def _owners(owners: Iterable[str]) -> list[str]:
-    named = (o if "@" in o else f"team:{_label(o.removeprefix('team:'))}" for o in owners)
+def _format_owners(owners: Iterable[str]) -> list[str]:
+    named = (o if "@" in o else f"team:{_format_label(o.removeprefix('team:'))}" for o in owners)
     return list(dict.fromkeys(named))
 
 
-def _label(text: str) -> str:
-    """Dagster allows few characters in tags and team names."""
+def _format_label(text: str) -> str:
+    """Replace the characters that Dagster forbids in tags and team names, and cut to 63."""
     return re.sub(r"[^A-Za-z0-9_.-]", "_", text)[:63]
 
 
-def _release_asset(project: Project) -> dg.AssetsDefinition:
+def _define_release_asset(project: Project) -> dg.AssetsDefinition:
     protects = "Dashboards do not show old data as new: the release is within its valid_until."
     versions = " ".join(f"{model.key} {model.code_version}" for model in project.released)
-    return _asset(
+    return _define_asset(
         RELEASE,
-        [dg.AssetCheckSpec("fresh", asset=specs.asset_key(RELEASE), description=protects)],
-        deps=[specs.asset_key(model.key) for model in project.released],
+        [dg.AssetCheckSpec("fresh", asset=specs.to_asset_key(RELEASE), description=protects)],
+        deps=[specs.to_asset_key(model.key) for model in project.released],
         description="The released tables as Parquet in `published/current`, all or none.",
-        owners=_owners(owner for model in project.released for owner in model.owners),
+        owners=_format_owners(owner for model in project.released for owner in model.owners),
         kinds={"parquet"},
         code_version=hashlib.sha256(versions.encode()).hexdigest()[:16],
-        freshness_policy=release_policy(project),
+        freshness_policy=build_release_policy(project),
     )
 
 
-def _asset(key: str, checks: Sequence[dg.AssetCheckSpec], **described: Any) -> dg.AssetsDefinition:
+def _define_asset(
+    key: str, checks: Sequence[dg.AssetCheckSpec], **described: Any
+) -> dg.AssetsDefinition:
     def build(context: dg.AssetExecutionContext) -> Iterator[Any]:
         warehouse: Warehouse = getattr(context.resources, RESOURCE_KEY)
-        outcome = _build(context, warehouse, key)
-        verdicts = list(results.check_results(outcome, [check.name for check in checks]))
+        outcome = _build_or_retry(context, warehouse, key)
+        check_results = list(results.build_check_results(outcome, [check.name for check in checks]))
         if not outcome.status.is_good:
-            yield from verdicts
-            raise dg.Failure(results.explanation(outcome), allow_retries=False)
-        metadata = results.run_metadata(outcome)
-        if table := warehouse.site.project.tables.get(key):
-            metadata["dagster/column_schema"] = specs.column_schema(table, dict(outcome.columns))
-        yield dg.MaterializeResult(metadata=metadata, check_results=verdicts)  # type: ignore[arg-type]
+            yield from check_results
+            raise dg.Failure(results.explain_failure(outcome), allow_retries=False)
+        metadata = results.build_run_metadata(outcome)
+        if table := warehouse.loaded.project.tables.get(key):
+            metadata["dagster/column_schema"] = specs.build_column_schema(
+                table, dict(outcome.columns)
+            )
+        yield dg.MaterializeResult(metadata=metadata, check_results=check_results)  # type: ignore[arg-type]
 
     asset: dg.AssetsDefinition = dg.asset(
-        key=specs.asset_key(key),
+        key=specs.to_asset_key(key),
         group_name=key.partition(".")[0],
         check_specs=checks,
         required_resource_keys={RESOURCE_KEY},
@@ -91,24 +95,24 @@ def _asset(key: str, checks: Sequence[dg.AssetCheckSpec], **described: Any) -> d
     return asset
 
 
-def _build(context: dg.AssetExecutionContext, warehouse: Warehouse, key: str) -> Outcome:
-    site = warehouse.site
+def _build_or_retry(context: dg.AssetExecutionContext, warehouse: Warehouse, key: str) -> Outcome:
+    loaded = warehouse.loaded
     try:
-        pipeline = warehouse.pipeline(context.run.run_id, context.log.info)
+        pipeline = warehouse.get_pipeline(context.run.run_id, context.log.info)
     except UsageError as refusal:
         raise dg.Failure(str(refusal), allow_retries=False) from None
-    if site.on_progress:
-        site.on_progress(key)
+    if loaded.on_progress:
+        loaded.on_progress(key)
     outcome = pipeline.build(key)
     error = pipeline.errors.get(key)
-    if site.on_outcome:
-        site.on_outcome(outcome, error)
+    if loaded.on_outcome:
+        loaded.on_outcome(outcome, error)
     for notice in outcome.notices:
         context.log.warning(notice)
     can_help = error is not None and (not isinstance(error, AuditAssetsError) or error.retryable)
     # Someone who launched the run by hand is waiting, and would rather hear at once.
     is_unattended = any(tag in context.run.tags for tag in _UNATTENDED)
-    retries = site.project.retries
+    retries = loaded.project.retries
     if (
         outcome.status is Status.BROKE
         and can_help

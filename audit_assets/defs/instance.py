@@ -1,21 +1,19 @@
-"""The Dagster instance that keeps the promises: its settings, our runs' tags and retention."""
+"""Writes Dagster's settings, tags the project's runs, and deletes old runs."""
 
 import json
 import os
 import threading
-from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import dagster as dg
+
+from audit_assets.defs import internals
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
 
-if TYPE_CHECKING:
-    from dagster import DagsterInstance
-
 PROJECT_TAG = "audit_assets/project"
-MANAGED = "# Written by audit-assets. Remove this line to keep changes of your own.\n"
+MANAGED_HEADER = "# Written by audit-assets. Remove this line to keep changes of your own.\n"
 CONFIG = """\
 telemetry:
   enabled: false
@@ -54,46 +52,33 @@ retention:
       failure: 7
       success: 90
 """
-_EVENT_LOG = """
-# One file for all runs is quicker than one file each.
-event_log_storage:
-  module: dagster._core.storage.event_log
-  class: ConsolidatedSqliteEventLogStorage
-  config:
-    base_dir: {folder}
-"""
 _TIME_TO_ALERT = timedelta(seconds=15)
-"""A hung run is reported as hung before it is ended."""
-MOST_PRUNED = 20
+"""Added to Dagster's time limit, so that a hung run is reported before it is ended."""
+MAX_PRUNED = 20
 """Runs deleted in one call, so that a backlog holds up neither a run nor a tick."""
 
 
-def max_runtime_seconds(run_deadline: timedelta) -> int:
-    return int((run_deadline + _TIME_TO_ALERT).total_seconds())
+def _compute_max_runtime(project: Project) -> int:
+    return int((project.run_deadline + _TIME_TO_ALERT).total_seconds())
 
 
-def run_tags(project: Project) -> dict[str, str]:
-    return {
-        PROJECT_TAG: project.name,
-        "dagster/max_runtime": str(max_runtime_seconds(project.run_deadline)),
-    }
+def build_run_tags(project: Project) -> dict[str, str]:
+    return {PROJECT_TAG: project.name, "dagster/max_runtime": str(_compute_max_runtime(project))}
 
 
 def prepare_home(data: DataDir, project: Project) -> Path:
-    """Create Dagster's home with our settings, unless it has settings or a past of its own."""
+    """Create Dagster's home with our settings, unless someone else's settings or runs are there."""
     home = data.dagster_home
     home.mkdir(parents=True, exist_ok=True)
     path = home / "dagster.yaml"
-    wanted = (
-        MANAGED
-        + CONFIG.format(max_runtime=max_runtime_seconds(project.run_deadline))
-        + _EVENT_LOG.format(folder=json.dumps(str(home.resolve() / "history"), ensure_ascii=False))
-    )
+    folder = json.dumps(str(home.resolve() / "history"), ensure_ascii=False)
+    wanted = MANAGED_HEADER + CONFIG.format(max_runtime=_compute_max_runtime(project))
+    wanted += internals.EVENT_LOG_SETTINGS.format(folder=folder)
     # Looked at first: a process that is preparing this home writes the settings before any history.
     has_past = (home / "history").exists() and home != data.root / "dagster"
     try:
         present = path.read_text(encoding="utf-8", errors="replace")
-        is_ours = present.startswith(MANAGED)
+        is_ours = present.startswith(MANAGED_HEADER)
     except FileNotFoundError:
         present, is_ours = "", not has_past
     if is_ours and present != wanted:
@@ -103,51 +88,22 @@ def prepare_home(data: DataDir, project: Project) -> Path:
     return home
 
 
-def prune_runs(instance: "DagsterInstance", project: Project, now: datetime) -> int:
+def prune_runs(instance: dg.DagsterInstance, project: Project, now: datetime) -> int:
     """Delete our oldest runs that ended before `retention.history`, with all they stored.
 
     A run stays while it holds an asset's last materialization. Gives the number deleted.
     """
-    from dagster import DagsterRunStatus as Status
-    from dagster import RunsFilter
-
-    expired = RunsFilter(
+    expired = dg.RunsFilter(
         tags={PROJECT_TAG: project.name},
-        statuses=[Status.SUCCESS, Status.FAILURE, Status.CANCELED],
+        statuses=[dg.DagsterRunStatus[name] for name in ("SUCCESS", "FAILURE", "CANCELED")],
         updated_before=now - project.retention.history,
     )
     if not instance.get_run_records(expired, limit=1):
         return 0
     latest = (record.asset_entry.last_materialization for record in instance.get_asset_records())
     kept = {event.run_id for event in latest if event}
-    oldest = instance.get_run_records(expired, limit=MOST_PRUNED + len(kept), ascending=True)
+    oldest = instance.get_run_records(expired, limit=MAX_PRUNED + len(kept), ascending=True)
     run_ids = [r.dagster_run.run_id for r in oldest if r.dagster_run.run_id not in kept]
-    run_ids = run_ids[:MOST_PRUNED]
-    # Check results and logs first: once a run is gone, nothing would lead to them.
-    if run_ids:
-        _prune_check_results(instance, run_ids)
-    for run_id in run_ids:
-        with suppress(FileNotFoundError):  # Another process is deleting them too.
-            instance.compute_log_manager.delete_logs(prefix=[run_id])
-        instance.delete_run(run_id)
+    run_ids = run_ids[:MAX_PRUNED]
+    internals.delete_runs(instance, run_ids)
     return len(run_ids)
-
-
-def _prune_check_results(instance: "DagsterInstance", run_ids: list[str]) -> None:
-    """Deleting a run leaves its rows in Dagster's index of checks, and no call removes them.
-
-    Each check's last row stays, and so does its last evaluation if that row is only a plan.
-    """
-    import sqlalchemy as sql
-    from dagster._core.storage.event_log import SqlEventLogStorage
-
-    storage = instance.event_log_storage
-    if not isinstance(storage, SqlEventLogStorage) or not storage.supports_asset_checks:
-        return
-    names = ("id", "asset_key", "check_name", "run_id", "execution_status")
-    index = sql.table("asset_check_executions", *map(sql.column, names))
-    last = sql.select(sql.func.max(index.c.id)).group_by(index.c.asset_key, index.c.check_name)
-    evaluated = last.where(index.c.execution_status != "PLANNED")
-    with storage.index_connection() as connection:
-        kept = {*connection.scalars(last), *connection.scalars(evaluated)}
-        connection.execute(index.delete().where(index.c.run_id.in_(run_ids), ~index.c.id.in_(kept)))

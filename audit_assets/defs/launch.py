@@ -1,4 +1,4 @@
-"""Running the job in this process, as a Dagster run that the UI shows like any other."""
+"""Runs the job in this process, as a Dagster run that the UI shows like any other."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,35 +8,35 @@ import dagster as dg
 from filelock import FileLock
 
 from audit_assets.defs.assembly import JOB, assemble
-from audit_assets.defs.event_log import open_instance
 from audit_assets.defs.instance import prepare_home, prune_runs
+from audit_assets.defs.internals import open_instance
 from audit_assets.defs.selection import select
 from audit_assets.defs.warehouse import RESOURCE_KEY, LoadedProject
 from audit_assets.pipeline.runner import utc_now
 
 
 @dataclass(frozen=True)
-class Launched:
+class LaunchResult:
     run_id: str
     selected: tuple[str, ...]
     succeeded: bool
     errors: tuple[str, ...]
-    """What Dagster says of the steps that failed."""
+    """Dagster's error message for each step that failed."""
 
 
 def launch(
-    site: LoadedProject, options: Mapping[str, object], selection: Sequence[str]
-) -> Launched:
-    """`options` is the warehouse resource's config."""
+    loaded: LoadedProject, options: Mapping[str, object], selection: Sequence[str]
+) -> LaunchResult:
+    """Run the selected assets, or all. `options` is the warehouse resource's config."""
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
-    definitions = assemble(site)
+    definitions = assemble(loaded)
     assets = [a for a in definitions.assets or () if isinstance(a, dg.AssetsDefinition)]
     keys = select(selection, assets) if selection else None
-    data = site.settings.data
+    data = loaded.settings.data
     data.state.mkdir(parents=True, exist_ok=True)
     # Two processes that create Dagster's SQLite tables at once trip over each other.
     with FileLock(data.state / "dagster.lock"):
-        instance = open_instance(prepare_home(data, site.project))
+        instance = open_instance(prepare_home(data, loaded.project))
     with instance:
         result = definitions.resolve_job_def(JOB).execute_in_process(
             run_config={
@@ -53,9 +53,9 @@ def launch(
             asset_selection=keys,
             raise_on_error=False,
         )
-        prune_runs(instance, site.project, utc_now())
+        prune_runs(instance, loaded.project, utc_now())
     failures = [getattr(event.event_specific_data, "error", None) for event in result.all_events]
-    return Launched(
+    return LaunchResult(
         result.run_id,
         tuple(".".join(key.path) for key in keys or [asset.key for asset in assets]),
         result.success,

@@ -17,25 +17,25 @@ from audit_assets.project.validation.timing import longest_gap, shortest_gap
 _SHORTEST = timedelta(minutes=1)  # Dagster takes no shorter window.
 
 
-def freshness_policy(project: Project, table: Table) -> dg.FreshnessPolicy | None:
-    """None only for a table with no deadline and no limit, in a project with no schedule."""
-    return _policy(project, [table])
+def build_table_policy(project: Project, table: Table) -> dg.FreshnessPolicy | None:
+    """Build the table's policy, or None if there is no deadline, age limit or schedule."""
+    return _build_policy(project, [table])
 
 
-def release_policy(project: Project) -> dg.FreshnessPolicy | None:
-    """The strictest promise among the released tables."""
-    return _policy(project, project.released)
+def build_release_policy(project: Project) -> dg.FreshnessPolicy | None:
+    """Build a policy from the strictest deadline or age limit of the released tables."""
+    return _build_policy(project, project.released)
 
 
 @cache  # Dagster walks the expression each time, which adds up over many tables.
-def _by_deadline(cron: str, timezone: str) -> dg.FreshnessPolicy:
+def _build_cron_policy(cron: str, timezone: str) -> dg.FreshnessPolicy:
     return dg.FreshnessPolicy.cron(cron, shortest_gap(cron), timezone)
 
 
-def _policy(project: Project, tables: Sequence[Table]) -> dg.FreshnessPolicy | None:
+def _build_policy(project: Project, tables: Sequence[Table]) -> dg.FreshnessPolicy | None:
     deadlines = {table.deadline for table in tables if table.deadline}
     if len(deadlines) == 1 and not (deadline := next(iter(deadlines))).holidays:
-        return _by_deadline(normalize_cron(deadline.cron), deadline.timezone)
+        return _build_cron_policy(normalize_cron(deadline.cron), deadline.timezone)
 
     ages = [age for table in tables for age in (table.freshness.arrival, table.freshness.event)]
     limits = [age.error_after for age in ages if age.error_after]

@@ -1,11 +1,11 @@
-"""An outcome as Dagster shows it."""
+"""Converts a table's outcome into Dagster's check results, metadata and failure message."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import dagster as dg
 
-from audit_assets.defs.specs import asset_key
+from audit_assets.defs.specs import to_asset_key
 from audit_assets.outcomes import Outcome, RuleResult, Status, Verdict
 
 _RULES_SHOWN = 30
@@ -20,24 +20,21 @@ _WORST_FIRST = (
 )
 
 
-def check_results(outcome: Outcome, checks: Sequence[str]) -> Iterator[dg.AssetCheckResult]:
-    """A result for each check."""
+def build_check_results(outcome: Outcome, checks: Sequence[str]) -> Iterator[dg.AssetCheckResult]:
+    """Yield one result for each named check, also for one that did not run."""
     for check in checks:
         results = [result for result in outcome.results if result.check == check]
         if not results and outcome.status.is_good:
-            why = (
-                "Not connected."
-                if outcome.status is Status.NOT_CONNECTED
-                else "Nothing to judge yet."
-            )
+            is_connected = outcome.status is not Status.NOT_CONNECTED
+            why = "Nothing to judge yet." if is_connected else "Not connected."
             results = [RuleResult(check, check, Verdict.EXEMPT, why)]
-        yield _check_result(outcome, check, results) if results else _unevaluated(outcome, check)
+        yield _combine(outcome, check, results) if results else _mark_unevaluated(outcome, check)
 
 
-def _unevaluated(outcome: Outcome, check: str) -> dg.AssetCheckResult:
-    """Left without a result, it would show as failed, and hide which check really did."""
+def _mark_unevaluated(outcome: Outcome, check: str) -> dg.AssetCheckResult:
+    """Warn that a check did not run. With no result, Dagster would show it as failed."""
     return dg.AssetCheckResult(
-        asset_key=asset_key(outcome.table),
+        asset_key=to_asset_key(outcome.table),
         check_name=check,
         passed=False,
         severity=dg.AssetCheckSeverity.WARN,
@@ -46,7 +43,7 @@ def _unevaluated(outcome: Outcome, check: str) -> dg.AssetCheckResult:
     )
 
 
-def _check_result(outcome: Outcome, check: str, results: list[RuleResult]) -> dg.AssetCheckResult:
+def _combine(outcome: Outcome, check: str, results: list[RuleResult]) -> dg.AssetCheckResult:
     ranked = sorted(results, key=lambda result: _WORST_FIRST.index(result.verdict))
     worst = ranked[0]
     description = f"{worst.verdict.capitalize()}: {worst.message} {worst.advice}".strip()
@@ -67,24 +64,24 @@ def _check_result(outcome: Outcome, check: str, results: list[RuleResult]) -> dg
     )
     if worst.sample:
         # Dagster folds Markdown away, so one row stands in plain sight.
-        metadata["first_offending_row"] = _example(worst)
-        metadata["offending_rows"] = _table(worst.sample)
+        metadata["first_offending_row"] = _format_first_row(worst)
+        metadata["offending_rows"] = _format_table(worst.sample)
     if worst.stored_in:
         metadata["all_offending_rows"] = f'audit-assets query "select * from {worst.stored_in}"'
     # Dagster has no third state, and green would say "Passed" of what was not judged.
     warns = worst.verdict.is_warning or worst.verdict is Verdict.LEARNING
     return dg.AssetCheckResult(
-        asset_key=asset_key(outcome.table),
+        asset_key=to_asset_key(outcome.table),
         check_name=check,
         passed=not (worst.verdict.is_failure or warns),
         severity=dg.AssetCheckSeverity.WARN if warns else dg.AssetCheckSeverity.ERROR,
         description=description,
-        metadata=metadata | _plotted(results),  # type: ignore[arg-type]
+        metadata=metadata | _collect_metrics(results),  # type: ignore[arg-type]
     )
 
 
-def _plotted(results: list[RuleResult]) -> dict[str, float]:
-    """Numbers, which Dagster plots from run to run. Of several days, the last one's stay."""
+def _collect_metrics(results: list[RuleResult]) -> dict[str, float]:
+    """Collect the numbers that Dagster plots. If several days have one, the last day's is used."""
     numbers = {}
     for result in sorted(results, key=lambda result: result.subject):
         for name in ("observed", "expected", "low", "high"):
@@ -93,25 +90,24 @@ def _plotted(results: list[RuleResult]) -> dict[str, float]:
     return numbers
 
 
-def _example(result: RuleResult) -> str:
+def _format_first_row(result: RuleResult) -> str:
     cells = result.sample[0].items()
     return ", ".join(f"{name}: {'null' if value is None else value}" for name, value in cells)
 
 
-def _table(rows: Sequence[Mapping[str, str | None]]) -> dg.MarkdownMetadataValue:
-    def line(cells: Sequence[str | None]) -> str:
-        return f"| {' | '.join('*null*' if cell is None else _as_text(cell) for cell in cells)} |"
+def _format_table(rows: Sequence[Mapping[str, str | None]]) -> dg.MarkdownMetadataValue:
+    cells: list[Iterable[str | None]] = [[*rows[0]], ["---"] * len(rows[0])]
+    cells += [row.values() for row in rows]
+    lines = (" | ".join("*null*" if c is None else _escape_markdown(c) for c in r) for r in cells)
+    return dg.MetadataValue.md("\n".join(f"| {line} |" for line in lines))
 
-    header = [line(list(rows[0])), "|" + " --- |" * len(rows[0])]
-    return dg.MetadataValue.md("\n".join([*header, *(line(list(row.values())) for row in rows)]))
 
-
-def _as_text(text: str) -> str:
-    """Markdown that shows exactly this text."""
+def _escape_markdown(text: str) -> str:
+    """Escape the text, so that Markdown shows it as it is, on one line."""
     return re.sub(r"[\\`*_\[\]<>|#!~&$]", r"\\\g<0>", " ".join(text.splitlines()))
 
 
-def run_metadata(outcome: Outcome) -> dict[str, object]:
+def build_run_metadata(outcome: Outcome) -> dict[str, object]:
     metadata: dict[str, object] = {
         "dagster/row_count": outcome.rows,
         "rows_added": outcome.rows_added,
@@ -125,12 +121,12 @@ def run_metadata(outcome: Outcome) -> dict[str, object]:
     return metadata
 
 
-def explanation(outcome: Outcome) -> str:
-    """Why an attempt failed, what to do, and what readers have meanwhile."""
+def explain_failure(outcome: Outcome) -> str:
+    """Say why a build failed, what to do, and which version readers have meanwhile."""
     blocking = [result for result in outcome.results if result.blocks]
     causes = [f"{r.rule}: {r.message} {r.advice}".strip() for r in blocking[:5]] or [
         outcome.message
     ]
-    causes += [f"For example: {_example(r)}" for r in blocking[:1] if r.sample]
+    causes += [f"For example: {_format_first_row(r)}" for r in blocking[:1] if r.sample]
     readers = "Readers keep the last good version." if outcome.version else "Nothing was published."
     return "\n".join([f"{outcome.table}: {outcome.status}. {readers}", *causes])

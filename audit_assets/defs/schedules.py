@@ -1,18 +1,14 @@
-"""The project's schedule: in its time zone, and on from the start."""
-
-from typing import TYPE_CHECKING
+"""Builds the project's schedule, which uses the project's time zone and is on by default."""
 
 import dagster as dg
 
-from audit_assets.defs.instance import PROJECT_TAG, run_tags
+from audit_assets.defs.instance import PROJECT_TAG, build_run_tags
+from audit_assets.defs.internals import Job
 from audit_assets.project.model.calendars import holiday_name, normalize_cron
 from audit_assets.project.model.tables import Project
 
-if TYPE_CHECKING:
-    from dagster._core.definitions.target import ExecutableDefinition
 
-
-def build_schedules(project: Project, job: "ExecutableDefinition") -> list[dg.ScheduleDefinition]:
+def build_schedules(project: Project, job: Job) -> list[dg.ScheduleDefinition]:
     calendar = project.schedule
     if calendar is None:
         return []
@@ -29,16 +25,16 @@ def build_schedules(project: Project, job: "ExecutableDefinition") -> list[dg.Sc
         if name := holiday_name(calendar.holidays, context.scheduled_execution_time.date()):
             return dg.SkipReason(f"It is a holiday: {name}.")
         if context.instance_ref is None:  # Someone is trying the schedule out, with no queue.
-            return dg.RunRequest(tags=run_tags(project))
+            return dg.RunRequest(tags=build_run_tags(project))
         return request_run(project, context.instance)
 
     return [scheduled]
 
 
 def request_run(project: Project, instance: dg.DagsterInstance) -> dg.RunRequest | dg.SkipReason:
-    """A run, unless a whole one is waiting already: behind a slow run they would pile up."""
+    """Request a run unless a schedule or sensor has one queued, so that runs do not pile up."""
     waiting = dg.RunsFilter(tags={PROJECT_TAG: project.name}, statuses=[dg.DagsterRunStatus.QUEUED])
     for run in instance.get_runs(waiting):
         if "dagster/schedule_name" in run.tags or "dagster/sensor_name" in run.tags:
             return dg.SkipReason(f"Run {run.run_id[:8]} is queued, and will do this work.")
-    return dg.RunRequest(tags=run_tags(project))
+    return dg.RunRequest(tags=build_run_tags(project))

@@ -1,4 +1,4 @@
-"""`--select`: Dagster's selection syntax, in which a name that matches nothing is an error."""
+"""Resolves `--select` with Dagster's selection syntax, and refuses a name that matches nothing."""
 
 import re
 import warnings
@@ -16,18 +16,18 @@ _TERM = re.compile(
 
 
 def select(texts: Sequence[str], assets: Sequence[dg.AssetsDefinition]) -> list[dg.AssetKey]:
-    """The union of the selections. `gold.fact_orders`, or a name alone, stands for its key."""
+    """Resolve the selections and unite them. A table's name, with or without layer, is its key."""
     known = [asset.key.to_user_string() for asset in assets]
     chosen: set[dg.AssetKey] = set()
     for text in texts:
         words = re.split(r"[\s,]+", text.strip())
         is_list = all(_PLAIN.fullmatch(w) and w.lower() not in ("and", "or", "not") for w in words)
-        query = " or ".join(_spelled_out(word, known) for word in words) if is_list else text
+        query = " or ".join(_expand_name(word, known) for word in words) if is_list else text
         for term in _TERM.findall(query):
             if not _resolve(term, assets):
-                raise UsageError(f"--select: {term} matches no asset.{_hint(term, known)}")
+                raise UsageError(f"--select: {term} matches no asset.{_suggest_name(term, known)}")
         if not (found := _resolve(query, assets)):
-            raise UsageError(f"--select {text} matches no asset.{_hint(text, known)}")
+            raise UsageError(f"--select {text} matches no asset.{_suggest_name(text, known)}")
         chosen |= found
     return sorted(chosen)
 
@@ -44,18 +44,18 @@ def _resolve(query: str, assets: Sequence[dg.AssetsDefinition]) -> set[dg.AssetK
         ) from error
 
 
-def _spelled_out(word: str, known: Sequence[str]) -> str:
+def _expand_name(word: str, known: Sequence[str]) -> str:
     match = _PLAIN.fullmatch(word)
     assert match is not None
     up, name, down = (part or "" for part in match.groups())
     name = name.replace(".", "/")
     keys = [key for key in known if name in (key, *key.split("/"))]
     if not keys:
-        raise UsageError(f"--select: there is no table {match[2]}.{_hint(name, known)}")
+        raise UsageError(f"--select: there is no table {match[2]}.{_suggest_name(name, known)}")
     up, down = up.replace("*", "+"), down.replace("*", "+")
     return " or ".join(f'{up}key:"{key}"{down}' for key in keys)
 
 
-def _hint(text: str, known: Sequence[str]) -> str:
+def _suggest_name(text: str, known: Sequence[str]) -> str:
     close = get_close_matches(text.rpartition(":")[2].strip('"+'), known, n=1, cutoff=0.5)
     return f" Did you mean {close[0]}?" if close else ""

@@ -1,16 +1,16 @@
-"""The sensors: Dagster's side of the watch. The judgement itself is in `audit_assets.monitoring`."""
+"""Builds the sensors. They call `audit_assets.monitoring`, which decides what is late or hung."""
 
 import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
 import dagster as dg
 
 from audit_assets.defs.fresh_checks import report_fresh_checks
 from audit_assets.defs.instance import PROJECT_TAG, prune_runs
+from audit_assets.defs.internals import Job
 from audit_assets.defs.schedules import request_run
 from audit_assets.errors import AuditAssetsError
 from audit_assets.monitoring.alerts import RETRY_PAUSE, NotifyResult, notify
@@ -27,9 +27,6 @@ from audit_assets.project.model.tables import Project
 from audit_assets.settings import Settings
 from audit_assets.state.journal import Journal
 
-if TYPE_CHECKING:
-    from dagster._core.definitions.target import ExecutableDefinition
-
 _ON = dg.DefaultSensorStatus.RUNNING
 _Status = dg.DagsterRunStatus
 _WAITING = [_Status.NOT_STARTED, _Status.QUEUED, _Status.STARTING]
@@ -42,13 +39,11 @@ class MissingMaterializationsError(AuditAssetsError):
     """Assets were not materialized by their deadlines."""
 
 
-def build_sensors(
-    settings: Settings, project: Project, job: "ExecutableDefinition"
-) -> list[dg.SensorDefinition]:
+def build_sensors(settings: Settings, project: Project, job: Job) -> list[dg.SensorDefinition]:
     declarations = Declarations(settings, project)
 
     @contextmanager
-    def watching(name: str, interval: timedelta) -> Iterator[tuple[Project, Journal]]:
+    def record_heartbeats(name: str, interval: timedelta) -> Iterator[tuple[Project, Journal]]:
         with Journal.open(settings.data) as journal:
             now, quick = datetime.now(UTC), journal.heartbeats().get(RUNS_SENSOR)
             # With the quick sensor off, the next sign of the daemon is this sensor's next tick.
@@ -66,16 +61,15 @@ def build_sensors(
         description="Fails, alerts and turns an asset red when it is not materialized in time.",
     )
     def missing_materializations(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        with watching(MISSING_SENSOR, project.monitor_interval) as (current, journal):
+        with record_heartbeats(MISSING_SENSOR, project.monitor_interval) as (current, journal):
             notified = notify(current, journal, datetime.now(UTC), RETRY_PAUSE)
             report_fresh_checks(context.instance, notified.assessment)
         # Raising discards whatever a tick yields, so all of the above is stored directly.
-        look = notified.assessment
-        if missing := [
-            f"{k}: {f.message}" for k in look.findings for f in look.find(k, FindingKind.MISSED)
-        ]:
+        assessment = notified.assessment
+        missed = {key: assessment.find(key, FindingKind.MISSED) for key in assessment.findings}
+        if missing := [f"{key}: {f.message}" for key, found in missed.items() for f in found]:
             raise MissingMaterializationsError("\n".join([f"Missing: {len(missing)}.", *missing]))
-        return _summary("No materialization is missing.", notified)
+        return _summarize("No materialization is missing.", notified)
 
     @dg.sensor(
         name=RUNS_SENSOR,
@@ -84,12 +78,12 @@ def build_sensors(
         description="Alerts when a run passes its deadline, without waiting for it to end.",
     )
     def run_deadlines(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        with watching(RUNS_SENSOR, RUN_POLL_INTERVAL) as (current, journal):
+        with record_heartbeats(RUNS_SENSOR, RUN_POLL_INTERVAL) as (current, journal):
             copy_runs(context.instance, current, journal, datetime.now(UTC))
             notified = notify(current, journal, datetime.now(UTC), RETRY_PAUSE)
-        return _summary("Looked at the runs.", notified)
+        return _summarize("Looked at the runs.", notified)
 
-    # A sensor of its own, so that a slow or failing deletion never costs the watch a look.
+    # A sensor of its own, so that a slow or failing deletion never delays the other two.
     @dg.sensor(
         minimum_interval_seconds=_PRUNE_INTERVAL,
         default_status=_ON,
@@ -99,11 +93,11 @@ def build_sensors(
         count = prune_runs(context.instance, declarations.current() or project, datetime.now(UTC))
         return dg.SkipReason(f"Old runs deleted: {count}.")
 
-    sensors = [missing_materializations, run_deadlines, run_retention]
-    return [*sensors, _arrivals(settings, project, job)] if project.run_on_arrival else sensors
+    arrivals = [_build_arrival_sensor(settings, project, job)] if project.run_on_arrival else []
+    return [missing_materializations, run_deadlines, run_retention, *arrivals]
 
 
-def _summary(lead: str, notified: NotifyResult) -> dg.SkipReason:
+def _summarize(lead: str, notified: NotifyResult) -> dg.SkipReason:
     parts = [f"{incident.kind}: {incident.title}." for incident in notified.incidents[:10]]
     parts += [
         f"Undelivered: {m.text.title}. {m.error}" for m in notified.undelivered[:3] if m.error
@@ -114,7 +108,7 @@ def _summary(lead: str, notified: NotifyResult) -> dg.SkipReason:
 def copy_runs(
     instance: dg.DagsterInstance, project: Project, journal: Journal, now: datetime
 ) -> None:
-    """Tell the journal of what a run cannot report itself: that it waits, or that it died."""
+    """Record Dagster's waiting and ended runs in the journal. A dead run cannot do it itself."""
     ours = {PROJECT_TAG: project.name}
     filters = [
         dg.RunsFilter(tags=ours, statuses=[*_WAITING, _Status.STARTED, _Status.CANCELING]),
@@ -137,9 +131,7 @@ def copy_runs(
             journal.run_ended(run_id, ended_at, run.is_success, message)
 
 
-def _arrivals(
-    settings: Settings, project: Project, job: "ExecutableDefinition"
-) -> dg.SensorDefinition:
+def _build_arrival_sensor(settings: Settings, project: Project, job: Job) -> dg.SensorDefinition:
     @dg.sensor(
         name="landed_files",
         job=job,

@@ -1,4 +1,4 @@
-"""Declarations as Dagster sees them, before anything runs."""
+"""Converts declarations into Dagster's keys, check specs, descriptions and schemas."""
 
 import dagster as dg
 
@@ -15,30 +15,30 @@ _BATCH_DESCRIPTIONS = {
 }
 
 
-def asset_key(table: str) -> dg.AssetKey:
+def to_asset_key(table: str) -> dg.AssetKey:
     return dg.AssetKey(table.split("."))
 
 
-def check_specs(table: Table) -> list[dg.AssetCheckSpec]:
+def build_check_specs(table: Table) -> list[dg.AssetCheckSpec]:
     return [
         dg.AssetCheckSpec(
             name,
-            asset=asset_key(table.key),
+            asset=to_asset_key(table.key),
             description=description,
             # Stale data is untrusted, but staleness must not keep newer data out.
             blocking=name != "fresh",
-            metadata={"reads": reads} if (reads := _reads(table, name)) else None,
+            metadata={"reads": reads} if (reads := _list_tables_read(table, name)) else None,
         )
         for name, description in checks_of(table).items()
     ]
 
 
-def _reads(table: Table, check: str) -> str:
+def _list_tables_read(table: Table, check: str) -> str:
     rules = [rule for rule in table.rules if check_of(rule) == check]
     return ", ".join(sorted({other for rule in rules for other in rule.reads}))
 
 
-def description(table: Source | Model) -> str:
+def describe_table(table: Source | Model) -> str:
     if isinstance(table, Source):
         origin = f"Loaded from `landing/{table.name}/`."
     else:
@@ -46,8 +46,8 @@ def description(table: Source | Model) -> str:
     return f"{table.description.strip() or table.key}\n\n{origin}"
 
 
-def column_schema(table: Table, types: dict[str, str] | None = None) -> dg.TableSchema:
-    """The table's real columns once they are known; until then, the declared ones."""
+def build_column_schema(table: Table, types: dict[str, str] | None = None) -> dg.TableSchema:
+    """Describe the columns in `types`, or the declared ones if the table is not built yet."""
     described = _BATCH_DESCRIPTIONS | {c.name.lower(): c.description for c in table.columns}
     if types is None:
         types = {c.name: c.data_type.sql if c.data_type else "" for c in table.columns}
@@ -68,10 +68,10 @@ def column_schema(table: Table, types: dict[str, str] | None = None) -> dg.Table
     return dg.TableSchema(columns)
 
 
-def definition_metadata(table: Source | Model) -> dict[str, object]:
+def build_definition_metadata(table: Source | Model) -> dict[str, object]:
     metadata: dict[str, object] = {
         "dagster/table_name": table.key,
-        "dagster/column_schema": column_schema(table),
+        "dagster/column_schema": build_column_schema(table),
         "declared_in": table.origin.file,
         "grain": ", ".join(table.grain) or f"none: {table.no_grain}",
     }

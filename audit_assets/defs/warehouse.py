@@ -1,4 +1,4 @@
-"""The warehouse resource: a run's options, and its hold on the warehouse."""
+"""The Dagster resource that takes a run's options and keeps the warehouse open during the run."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -28,7 +28,7 @@ RESOURCE_KEY = "warehouse"
 
 @dataclass(frozen=True, repr=False)
 class LoadedProject:
-    """The project and where it runs. It is no config, which the UI would show, password and all."""
+    """A project with its settings. It is not Dagster config, since the UI would show passwords."""
 
     settings: Settings
     project: Project
@@ -37,7 +37,7 @@ class LoadedProject:
     on_outcome: Callable[[Outcome, Exception | None], None] | None = None
 
 
-def _day(name: str, text: str | None) -> date | None:
+def _parse_day(name: str, text: str | None) -> date | None:
     try:
         return date.fromisoformat(text) if text else None
     except ValueError:
@@ -47,7 +47,7 @@ def _day(name: str, text: str | None) -> date | None:
 class Warehouse(DuckDBResource):
     """The audited warehouse. Runs take turns on it, and it is closed however a run ends."""
 
-    site: dg.ResourceDependency[LoadedProject]
+    loaded: dg.ResourceDependency[LoadedProject]
     full_refresh: bool = Field(default=False, description="Rebuild incremental models in full.")
     as_of: str | None = Field(default=None, description="The run's logical day. Default: today.")
     from_day: str | None = Field(default=None, description="Rebuild date partitions from this day.")
@@ -57,42 +57,45 @@ class Warehouse(DuckDBResource):
     warn_error: bool = Field(default=False, description="Let warnings block.")
     debug: bool = Field(default=False, description="What templates see as flags.DEBUG.")
 
-    _held: ExitStack = PrivateAttr(default_factory=ExitStack)
+    _exit_stack: ExitStack = PrivateAttr(default_factory=ExitStack)
     _pipeline: Pipeline | None = PrivateAttr(default=None)
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
         try:
-            with self._held:
+            with self._exit_stack:
                 yield self
         finally:
             if self._pipeline is not None:
                 self._pipeline = None
-                with Journal.open(self.site.settings.data) as journal:
-                    notify(self.site.project, journal, utc_now())
+                with Journal.open(self.loaded.settings.data) as journal:
+                    notify(self.loaded.project, journal, utc_now())
 
-    def pipeline(self, run_id: str, log: Callable[[str], None]) -> Pipeline:
-        """One for the whole run: opening DuckDB for each table would cost more than building it."""
+    def get_pipeline(self, run_id: str, log: Callable[[str], None]) -> Pipeline:
+        """Open the pipeline once per run: opening DuckDB costs more than building a table."""
         if self._pipeline is None:
-            project, data = self.site.project, self.site.settings.data
+            project, data = self.loaded.project, self.loaded.settings.data
             if self.database != str(data.warehouse) or self.connection_config:
                 raise UsageError(
                     "database and connection_config cannot be changed for one run. Set "
                     "AUDIT_ASSETS_DATA_DIR, or memory_limit and threads in audit_project.yml."
                 )
             refuse_mixture(data, project)
-            invocation, progress = self._invocation(self.site.on_log or log), self.site.on_progress
+            invocation, progress = (
+                self._build_invocation(self.loaded.on_log or log),
+                self.loaded.on_progress,
+            )
             opening = open_pipeline(project, data, invocation, run_id, progress=progress or log)
-            self._pipeline = self._held.enter_context(opening)
+            self._pipeline = self._exit_stack.enter_context(opening)
         return self._pipeline
 
-    def _invocation(self, log: Callable[[str], None]) -> Invocation:
-        first, last = _day("from_day", self.from_day), _day("to_day", self.to_day)
+    def _build_invocation(self, log: Callable[[str], None]) -> Invocation:
+        first, last = _parse_day("from_day", self.from_day), _parse_day("to_day", self.to_day)
         if first and last and first > last:
             raise UsageError(f"from_day ({first}) is after to_day ({last}).")
-        today = datetime.now(ZoneInfo(self.site.project.timezone)).date()
+        today = datetime.now(ZoneInfo(self.loaded.project.timezone)).date()
         return Invocation(
-            _day("as_of", self.as_of) or today,
+            _parse_day("as_of", self.as_of) or today,
             first,
             last,
             full_refresh=self.full_refresh,
@@ -105,8 +108,8 @@ class Warehouse(DuckDBResource):
 
     @contextmanager
     def get_connection(self) -> Iterator[DuckDBPyConnection]:
-        """A connection for assets of your own, closed also after an exception."""
-        project = self.site.project
+        """Open a connection for assets of your own. It is closed also after an exception."""
+        project = self.loaded.project
         if project.target.type != "duckdb":
             raise UsageError(
                 f"get_connection() is for DuckDB, and the target is {project.target.type}. "
@@ -116,5 +119,5 @@ class Warehouse(DuckDBResource):
             if self._pipeline is not None:
                 engine = self._pipeline.run.engine
             else:
-                engine = stack.enter_context(open_engine(self.site.settings.data, project))
+                engine = stack.enter_context(open_engine(self.loaded.settings.data, project))
             yield stack.enter_context(engine.local.cursor())

@@ -6,8 +6,14 @@ import pytest
 import yaml
 
 from audit_assets.defs import instance as module
-from audit_assets.defs.event_log import open_instance
-from audit_assets.defs.instance import MANAGED, PROJECT_TAG, prepare_home, prune_runs, run_tags
+from audit_assets.defs.instance import (
+    MANAGED_HEADER,
+    PROJECT_TAG,
+    build_run_tags,
+    prepare_home,
+    prune_runs,
+)
+from audit_assets.defs.internals import open_instance
 from audit_assets.settings import DataDir
 from audit_assets_tests.monitoring.shop import chain
 
@@ -39,7 +45,7 @@ def test_the_file_is_rewritten_only_when_it_is_ours_and_out_of_date(data):
     assert file.stat().st_ino == first
     prepare_home(data, chain(run_deadline=timedelta(hours=2)))
     assert "max_runtime_seconds: 7215" in file.read_text()
-    file.write_text(own := file.read_text().removeprefix(MANAGED))
+    file.write_text(own := file.read_text().removeprefix(MANAGED_HEADER))
     prepare_home(data, chain())
     assert file.read_text() == own
 
@@ -63,8 +69,8 @@ def daily():
 def test_old_runs_go_with_their_logs_but_not_a_last_materialization_nor_anothers_run(
     data, monkeypatch
 ):
-    project, ours = chain(), run_tags(chain())
-    monkeypatch.setattr(module, "MOST_PRUNED", 1)
+    project, ours = chain(), build_run_tags(chain())
+    monkeypatch.setattr(module, "MAX_PRUNED", 1)
     with dg.DagsterInstance.from_config(str(prepare_home(data, project))) as instance:
         runs = [(rarely, ours), (daily, {PROJECT_TAG: "other"}), *[(daily, ours)] * 3]
         rare, theirs, first, second, last = (
@@ -102,7 +108,7 @@ def assert_check_results_are_pruned(instance):
 
     theirs = run("passes", {})
     hows = ("passes", "blocked", "passes", "blocked", "breaks", "breaks")
-    *_, published, evaluated, _, planned = (run(how, run_tags(chain())) for how in hows)
+    *_, published, evaluated, _, planned = (run(how, build_run_tags(chain())) for how in hows)
     assert prune_runs(instance, chain(), datetime.now(UTC) + timedelta(days=91)) == 5
     left = instance.event_log_storage.get_asset_check_execution_history(*checked.check_keys, 10)
     assert [record.run_id for record in left] == [planned, evaluated, published, theirs]

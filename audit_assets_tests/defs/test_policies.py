@@ -1,7 +1,7 @@
 import dagster as dg
 import pytest
 
-from audit_assets.defs.policies import freshness_policy, release_policy
+from audit_assets.defs.policies import build_release_policy, build_table_policy
 from audit_assets.project.model.tables import Ages, Calendar, Freshness
 from audit_assets_tests.monitoring.shop import DAY, HOUR, MINUTE, ORDERS, chain
 
@@ -29,7 +29,11 @@ window, cron = dg.FreshnessPolicy.time_window, dg.FreshnessPolicy.cron
 )
 def test_a_policy_follows_the_declarations_and_allows_for_days_off(each, schedule, policy):
     project = chain(each, schedule=schedule and Calendar(schedule, ZONE))
-    assert freshness_policy(project, project.tables[ORDERS]) == release_policy(project) == policy
+    assert (
+        build_table_policy(project, project.tables[ORDERS])
+        == build_release_policy(project)
+        == policy
+    )
 
 
 @pytest.mark.parametrize(
@@ -48,5 +52,6 @@ def test_a_policy_follows_the_declarations_and_allows_for_days_off(each, schedul
 )
 def test_dagster_takes_a_policy_for_every_kind_of_deadline(expression):
     assert (
-        release_policy(chain({"deadline": Calendar(expression, ZONE)})).deadline_cron == expression
+        build_release_policy(chain({"deadline": Calendar(expression, ZONE)})).deadline_cron
+        == expression
     )

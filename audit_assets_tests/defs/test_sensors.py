@@ -11,7 +11,7 @@ from dagster._core.remote_origin import (
     RemoteRepositoryOrigin,
 )
 
-from audit_assets.defs.instance import run_tags
+from audit_assets.defs.instance import build_run_tags
 from audit_assets.defs.schedules import build_schedules
 from audit_assets.defs.sensors import MissingMaterializationsError, build_sensors, copy_runs
 from audit_assets.monitoring.deadlines import DAEMON, MISSING_SENSOR
@@ -114,14 +114,14 @@ def test_a_tick_that_crashes_leaves_only_the_daemons_heartbeat(shop, instance):
 
 
 def test_only_our_runs_get_a_deadline_and_from_when_they_are_queued(shop, instance):
-    ours, _theirs = queue(instance, run_tags(shop.project)), queue(instance, {})
+    ours, _theirs = queue(instance, build_run_tags(shop.project)), queue(instance, {})
     tick(shop, instance, "run_deadlines")
     assert [run.run_id for run in shop.journal.runs()] == [ours.run_id]
     assert "hung" in [i.kind for i in shop.notify(datetime.now(UTC) + HOUR).incidents]
 
 
 def test_a_run_that_died_before_it_could_report_itself_is_one_alert(shop, instance, receiver):
-    instance.report_run_failed(queue(instance, run_tags(shop.project)))
+    instance.report_run_failed(queue(instance, build_run_tags(shop.project)))
     for _ in range(2):
         tick(shop, instance, "run_deadlines")
     assert receiver.kinds == ["broke"]
@@ -136,7 +136,7 @@ def test_a_run_from_the_ui_without_our_tags_is_followed_to_its_end(shop, instanc
 
 
 def test_a_sensor_deletes_runs_that_are_past_retention(shop, instance):
-    instance.report_run_failed(queue(instance, run_tags(shop.project)))
+    instance.report_run_failed(queue(instance, build_run_tags(shop.project)))
     for history, left in ((DAY, 1), (timedelta(seconds=-2), 0)):
         shop.project = replace(shop.project, retention=Retention(history=history))
         tick(shop, instance, "run_retention")
@@ -174,7 +174,7 @@ def test_the_schedule_is_on_skips_holidays_and_lets_no_runs_pile_up(tmp_path):
 
     assert "Carnival" in fire("2026-02-17").skip_message
     assert fire("2026-02-18").tags["dagster/max_runtime"] == "1815"
-    queue(instance, run_tags(project) | {"dagster/schedule_name": schedule.name})
+    queue(instance, build_run_tags(project) | {"dagster/schedule_name": schedule.name})
     assert "is queued" in fire("2026-02-19").skip_message
     assert isinstance(schedule(dg.build_schedule_context(None, MONDAY)), dg.RunRequest)
     assert build_schedules(chain(), audit_pipeline) == []

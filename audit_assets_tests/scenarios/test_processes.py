@@ -75,12 +75,10 @@ def assert_the_next_run_finishes_the_job(shop):
 
 def count_tables_with_both_sales(shop):
     """Read-only, so that clearing up after the kill is left to the next run."""
-    each = [
-        f"count(*) from {table}" for table in ("bronze.sales", "silver.latest_sales", "gold.ids")
-    ]
-    counts = " union all ".join(f"select {count}" for count in [*each, "sales from gold.total"])
+    tables = ("bronze.sales", "silver.latest_sales", "gold.ids")
+    counts = "".join(f"select count(*) from {table} union all " for table in tables)
     with open_engine(shop.data, shop.project, read_only=True) as engine:
-        return engine.rows(counts).count((2,))
+        return engine.rows(f"{counts} select sales from gold.total").count((2,))
 
 
 def assert_nothing_is_left_over(shop):

@@ -1,0 +1,117 @@
+"""Every use of Dagster's private modules, storage objects and tables. An upgrade can change them
+without notice, so `test_internals.py` checks each assumption made here."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from functools import cached_property
+from pathlib import Path
+
+import dagster as dg
+import sqlalchemy as sql
+import yaml
+from dagster._core.definitions.asset_checks import asset_check_evaluation
+from dagster._core.definitions.target import ExecutableDefinition
+from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage, SqlEventLogStorage
+
+Job = ExecutableDefinition
+CheckTarget = asset_check_evaluation.AssetCheckEvaluationTargetMaterializationData
+_BUSY_SECONDS = 30
+EVENT_LOG_SETTINGS = """
+# One file for all runs is quicker than one file each.
+event_log_storage:
+  module: dagster._core.storage.event_log
+  class: ConsolidatedSqliteEventLogStorage
+  config:
+    base_dir: {folder}
+"""
+
+
+class PooledEventLog(ConsolidatedSqliteEventLogStorage):
+    """Dagster's SQLite event log, in the same file and format, over one connection pool.
+
+    The stock class makes an engine for each statement, so it compiles each anew and checkpoints the
+    file each time, and a run stores some 230 events. Only `audit-assets run` uses this class:
+    the UI learns of new events from the checkpoints of long-lived processes.
+    """
+
+    @cached_property
+    def _pool(self) -> sql.Engine:
+        url = sql.URL.create("sqlite", database=self.get_db_path())  # type: ignore[no-untyped-call]
+        pool = sql.create_engine(url, connect_args={"timeout": _BUSY_SECONDS})
+        # With a write-ahead log, a power cut can then lose the last events, but not the file.
+        relax = "pragma synchronous = normal"
+        sql.event.listen(pool, "connect", lambda connection, _: connection.execute(relax))
+        return pool
+
+    @cached_property
+    def _tables(self) -> set[str]:
+        return set()
+
+    def has_table(self, table_name: str) -> bool:
+        """Remember the tables found: Dagster asks at every check's event, and never drops one."""
+        if table_name not in self._tables:
+            self._tables.update(sql.inspect(self._pool).get_table_names())
+        return table_name in self._tables
+
+    def index_connection(self) -> AbstractContextManager[sql.Connection]:
+        return self._pool.begin()
+
+    def run_connection(self, run_id: str | None) -> AbstractContextManager[sql.Connection]:
+        return self.index_connection()
+
+    def dispose(self) -> None:
+        self._pool.dispose()
+        super().dispose()  # type: ignore[no-untyped-call]
+
+
+def open_instance(home: Path) -> dg.DagsterInstance:
+    """Open the instance in that home, with `PooledEventLog` if it is set to the stock class."""
+    path = home / "dagster.yaml"
+    settings = yaml.safe_load(path.read_bytes()) if path.is_file() else None
+    storage = (settings or {}).get("event_log_storage", {})
+    if storage.get("class") != ConsolidatedSqliteEventLogStorage.__name__:
+        return dg.DagsterInstance.from_config(str(home))
+    pooled = {**storage, "module": __name__, "class": PooledEventLog.__name__}
+    return dg.DagsterInstance.local_temp(str(home), overrides={"event_log_storage": pooled})
+
+
+def fetch_last_evaluations(
+    instance: dg.DagsterInstance, checks: Sequence[dg.AssetCheckKey]
+) -> dict[dg.AssetCheckKey, dg.AssetCheckEvaluation]:
+    """Read each check's last evaluation. A check that a later run has only planned is left out."""
+    stored = instance.event_log_storage.get_latest_asset_check_execution_by_key(checks)
+    last = {check: record.evaluation for check, record in stored.items()}
+    return {check: e for check, e in last.items() if isinstance(e, dg.AssetCheckEvaluation)}
+
+
+def fetch_check_target(instance: dg.DagsterInstance, key: dg.AssetKey) -> CheckTarget | None:
+    """Refer to the latest materialization. The graph hides an evaluation that does not."""
+    for last in instance.fetch_materializations(key, limit=1).records:
+        return CheckTarget(storage_id=last.storage_id, run_id=last.run_id, timestamp=last.timestamp)
+    return None
+
+
+def delete_runs(instance: dg.DagsterInstance, run_ids: list[str]) -> None:
+    """Delete the runs' check results and logs, and then the runs, which alone lead to them."""
+    _delete_check_results(instance, run_ids)
+    for run_id in run_ids:
+        with suppress(FileNotFoundError):  # Another process is deleting them too.
+            instance.compute_log_manager.delete_logs(prefix=[run_id])
+        instance.delete_run(run_id)
+
+
+def _delete_check_results(instance: dg.DagsterInstance, run_ids: list[str]) -> None:
+    """Delete the runs' rows from Dagster's index of checks, which no call of Dagster's does.
+
+    Each check's last row stays, and so does its last evaluation if that row is only a plan.
+    """
+    storage = instance.event_log_storage
+    if not (run_ids and isinstance(storage, SqlEventLogStorage) and storage.supports_asset_checks):
+        return
+    names = ("id", "asset_key", "check_name", "run_id", "execution_status")
+    index = sql.table("asset_check_executions", *map(sql.column, names))
+    last = sql.select(sql.func.max(index.c.id)).group_by(index.c.asset_key, index.c.check_name)
+    evaluated = last.where(index.c.execution_status != "PLANNED")
+    with storage.index_connection() as connection:
+        kept = {*connection.scalars(last), *connection.scalars(evaluated)}
+        connection.execute(index.delete().where(index.c.run_id.in_(run_ids), ~index.c.id.in_(kept)))
