@@ -94,6 +94,7 @@ def test_batches_lists_each_file_and_its_repeats(shop):
     assert "same content as batch 1" in shop.invoke("batches", "sales").stdout
 
 
+@pytest.mark.slow
 def test_the_demo_runs_raises_every_flag_and_clears_only_itself(workspace):
     today = datetime.now(UTC).date()
     files.write_missing_days(workspace.data, workspace.project, today - timedelta(days=2))

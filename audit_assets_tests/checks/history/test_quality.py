@@ -6,6 +6,8 @@ from audit_assets.project.model.calendars import holiday_name
 from audit_assets_tests.checks.history import shops
 from audit_assets_tests.checks.history.replay import connect, replay
 
+pytestmark = pytest.mark.slow
+
 KINDS = ("cut", "missing", "scaled", "emptied", "resent", "canceled", "future")
 
 
