@@ -10,7 +10,7 @@ from pathlib import Path
 from audit_assets.ingest.formats.headers import HEADER_SEARCH_ROWS, HeaderMatcher, Layout
 from audit_assets.ingest.formats.line_check import ENGINE_ENCODINGS, count_regular_lines
 from audit_assets.ingest.formats.records import Reader, Record
-from audit_assets.ingest.formats.scans import LINE_BUFFERS, LONG_LINE, DirectScan, read_text_sql
+from audit_assets.ingest.formats.scans import LONG_LINE, DirectScan, read_text_sql
 from audit_assets.ingest.formats.text import TextFile, read_lines
 from audit_assets.ingest.values.cells import BLANKS, LimitError, UnreadableError
 from audit_assets.project.model.tables import Source
@@ -60,7 +60,6 @@ class DelimitedFile(Reader):
                 skip=skip - 1,
                 encoding=ENGINE_ENCODINGS[file.encoding],
                 compression="gzip" if file.is_gzipped else "none",
-                **LINE_BUFFERS,
             )
             return f"select *, cast(file_index as integer) + 1 as file from {scan}"
 
@@ -78,21 +77,19 @@ class DelimitedFile(Reader):
         with closing(self._data_lines()) as lines:
             for number, line in lines:
                 text = line.rstrip("\r\n")
-                if len(text) < LONG_LINE and (
+                if len(text) >= LONG_LINE or not (
                     plain_gaps >= 0 and is_regular(text)
                     if '"' in text
                     else text.count(delimiter) == plain_gaps
                 ):
-                    write(f"{start}{number}{delimiter}{text}\n")
-                    self.rewritten += 1
-                    continue
-                record = self._record(number, line, lines, layout)
-                text = delimiter.join('"' + str(c).replace('"', '""') + '"' for c in record.cells)
-                if record.problem or len(text) >= LONG_LINE:
-                    yield record
-                else:
-                    write(f"{start}{number}{delimiter}{text}\n")
-                    self.rewritten += 1
+                    record = self._record(number, line, lines, layout)
+                    quoted = ('"' + str(cell).replace('"', '""') + '"' for cell in record.cells)
+                    text = delimiter.join(quoted)
+                    if record.problem or len(text) >= LONG_LINE:
+                        yield record
+                        continue
+                write(f"{start}{number}{delimiter}{text}\n")
+                self.rewritten += 1
 
     def _lines(self, skip: int = 0) -> Generator[tuple[int, str], None, None]:
         with self.file.open_text() as file:
@@ -205,7 +202,7 @@ class DelimitedFile(Reader):
                 return
         _, number, self.lines_before_data, self.delimiter, cells = best
         self.separator = self.delimiter
-        self.layout = matcher.header(cells, number, "delimiter" if len(cells) == 1 else None)
+        self.layout = matcher.match_header(cells, number, "delimiter" if len(cells) == 1 else None)
         if all(re.fullmatch(r" *'.+' *", cell) for cell in cells):
             raise UnreadableError(
                 "it is quoted with apostrophes, which would stay in its values",
@@ -215,11 +212,8 @@ class DelimitedFile(Reader):
         self.above_header = [
             (at, self._try_split(at, line, self.delimiter)[0]) for at, line in seen[: number - 1]
         ]
-        types: dict[int, str] = {
-            at: column.data_type.name
-            for column, at in zip(source.columns, self.layout.positions, strict=True)
-            if at is not None and column.data_type
-        }
+        bound = self.layout.bind(source.columns).items()
+        types: dict[int, str] = {at: c.data_type.name for at, c in bound if c.data_type}
         if len(cells) > 1:
             self.conventions["delimiter"] = "tab" if self.delimiter == "\t" else self.delimiter
             self._spare_delimiter = self._has_spare_delimiter(types)

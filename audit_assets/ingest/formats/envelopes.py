@@ -41,7 +41,9 @@ class EnvelopeReader:
             return [value]
         will_do, count = self._rank([value])
         if will_do and count > 1:
-            if all(isinstance(item, list) for key, item in value if self._matcher.found([key])):
+            if all(
+                isinstance(item, list) for key, item in value if self._matcher.find_columns([key])
+            ):
                 raise UnreadableError(
                     "it holds a list for each column, not an object for each row",
                     line=number,
@@ -79,7 +81,7 @@ class EnvelopeReader:
         arrays = [(key, array) for key, array in _find_arrays(envelope) if not _TROUBLE.search(key)]
         if self._records_key is not None:
             return (self._records_key, []) in arrays
-        own = [key for key, _ in envelope if self._matcher.found([key])]
+        own = [key for key, _ in envelope if self._matcher.find_columns([key])]
         is_record = len(own) > 1 or not all(map(_ABOUT_THE_ANSWER.fullmatch, own))
         return [array for _, array in arrays] == [[]] and not is_record
 

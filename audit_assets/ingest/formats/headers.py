@@ -5,11 +5,13 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeVar
 
 from audit_assets.ingest.values.cells import BLANKS, Cell, LimitError, UnreadableError, show
 from audit_assets.project.model.tables import Source
 
 HEADER_SEARCH_ROWS = 100
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,10 @@ class Layout:
     """Where each declared column is, if the file has it."""
     extras: tuple[int, ...]
     unnamed: frozenset[int]
+
+    def bind(self, columns: Sequence[_T]) -> dict[int, _T]:
+        """Key one item for each declared column by its position, and drop those of absent ones."""
+        return {at: x for at, x in zip(self.positions, columns, strict=True) if at is not None}
 
 
 @lru_cache(maxsize=4096)
@@ -41,30 +47,27 @@ class HeaderMatcher:
         self.keys = self._by_key.keys()
         self.layout = lru_cache(maxsize=256)(self._layout)
 
-    def found(self, cells: Iterable[Cell]) -> set[int]:
-        """The declared columns that these cells name."""
+    def find_columns(self, cells: Iterable[Cell]) -> set[int]:
+        """Return the numbers of the declared columns that these cells name."""
         claims = (self._match(cell) for cell in cells if isinstance(cell, str) and len(cell) < 500)
         return {claim for claim in claims if claim is not None}
 
     def rank(self, cells: Iterable[Cell]) -> tuple[bool, int]:
         """How good a header this row is: whether it will do, and how many columns it names."""
-        found = self.found(cells)
+        found = self.find_columns(cells)
         return bool(found) and found >= self._required, len(found)
 
     def is_certain(self, rank: tuple[bool, int]) -> bool:
         """Whether a row of this rank is surely the header. A title may match one name, not two."""
         return rank >= (True, min(2, len(self._columns)))
 
-    def missing(
-        self,
-        names: Sequence[str],
-        found: set[int],
-        line: int | None = None,
-        setting: str | None = None,
-    ) -> UnreadableError | None:
-        """The refusal for a file that has these names, if it lacks a required column."""
+    def require_columns(
+        self, names: Sequence[str], line: int | None = None, setting: str | None = None
+    ) -> None:
+        """Refuse a file with these column names if it lacks a required column."""
+        found = {number for name in names if (number := self._match(name)) is not None}
         if found and found >= self._required:
-            return None
+            return
         spare = {fold_name(name): name for name in names if self._match(name) is None}
         wanted = []
         for number in sorted(self._required - found or range(len(self._columns))):
@@ -72,20 +75,20 @@ class HeaderMatcher:
             close = difflib.get_close_matches(fold_name(name), spare, n=1, cutoff=0.7)
             wanted.append(f"{name} (is it {show(spare[close[0]])}?)" if close else name)
         has = ", ".join(show(name, 40) for name in names[:12]) + (", …" if names[12:] else "")
-        return UnreadableError(
+        raise UnreadableError(
             f"no column {', '.join(wanted)} among {has or 'its names'}",
             line=line,
             setting=setting,
             remedy="Fix the header, or give the column `aliases` or `optional: true`",
         )
 
-    def header(self, cells: Sequence[Cell], line: int | None, setting: str | None = None) -> Layout:
+    def match_header(
+        self, cells: Sequence[Cell], line: int | None, setting: str | None = None
+    ) -> Layout:
         """The layout of a file whose records all share one header."""
         names = tuple("" if cell is None else str(cell) for cell in cells)
         layout = self.layout(names)
-        found = {number for number, at in enumerate(layout.positions) if at is not None}
-        if error := self.missing(names, found, line, setting):
-            raise error
+        self.require_columns(names, line, setting)
         return layout
 
     def _match(self, name: str) -> int | None:

@@ -74,7 +74,7 @@ class JsonFile(Reader):
                     names |= dict.fromkeys(keys)
                     if len(names) > (limit := self._limits.max_columns):
                         raise LimitError("its count of keys", "max_columns", limit, number)
-                    if self._matcher.found(keys):
+                    if self._matcher.find_columns(keys):
                         usual.update(keys)
                     is_foreign = usual.isdisjoint(keys)
                 if is_foreign:  # Such as an API's error, which must not become a row of nulls.
@@ -87,10 +87,8 @@ class JsonFile(Reader):
                     raise
                 cells = [c if type(c) is str and c.isascii() else _to_cell(c) for _, c in value]
                 yield Record(number, cells, layout)
-        if has_objects and (
-            missing := self._matcher.missing(list(names), self._matcher.found(names))
-        ):
-            raise missing
+        if has_objects:
+            self._matcher.require_columns(list(names))
 
     def _lines(self, file: TextIO) -> Iterator[tuple[int, Any, str | None]]:
         for number, line in enumerate(read_lines(file, self._limits.max_line_bytes), start=1):

@@ -45,11 +45,9 @@ class ParquetFile(Reader):
                 " which the engine would round",
                 remedy="Export it as a smaller decimal, or as text",
             )
-        self.layout = matcher.header(_list_column_names([row[:2] for row in written]), None)
+        self.layout = matcher.match_header(_list_column_names([row[:2] for row in written]), None)
         self.types: tuple[str, ...] = tuple(row[1] for row in schema)
-        self.numeric_positions = {
-            at for at, name in enumerate(self.types) if _NUMBER.fullmatch(name)
-        }
+        self.numeric_positions = {at for at, t in enumerate(self.types) if _NUMBER.fullmatch(t)}
         self._schema = tuple(row[0] for row in schema), self.types
 
     def plan_direct_scan(self) -> DirectScan:

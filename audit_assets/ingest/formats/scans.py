@@ -11,13 +11,13 @@ from audit_assets.sql.quoting import literal, literals
 
 LONG_LINE = 2**18
 """Longer records are not given to DuckDB's CSV reader, whose buffers would grow with them."""
-LINE_BUFFERS = {"max_line_size": 4 * LONG_LINE + 64, "buffer_size": 16 * LONG_LINE}
-
 _CSV_DEFAULTS: dict[str, str | int] = {
     "compression": "none",
     "header": False,
     "quote": '"',
     "escape": '"',
+    "max_line_size": 4 * LONG_LINE + 64,
+    "buffer_size": 16 * LONG_LINE,
 }
 
 

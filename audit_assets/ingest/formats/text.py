@@ -104,7 +104,8 @@ class TextFile:
         decoder = codecs.getincrementaldecoder(self.encoding)("replace")
         newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
         line = 1
-        with self.open_bytes() as file:
+        # The UTF-16 decoder raises even here if the byte-order mark is missing.
+        with self.open_bytes() as file, suppress(UnicodeError):
             while block := file.read(max(0, min(BLOCK, offset - file.tell()))):
                 line += newlines.decode(block).count("\n")
         return line + newlines.decode(b"", final=True).count("\n")

@@ -31,15 +31,7 @@ _DIGIT_MASK = re.compile(r'(?:\[\$-\w+\])?(0[0\\\-./" ]*0)(?:;.*)?')
 _YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d\d", re.ASCII)
 _LIKELY_SERIALS = (10_000, 80_000)
 """Day numbers from 1927 to 2119."""
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    SyntaxError,
-    LookupError,
-    ValueError,
-    TypeError,
-)
+_BAD_XML = (SyntaxError, LookupError, ValueError, TypeError)
 _TEXT = DataType("text")
 _Rows = list[list[Cell]]
 
@@ -87,13 +79,12 @@ class XlsxFile(Reader):
         self.above_header = list(enumerate(rows[:found], start=1))
         self._names = tuple("" if cell is None else str(cell) for cell in rows[found])
         try:
-            self.layout = matcher.header(self._names, self._header_row)
+            self.layout = matcher.match_header(self._names, self._header_row)
         except UnreadableError as error:
             error.place = self.place(self._header_row)
             raise
-        for column, at in zip(source.columns, self.layout.positions, strict=True):
-            if at is not None and column.data_type:
-                self._types[at] = column.data_type
+        bound = self.layout.bind(source.columns).items()
+        self._types = {at: column.data_type for at, column in bound if column.data_type}
 
     def place(self, line: int, position: int | None = None) -> str:
         row = f"sheet {show(self._sheet)} row {line}"
@@ -125,11 +116,19 @@ class XlsxFile(Reader):
 
     @contextmanager
     def _open(self) -> Iterator[WorkbookXml]:
-        with _refuse_damage(), zipfile.ZipFile(self._path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-            if size > (limit := self._limits.max_unpacked_bytes):
-                raise LimitError("its unpacked size", "max_unpacked_bytes", limit)
-            yield WorkbookXml(archive)
+        try:
+            with zipfile.ZipFile(self._path) as archive:
+                size = sum(member.file_size for member in archive.infolist())
+                if size > (limit := self._limits.max_unpacked_bytes):
+                    raise LimitError("its unpacked size", "max_unpacked_bytes", limit)
+                yield WorkbookXml(archive)
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, *_BAD_XML) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise
+            raise UnreadableError(
+                f"it is not a whole xlsx workbook ({error})",
+                remedy="Save it again as .xlsx, with no password",
+            ) from None
 
     def _choose_sheet(self, book: WorkbookXml, declared: str | None) -> tuple[str, _Rows]:
         sheets = list(book.sheets)
@@ -243,16 +242,3 @@ def _trim_row(cells: list[Cell]) -> list[Cell]:
     while cells and not str(cells[-1] or "").strip():
         cells.pop()
     return cells
-
-
-@contextmanager
-def _refuse_damage() -> Iterator[None]:
-    try:
-        yield
-    except (*_DAMAGE, OSError) as error:
-        if isinstance(error, OSError) and error.errno:
-            raise
-        raise UnreadableError(
-            f"it is not a whole xlsx workbook ({error})",
-            remedy="Save it again as .xlsx, with no password",
-        ) from None

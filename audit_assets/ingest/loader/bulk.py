@@ -20,7 +20,8 @@ class InsertPlan:
     """All that decides the SQL for a file's rows."""
 
     layout: Layout
-    columns: tuple[ColumnSql, ...]
+    columns: tuple[tuple[int, ColumnSql], ...]
+    """The declared columns that the file has, each after its position."""
     extras: tuple[int, ...]
     """The undeclared columns that are known to be in use."""
     has_non_data: bool
@@ -31,7 +32,7 @@ class InsertPlan:
         assert layout
         load.sample()
         extras = tuple(at for at in layout.extras if layout.names[at] in load.extras)
-        columns = tuple(map(ColumnSql.for_column, load.columns))
+        columns = tuple(layout.bind([ColumnSql.for_column(c) for c in load.columns]).items())
         return cls(layout, columns, extras, load.reader.has_non_data)
 
     @property
@@ -78,13 +79,10 @@ class BulkInsert:
             for file, line, *cells in rows:
                 yield self.loads[file - 1], line, cells
 
-    def _bound(self) -> list[tuple[int, ColumnSql]]:
-        pairs = zip(self.plan.layout.positions, self.plan.columns, strict=True)
-        return [(at, sql) for at, sql in pairs if at is not None]
-
     def _select_typed(self) -> str:
-        parsed = [f"{sql.parsed(f'c{at}', self.present)} as p{at}" for at, sql in self._bound()]
-        values = [f"{sql.value(f'c{at}', f'p{at}')} as v{at}" for at, sql in self._bound()]
+        bound = self.plan.columns
+        parsed = [f"{sql.parsed(f'c{at}', self.present)} as p{at}" for at, sql in bound]
+        values = [f"{sql.value(f'c{at}', f'p{at}')} as v{at}" for at, sql in bound]
         values += [
             f"nullif({trim_sql(f'c{at}', self.present)}, '') as v{at}"
             for at in self.plan.layout.extras
@@ -96,9 +94,8 @@ class BulkInsert:
         return f"select *, row_number() over () as place from ({typed})"
 
     def _line(self) -> str:
-        if self.first_lines is None:
-            return "if(place > 0, line, null)"
-        return f"place + [{literals(self.first_lines)}][file]"
+        lines = self.first_lines
+        return f"place + [{literals(lines)}][file]" if lines else "if(place > 0, line, null)"
 
     def _extra(self) -> str:
         names = self.plan.layout.names
@@ -111,7 +108,7 @@ class BulkInsert:
         return f"'{{' || nullif(concat_ws(',', {', '.join(pairs)}), '') || '}}'"
 
     def _is_accepted(self) -> str:
-        layout, bound = self.plan.layout, self._bound()
+        layout, bound = self.plan.layout, self.plan.columns
         tests = [sql.is_accepted(f"c{at}", f"v{at}", self.present) for at, sql in bound]
         tests += [f"v{at} is null" for at in layout.extras if at not in self.plan.extras]
         if self.plan.has_non_data:

@@ -67,7 +67,7 @@ class FileLoad:
         if reader.layout:
             self._use_layout(reader.layout)
             self.row_filter.count_titles(reader.layout)
-            for column, at in zip(self.columns, reader.layout.positions, strict=True):
+            for at, column in reader.layout.bind(self.columns).items():
                 if at in reader.numeric_positions and column.is_numeric:
                     column.set_convention(".")
 
@@ -89,12 +89,8 @@ class FileLoad:
 
     def sample(self) -> None:
         """Read on until each column has shown the shape that the engine should expect."""
-        layout = self.reader.layout
-        unknown = {
-            at: column
-            for column, at in zip(self.columns, layout.positions if layout else (), strict=False)
-            if at is not None and (column.is_numeric or column.is_temporal)
-        }
+        bound = self.reader.layout.bind(self.columns) if self.reader.layout else {}
+        unknown = {at: c for at, c in bound.items() if c.is_numeric or c.is_temporal}
         doubts: set[tuple[int, str]] = set()
         with closing(self.reader.records()) as records:
             for count, record in enumerate(records):
@@ -159,9 +155,7 @@ class FileLoad:
     def _use_layout(self, layout: Layout) -> None:
         self._layout = layout
         self._present.update(n for n, at in enumerate(layout.positions) if at is not None)
-        for at in layout.extras:
-            if at not in layout.unnamed:
-                self.extras[layout.names[at]] = None
+        self.extras |= {layout.names[at]: None for at in layout.extras if at not in layout.unnamed}
 
     def _note_values(self, record: Record) -> None:
         if record.layout.unnamed and not record.problem:
@@ -217,8 +211,8 @@ class FileLoad:
         self._is_fully_read = True
         with closing(self.reader.records()) as records:
             for record in records:
-                for column, at in zip(self.columns, record.layout.positions, strict=True):
-                    if at is None or record.problem or column.type.name in ("text", "boolean"):
+                for at, column in record.layout.bind(self.columns).items():
+                    if record.problem or column.type.name in ("text", "boolean"):
                         continue
                     try:
                         column.read(record.cells[at])

@@ -12,11 +12,7 @@ from duckdb import DuckDBPyConnection
 
 from audit_assets.engines.duckdb.columns import column_definitions
 from audit_assets.ingest.loader.batches import BatchReport, Destination, Loaded, Pending
-from audit_assets.ingest.loader.refusals import (
-    combine_refusals,
-    describe_file_error,
-    describe_refusal,
-)
+from audit_assets.ingest.loader.refusals import combine_refusals
 from audit_assets.ingest.loader.worker import Worker
 from audit_assets.project.model.tables import BATCH_COLUMNS, Source
 from audit_assets.sql.quoting import quote
@@ -128,10 +124,8 @@ def _read(
             raise
 
     loads = {one.pending.batch_id: one for worker in workers for one in worker.loads}
-    refused = {batch_id: describe_refusal(source, one) for batch_id, one in loads.items()}
-    for worker in workers:
-        refused |= {p.batch_id: describe_file_error(source, p, e) for p, e in worker.unopened}
-    if messages := [message for item in pending if (message := refused[item.batch_id])]:
+    refused = {batch_id: text for worker in workers for batch_id, text in worker.refusals.items()}
+    if messages := [refused[item.batch_id] for item in pending if item.batch_id in refused]:
         raise combine_refusals(messages)
     return tuple(loads[item.batch_id].report() for item in pending)
 

@@ -13,16 +13,12 @@ from audit_assets.ingest.formats.delimited import DelimitedFile
 from audit_assets.ingest.formats.json_files import JsonFile
 from audit_assets.ingest.formats.parquet import ParquetFile, translate_error
 from audit_assets.ingest.formats.records import Reader, Record
-from audit_assets.ingest.formats.scans import (
-    LINE_BUFFERS,
-    DirectScan,
-    is_about_the_file,
-    read_text_sql,
-)
+from audit_assets.ingest.formats.scans import DirectScan, is_about_the_file, read_text_sql
 from audit_assets.ingest.landing.files import find_format
 from audit_assets.ingest.loader.batches import Destination, Pending
 from audit_assets.ingest.loader.bulk import BulkInsert, InsertPlan
 from audit_assets.ingest.loader.file_load import FileLoad, LoadContext
+from audit_assets.ingest.loader.refusals import describe_file_error, describe_refusal
 from audit_assets.ingest.non_data.totals import sum_between_lines
 from audit_assets.ingest.values.cells import UnreadableError
 from audit_assets.project.model.tables import Source
@@ -50,7 +46,8 @@ class Worker:
     ) -> None:
         self.con, self._source, self._to, self._scratch = con, source, to, scratch
         self.loads: list[FileLoad] = []
-        self.unopened: list[tuple[Pending, UnreadableError]] = []
+        self.refusals: dict[int, str] = {}
+        """The message for each refused file, by batch id."""
         self.stop = Event()
         self._groups: dict[Hashable, _FileGroup] = {}
         self._context = LoadContext(con, source, to, scratch)
@@ -68,6 +65,9 @@ class Worker:
             self._resolve_deferred_rows()
             rows.flush()
             set_aside.flush()
+        for load in self.loads:
+            if message := describe_refusal(self._source, load):
+                self.refusals[load.pending.batch_id] = message
 
     def _route(self, load: FileLoad) -> None:
         """Send the file down one of three routes.
@@ -92,7 +92,7 @@ class Worker:
         try:
             load = FileLoad(item, self._open(item), self._context)
         except UnreadableError as error:
-            self.unopened.append((item, error))
+            self.refusals[item.batch_id] = describe_file_error(self._source, item, error)
             return
         self.loads.append(load)
         with load.catch_refusal():
@@ -170,7 +170,7 @@ class Worker:
                 delimiter = reader.delimiter
         if sum(counts):
             columns = ["file", "line", *group.plan.cells]
-            scan = read_text_sql([path], columns, delim=delimiter, new_line="\\n", **LINE_BUFFERS)
+            scan = read_text_sql([path], columns, delim=delimiter, new_line="\\n")
             query = f"select * replace (file::integer as file, line::bigint as line) from {scan}"
             bulk = BulkInsert(group.plan, group.loads, query)
             self._load_declined(bulk, counts, bulk.insert(self.con, self._to))

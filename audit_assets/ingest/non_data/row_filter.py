@@ -89,7 +89,7 @@ class RowFilter:
     def _profile(self) -> ColumnProfile:
         rows, layout = self._first_rows, self._reader.layout
         assert layout
-        bound = dict(self._bound(layout))
+        bound = layout.bind(self._columns)
         if not rows:
             return ColumnProfile(frozenset(), bound.keys())
         keys = {at for at, column in bound.items() if not column.is_numeric}
@@ -190,7 +190,7 @@ class RowFilter:
             return True
         if others and not is_worded:
             return False
-        column = dict(self._bound(record.layout)).get(at)
+        column = record.layout.bind(self._columns).get(at)
         if record.problem or at < self._lead or (column and column.type.name != "text"):
             return True
         is_for_an_id = at == self._lead and self._has_ids and not is_code(first)
@@ -204,18 +204,13 @@ class RowFilter:
             return next(iter(values.values()))
         return "" if self._is_bare_numbers(record, values) else None
 
-    def _bound(self, layout: Layout) -> Iterator[tuple[int, ColumnReader]]:
-        for at, column in zip(layout.positions, self._columns, strict=True):
-            if at is not None:
-                yield at, column
-
     def _might_be_data(self, values: dict[int, str], layout: Layout) -> bool:
         first, width = next(iter(values.values())), len(layout.names) - len(layout.unnamed)
         if first.endswith(":") or first.lower().startswith("sep=") or patterns.WORDED.match(first):
             return False
         typed = 0
-        for at, column in zip(layout.positions, self._new_columns(), strict=True):
-            if at is not None and at in values and column.type.name != "text":
+        for at, column in layout.bind(self._new_columns()).items():
+            if at in values and column.type.name != "text":
                 try:
                     with suppress(AmbiguousError):
                         column.read(values[at])
@@ -240,8 +235,8 @@ class RowFilter:
             return False
         if record.problem:
             return len(next(iter(values.values()))) > 2
-        bound = self._bound(record.layout)
-        return len(record.layout.names) > 1 and any(c.type.name != "text" for _, c in bound)
+        bound = record.layout.bind(self._columns).values()
+        return len(record.layout.names) > 1 and any(c.type.name != "text" for c in bound)
 
     def _is_repeated_header(self, record: Record, values: dict[int, str]) -> bool:
         layout, first = record.layout, next(iter(values.values()))
@@ -268,7 +263,8 @@ class RowFilter:
         text = values[label]
         if not numbers or not patterns.OPENER.match(text):
             return False
-        worded = [c for at, c in self._bound(record.layout) if at in values and not c.is_numeric]
+        bound = record.layout.bind(self._columns).items()
+        worded = [c for at, c in bound if at in values and not c.is_numeric]
         if len(worded) > 2 and any(column.type.name in TEMPORAL for column in worded):
             return False
         if len(worded) > 2 or has_words(record):
@@ -292,12 +288,9 @@ class RowFilter:
         """Whether the row has only numbers, and no id or label, as AutoSum leaves it."""
         if min(values) <= self._lead or record.problem:
             return False
-        bound = [column for at, column in self._bound(record.layout) if at in values]
-        return (
-            bool(bound)
-            and all(column.is_numeric for column in bound)
-            and all(read_number(text)[0] for text in values.values())
-        )
+        bound = [c for at, c in record.layout.bind(self._columns).items() if at in values]
+        is_numeric = bool(bound) and all(column.is_numeric for column in bound)
+        return is_numeric and all(read_number(text)[0] for text in values.values())
 
     def _looks_like_note(self, record: Record, values: dict[int, str]) -> bool:
         first = next(iter(values.values()))

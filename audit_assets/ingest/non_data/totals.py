@@ -131,8 +131,7 @@ class TotalsClassifier:
         is_last: bool,
     ) -> RowKind:
         (label_at, label), *_ = values.items()
-        positions = zip(record.layout.positions, self._columns, strict=True)
-        bound = {at: column for at, column in positions if at is not None}
+        bound = record.layout.bind(self._columns)
         worded = {at for at, column in bound.items() if not column.is_numeric} - {label_at}
         could_be_a_value = label_at not in bound or bound[label_at].type.name == "text"
         if could_be_a_value and label_at not in self._profile.ids and not record.problem:

@@ -104,10 +104,11 @@ def test_bytes_that_are_not_of_the_encoding_are_refused_with_their_line(refusal,
         ("a.csv", b"id,city\r1,\x81gua\r", None, "line 2: it is not valid cp1252"),
         ("a.csv", b"id,city\n1,Macei\xf3\n", "utf-8", "line 2: it is not valid utf-8"),
         ("a.csv", b"id,city\n1,Macei\xf3\n", "utf-16", "it is not valid utf-16"),
+        ("a.csv", b"id,city\n1,\xf3a\xdc\xdca\n", "utf-16", "line 1: it is not valid utf-16"),
         ("a.json", b'[\n{"city": "Macei\xf3"}]', "utf-8", "line 2: it is not valid utf-8"),
         ("a.csv", b"id,city\n" + FILLER + b'2,"a\0"\n', None, "line 60002: it holds a NUL"),
     ],
-    ids=["undefined byte", "not as declared", "no UTF-16", "JSON", "late NUL"],
+    ids=["undefined byte", "not as declared", "no UTF-16", "half a pair", "JSON", "late NUL"],
 )
 def test_undecodable_text_is_refused_by_naming_the_setting(
     refusal, name, content, declared, problem
