@@ -1,8 +1,8 @@
-"""What building a table came to. The build writes it, and everything else shows it."""
+"""The result of building a table, and of each of its rules."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from enum import StrEnum
 
 RELEASE = "release.current"
@@ -27,6 +27,54 @@ class Verdict(StrEnum):
         return self in (Verdict.WARNED, Verdict.WAIVED)
 
 
+class RuleKind(StrEnum):
+    """The rules on history, and what a person may do when one fails."""
+
+    VOLUME = "volume"
+    MISSING_DAY = "missing_day"
+    COMPANIONS = "companions"
+    NULL_RATE = "null_rate"
+    SCALE = "scale"
+    MIX = "mix"
+    OLD_ROWS = "old_rows"
+    FUTURE = "future"
+    PARENTS = "parents"
+    NEVER_SHRINKS = "never_shrinks"
+    RETRACTED_ROWS = "retracted_rows"
+    OTHER = ""  # no rule on history
+
+    @classmethod
+    def _missing_(cls, value: object) -> "RuleKind":
+        return cls.OTHER
+
+    @property
+    def can_be_accepted(self) -> bool:
+        """A time in the future cannot, as its row would win over every later change."""
+        return self not in (RuleKind.FUTURE, RuleKind.OTHER)
+
+    @property
+    def can_be_waived(self) -> bool:
+        """A waiver on history ends, so it does not cover harm that would outlast it."""
+        return self.can_be_accepted and self is not RuleKind.RETRACTED_ROWS
+
+    @property
+    def is_about_a_publish(self) -> bool:
+        """Whether it checks the step from one version of a table to the next, and not a day."""
+        return self in (RuleKind.PARENTS, RuleKind.NEVER_SHRINKS, RuleKind.RETRACTED_ROWS)
+
+
+@dataclass(frozen=True)
+class RuleScope:
+    """Which rule on history a result comes from, and what it checked."""
+
+    kind: RuleKind = RuleKind.OTHER
+    column: str | None = None
+    day: date | None = None
+    rows: tuple[int, int] | None = None
+    """The rows of a table that shrinks, before and after."""
+    batch_ids: tuple[int, ...] = ()
+
+
 @dataclass(frozen=True)
 class RuleResult:
     """One rule's verdict on one table."""
@@ -44,11 +92,13 @@ class RuleResult:
     stored_in: str | None = None
     """The warehouse table that holds the offending rows."""
     subject: str = ""
-    """What was judged, where a rule gives several results: an ISO day for checks on history."""
+    """What was checked, as users read it. Code reads `scope`."""
     observed: float | None = None
     expected: float | None = None
     low: float | None = None
     high: float | None = None
+    scope: RuleScope = field(default=RuleScope(), metadata={"exclude": True})
+    """Stored and shown as `rule` and `subject`."""
 
     @property
     def blocks(self) -> bool:

@@ -39,16 +39,16 @@ def checks_of(table: Table) -> dict[str, str]:
     return checks
 
 
-def learns_parents(table: Table) -> tuple[rules.Rule, ...]:
-    """The relationships that tolerate some orphans, and so need their share watched."""
+def learns_parents(table: Table) -> dict[str, rules.Relationship]:
+    """Give, by name, the relationships that tolerate orphans, and so need their share watched."""
     if table.history.reason or "parents" in table.history.skip:
-        return ()
-    return tuple(
-        rule
+        return {}
+    return {
+        rule.name: rule.test
         for rule in table.rules
         if isinstance(rule.test, rules.Relationship)
         and (rule.severity == "warn" or rule.error_if.limit > 0)
-    )
+    }
 
 
 def describe(rule: rules.Rule) -> str:

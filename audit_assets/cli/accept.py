@@ -32,7 +32,7 @@ def accept(
     recovery.require_warehouse(project, settings.data)
     with open_run(project, settings.data) as run:
         key = next((key for key in keys if key in run.ledger.rejections), keys[0])
-        only = day.date().isoformat() if day else None
+        only = day.date() if day else None
         accepted = recovery.accept(run, key, reason, day=only, new_normal=new_normal)
         rejection = run.ledger.rejections[key]
         settled = [*accepted, *(entry.held for entry in run.ledger.acceptances(key))]
@@ -45,7 +45,7 @@ def accept(
         )
     rest = [f"{held.rule}: {held.message}" for held in rejection.held if held not in settled]
     # The message is that of the first failure, and those that can be accepted come last.
-    if not any(rejection.message.startswith(f"{held.rule}: ") for held in rejection.held):
+    if rejection.first_failure not in [held.scope for held in rejection.held]:
         rest.insert(0, rejection.message)
     for problem in rest:
         click.echo(printable(f"Still blocked by {problem}"))

@@ -91,6 +91,6 @@ def _json(batch: Batch, accepted: Sequence[Acceptance]) -> dict[str, Any]:
         "accepted": [
             {"rule": entry.held.rule, **asdict(entry.decision)}
             for entry in accepted
-            if batch.sha256 in entry.held.contents and entry.held.subject == str(batch.day)
+            if batch.sha256 in entry.held.contents and entry.held.scope.day == batch.day
         ],
     }

@@ -106,7 +106,7 @@ def _fault(group: Sequence[Trial]) -> str:
 
 def _row(group: Sequence[Trial]) -> tuple[str, ...]:
     first = group[0]
-    rules = (trial.rules[0].partition(":")[0] for trial in group if trial.rules)
+    rules = (trial.rule_kind or trial.rules[0] for trial in group if trial.rules)
     by = ", ".join(dict.fromkeys(rules))
     if first.caught_in not in (None, first.table):
         by += f" on {first.caught_in}"

@@ -96,7 +96,7 @@ def _table_json(outcome: Outcome | None) -> dict[str, Any]:
         "rows_added": outcome.rows_added,
         "rows_removed": outcome.rows_removed,
         "seconds": round(outcome.seconds, 3),
-        "checks": [asdict(result) for result in outcome.results],
+        "checks": [{k: v for k, v in asdict(r).items() if k != "scope"} for r in outcome.results],
         "notices": list(outcome.notices),
     }
 

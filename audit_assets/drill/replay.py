@@ -220,4 +220,5 @@ def _stopped(trial: Trial, failure: Outcome) -> Trial:
         return replace(trial, result=Result.BROKE, detail=f"{failure.table}: {failure.message}")
     failed = [r for r in failure.results if r.blocks and r.verdict is Verdict.FAILED]
     rules = tuple(dict.fromkeys(result.rule for result in failed)) or ("refused",)
+    trial = replace(trial, rule_kind=failed[0].scope.kind) if failed else trial
     return _caught(trial, failure.table, rules, failed[0].message if failed else failure.message)

@@ -6,6 +6,8 @@ from datetime import date
 from enum import StrEnum
 from typing import Any
 
+from audit_assets.outcomes import RuleKind
+
 FORMAT_VERSION = 1
 
 
@@ -55,6 +57,8 @@ class Trial:
     caught_in: str | None = None
     rules: tuple[str, ...] = ()
     remedy: Remedy | None = None
+    rule_kind: RuleKind = RuleKind.OTHER
+    """The kind of the first of `rules`."""
 
 
 @dataclass(frozen=True)

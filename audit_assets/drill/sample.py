@@ -75,7 +75,7 @@ def take_samples(engine: Engine, project: Project, folder: Path, extent: Extent)
     ledger = Ledger(engine)
     acceptances = {key: ledger.acceptances(key) for key in project.tables}
     odd = {str(day) for day in extent.avoided}
-    odd |= {entry.held.subject for entries in acceptances.values() for entry in entries}
+    odd |= {str(entry.held.scope.day) for entries in acceptances.values() for entry in entries}
     odd |= {str(batch.day) for batch in ledger.batches() if batch.retracted and not batch.reload}
     drilled: dict[date, list[str]] = defaultdict(list)
     for source in project.sources:

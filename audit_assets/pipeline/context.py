@@ -38,7 +38,7 @@ class RunContext:
         return self._scans[source.key]
 
     def state(self, key: str) -> TableState:
-        return self.ledger.states.get(key, TableState())
+        return self.ledger.state(key)
 
     def relation(self, key: str) -> str:
         """A published table as its consumers see it."""
@@ -48,8 +48,7 @@ class RunContext:
         return quoting.relation(key)
 
     def retractions(self, table: Table) -> int:
-        upstream = self.project.ancestors(table.key)
-        return sum(1 for key in upstream for batch in self.ledger.batches(key) if batch.retracted)
+        return self.ledger.count_retracted(self.project.ancestors(table.key))
 
 
 def latest_snapshot(batches: Iterable[Batch]) -> int:

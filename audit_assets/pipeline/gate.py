@@ -6,11 +6,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from audit_assets.checks.audit import Audit, audit
+from audit_assets.checks.history.check import check_history
+from audit_assets.checks.history.inputs import HistoryInput
 from audit_assets.checks.probes import Subject
 from audit_assets.engines.changes import Change, Comment, Drop, Replace, View
 from audit_assets.errors import FileRefusedError
 from audit_assets.outcomes import Outcome, RuleResult, Status, Verdict
-from audit_assets.pipeline import history
 from audit_assets.pipeline.candidate import Candidate
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.models.candidate import build_model_candidate
@@ -49,8 +50,11 @@ def build_table(run: RunContext, table: Source | Model) -> Outcome:
         today=run.today,
         store_warnings=run.invocation.store_failures,
     )
-    candidate, held = history.check_history(run, candidate)
-    results = [escalate_warning(run, result) for result in (*audited.results, *candidate.results)]
+    profiled, on_history, held = check_history(_make_history_input(run, candidate))
+    candidate = replace(candidate, state=profiled.state, batches=profiled.batches)
+    results = [
+        escalate_warning(run, r) for r in (*audited.results, *candidate.results, *on_history)
+    ]
 
     if any(result.blocks for result in results):
         rejected = _reject(run, table.key, results, audited.evidence, held)
@@ -133,6 +137,26 @@ def _subject(run: RunContext, candidate: Candidate) -> Subject:
         lambda key: run.relation(key) if run.state(key).is_connected else None,
         lambda key: run.state(key).mark,
         run.project.timezone,
+    )
+
+
+def _make_history_input(run: RunContext, candidate: Candidate) -> HistoryInput:
+    return HistoryInput(
+        candidate.table,
+        candidate.state,
+        candidate.relation,
+        candidate.new_rows,
+        candidate.is_unchanged,
+        candidate.batches,
+        candidate.loaded,
+        run.project,
+        run.ledger,
+        run.engine,
+        run.relation,
+        run.landing,
+        run.clock(),
+        run.today,
+        run.invocation.full_refresh,
     )
 
 

@@ -1,19 +1,20 @@
-"""A person's say: let through a day that was odd but real, or withdraw a batch that was wrong."""
+"""Accept a day that was odd but real, or retract a batch that was wrong."""
 
 import getpass
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from difflib import get_close_matches
 from pathlib import Path, PurePath
 
+from audit_assets.checks.history.retracted_rows import find_retracted_inputs
 from audit_assets.engines.changes import Change, Drop
 from audit_assets.errors import BlockedError, UsageError
-from audit_assets.outcomes import RELEASE
+from audit_assets.outcomes import RELEASE, RuleKind
 from audit_assets.pipeline.candidate import new_epoch
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.models import changelog
-from audit_assets.pipeline.retracted_rows import find_retracted_inputs
 from audit_assets.pipeline.sources.candidate import summarize_batches
 from audit_assets.project.model.tables import Model, Project, Source
 from audit_assets.release.writing import withdraw_release
@@ -43,12 +44,12 @@ class Retraction:
 
 
 def require_warehouse(project: Project, data: DataDir) -> None:
-    """Opening one would create it, in what may be a mistyped folder."""
+    """Refuse a folder without a warehouse: it may be mistyped, and opening would create one."""
     if project.target.type == "duckdb" and not data.warehouse.exists():
         raise UsageError(f"Nothing has been run in {data.root}. Is --data-dir right?")
 
 
-def _decision(run: RunContext, reason: str) -> Decision:
+def _make_decision(run: RunContext, reason: str) -> Decision:
     if not reason.strip():
         raise UsageError("--reason is empty. Say why, for whoever reads the record later.")
     try:
@@ -59,16 +60,16 @@ def _decision(run: RunContext, reason: str) -> Decision:
 
 
 def accept(
-    run: RunContext, key: str, reason: str, *, day: str | None = None, new_normal: bool = False
+    run: RunContext, key: str, reason: str, *, day: date | None = None, new_normal: bool = False
 ) -> list[HistoryFailure]:
     """Overrule the checks on history that held the table's last candidate."""
-    decision = _decision(run, reason)
+    decision = _make_decision(run, reason)
     rejection = run.ledger.rejections.get(key)
     if rejection is None:
         waiting = [table for table, other in run.ledger.rejections.items() if other.held]
         hint = f" Held now: {', '.join(waiting)}." if waiting else ""
         raise UsageError(f"Nothing is held on {key}, so there is nothing to accept.{hint}")
-    if not rejection.held and rejection.message.startswith("future"):
+    if not rejection.held and rejection.first_failure.kind is RuleKind.FUTURE:
         raise BlockedError(
             "accept overrules only checks that learn from history, so a time in the future cannot "
             f"be accepted. Correct the file, or set event_time on {key} if the column is a "
@@ -79,13 +80,14 @@ def accept(
             f"accept overrules only checks that learn from history, and {key} is blocked by "
             f"something else: {rejection.message}"
         )
-    held = [entry for entry in rejection.held if day in (None, entry.subject)]
+    held = [entry for entry in rejection.held if day in (None, entry.scope.day)]
     if not held:
         days = ", ".join(sorted({entry.subject for entry in rejection.held}))
         raise UsageError(f"Nothing is held on {key} for {day}. Held: {days}.")
     # The baseline starts again at the first of the days, so that the others are part of it.
-    first = min(entry.subject for entry in held)
-    restarts = [e for e in held if e.subject == first or e.rule.startswith("parents")]
+    daily = [entry for entry in held if not entry.scope.kind.is_about_a_publish]
+    first = min((entry.scope.day for entry in daily if entry.scope.day), default=None)
+    restarts = [entry for entry in held if entry not in daily or entry.scope.day == first]
     records = [
         acceptance_record(key, Acceptance(entry, decision, new_normal and entry in restarts))
         for entry in held
@@ -95,7 +97,7 @@ def accept(
 
 
 def find_batches(run: RunContext, wanted: str) -> list[Batch]:
-    """The batch with that number, or the one loaded from that file."""
+    """Find the batch with that number, or those loaded from that file."""
     batches = [batch for batch in run.ledger.batches() if batch.table in run.project.tables]
 
     def path_of(batch: Batch) -> Path:
@@ -122,8 +124,8 @@ def retract(
     run: RunContext, wanted: Sequence[str], reason: str, *, reload: bool = False
 ) -> Retraction:
     """Withdraw batches. The next build makes everything downstream as if they had never come."""
-    decision = _decision(run, reason)
-    chosen = {_one_batch(run, name, reload).id for name in wanted}
+    decision = _make_decision(run, reason)
+    chosen = {_find_one_batch(run, name, reload).id for name in wanted}
     batches = [
         replace(batch, retracted=decision, reload=reload)
         for batch in run.ledger.batches()
@@ -143,7 +145,9 @@ def retract(
         state = summarize_batches(source, before, list(after.values()))
         last_load = max(batch.loaded_at for batch in after.values())
         was_last = any(batch.table == key and batch.loaded_at == last_load for batch in batches)
-        findings = {rule: _without(found, was_last) for rule, found in before.findings.items()}
+        findings = {
+            rule: _reset_probe_result(found, was_last) for rule, found in before.findings.items()
+        }
         state = replace(state, mark=new_epoch(before.mark), findings=findings, event_field=None)
         records.append(state_record(key, state))
         if state.is_connected and not state.rows and not source.allow_empty and not reload:
@@ -156,7 +160,7 @@ def retract(
     for model in reversed(orphaned):
         if isinstance(model, Model) and not model.keeps_its_past:
             gone.add(model.key)
-            changes += [Drop(table) for table in _tables_of(run, model.key)]
+            changes += [Drop(table) for table in _list_stored_tables(run, model.key)]
             records += [state_record(model.key, None), rejection_record(model.key, None)]
     withdraws = any(isinstance(model, Model) and model.release for model in orphaned)
     sources = {batch.table for batch in batches}
@@ -168,12 +172,14 @@ def retract(
     if withdraws:
         withdraw_release(run.data)
     run.ledger.commit(changes, records)
-    unrebuilt = [m.key for m in run.project.models if find_retracted_inputs(run, m)]
+    unrebuilt = [
+        m.key for m in run.project.models if find_retracted_inputs(run.project, run.ledger, m)
+    ]
     return Retraction(tuple(batches), tuple(emptied), withdraws, tuple(unrebuilt))
 
 
-def _without(found: ProbeResult, was_last: bool) -> ProbeResult:
-    """Each delivery was judged by itself, and those that stay are not judged again as one."""
+def _reset_probe_result(found: ProbeResult, was_last: bool) -> ProbeResult:
+    """Void a result on the whole table. One on a delivery is cleared only with that delivery."""
     if not found.only_new:
         return replace(found, fingerprint="")
     return replace(found, failures=0, sample=()) if was_last else found
@@ -191,27 +197,27 @@ def _require_files(run: RunContext, batches: Sequence[Batch]) -> None:
             )
 
 
-def _tables_of(run: RunContext, key: str) -> list[str]:
-    """The table, its logs of changes, and the offending rows kept for it."""
+def _list_stored_tables(run: RunContext, key: str) -> list[str]:
+    """List the table, its logs of changes, and the offending rows kept for it."""
     state, rejection = run.state(key), run.ledger.rejections.get(key)
     stored = [found.stored_in for found in state.findings.values() if found.stored_in]
     logs = [changelog.log_table(key, version) for version in state.logged]
     return [key, *logs, *stored, *(rejection.stored if rejection else ())]
 
 
-def _one_batch(run: RunContext, wanted: str, reload: bool) -> Batch:
+def _find_one_batch(run: RunContext, wanted: str, reload: bool) -> Batch:
     found = find_batches(run, wanted)
-    open_to_it = [batch for batch in found if not batch.retracted]
-    if reload and not open_to_it:
-        open_to_it = [batch for batch in found[-1:] if not batch.reload]
-    if not open_to_it:
+    eligible = [batch for batch in found if not batch.retracted]
+    if reload and not eligible:
+        eligible = [batch for batch in found[-1:] if not batch.reload]
+    if not eligible:
         decision = found[-1].retracted
         assert decision is not None
         raise UsageError(f"{wanted} was already retracted by {decision.by}: {decision.reason}")
-    if len(open_to_it) > 1:
+    if len(eligible) > 1:
         choices = "; ".join(
             f"{batch.id} ({batch.table}, {batch.file}, loaded {batch.loaded_at:%Y-%m-%d %H:%M} UTC)"
-            for batch in open_to_it
+            for batch in eligible
         )
         raise UsageError(f"{wanted} names several batches. Give the number of one: {choices}.")
-    return open_to_it[0]
+    return eligible[0]

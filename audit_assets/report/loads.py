@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 
 from audit_assets.checks.history.judging import Point, volume_series
+from audit_assets.checks.history.source_past import read_source_past
 from audit_assets.errors import AuditAssetsError
-from audit_assets.pipeline.context import RunContext
-from audit_assets.pipeline.history import source_past
-from audit_assets.project.model.invocation import Invocation
+from audit_assets.outcomes import RuleKind
 from audit_assets.project.model.tables import Project, Source
 from audit_assets.release.views import open_for_reading
 from audit_assets.report import charts
@@ -37,7 +36,7 @@ class Loads:
     """Why the ledger could not be read."""
 
 
-def loads(data: DataDir, project: Project, now: datetime) -> Loads:
+def loads(data: DataDir, project: Project) -> Loads:
     """It does not wait for a run that holds the warehouse."""
     if project.target.type == "duckdb" and not data.warehouse.exists():
         return Loads()
@@ -49,21 +48,20 @@ def loads(data: DataDir, project: Project, now: datetime) -> Loads:
         if "is held by" in str(error):
             return Loads(problem="A run or another program holds the warehouse. Try again after.")
         return Loads(problem=str(error))
-    run = RunContext(
-        project, data, engine, ledger, Invocation(now.date()), lambda: now, lambda _: None
-    )
     return Loads(
-        [_feed(run, source) for source in project.sources if ledger.batches(source.key)],
+        [
+            _feed(project, ledger, source)
+            for source in project.sources
+            if ledger.batches(source.key)
+        ],
         [(key, accepted) for key in project.tables for accepted in ledger.acceptances(key)],
     )
 
 
-def _feed(run: RunContext, source: Source) -> Feed:
-    batches = sorted(run.ledger.batches(source.key), key=lambda batch: batch.order, reverse=True)
+def _feed(project: Project, ledger: Ledger, source: Source) -> Feed:
+    batches = sorted(ledger.batches(source.key), key=lambda batch: batch.order, reverse=True)
     shown = [b for place, b in enumerate(batches) if place < _NEWEST_BATCHES or b.retracted]
-    # Alone in its project, since the other sources would have their waiting files read and hashed.
-    alone = replace(run, project=replace(run.project, tables={source.key: source}))
-    points = volume_series(run.project, source, source_past(alone, source), _DAYS)
+    points = volume_series(project, source, read_source_past(ledger, source.key), _DAYS)
     return Feed(source.key, shown, len(batches), points)
 
 
@@ -80,8 +78,9 @@ def volumes(loaded: Loads, audits: Sequence[Audit]) -> dict[str, charts.Chart]:
             if not (is_held or (attempt.status.is_good and not is_source)):
                 continue
             for result in attempt.results:
-                if result.rule == "volume" and result.subject and result.observed is not None:
-                    day, rows = date.fromisoformat(result.subject), int(result.observed)
+                kind, day = result.scope.kind, result.scope.day
+                if kind is RuleKind.VOLUME and day and result.observed is not None:
+                    rows = int(result.observed)
                     if is_held and not result.blocks:
                         continue
                     points[day] = Point(day, rows, result.expected, result.low, result.high)

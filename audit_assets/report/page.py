@@ -54,7 +54,7 @@ def _render(data: DataDir, project: Project, judged: Trust) -> str:
         release, release_problem = current_release(data), ""
     except BrokeError as error:
         release, release_problem = None, str(error)
-    loaded = loads(data, project, judged.now)
+    loaded = loads(data, project)
     script = (_TEMPLATES / "expiry.js").read_text(encoding="utf-8")
     tables = judged.tables.values()
     limits = [at for table in tables for at in (table.valid_until, table.due_at) if at]

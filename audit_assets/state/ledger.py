@@ -6,7 +6,7 @@ A record's fields are its stored keys, so renaming one needs an alias or a new f
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any, TypeVar
 
 from pydantic import PlainSerializer, PlainValidator, SkipValidation, TypeAdapter
@@ -15,8 +15,10 @@ from audit_assets.engines.base import Engine
 from audit_assets.engines.changes import Change, LedgerRecord
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import UsageError
+from audit_assets.outcomes import RuleScope
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
+from audit_assets.state.rule_text import parse_first_failure, parse_scope
 
 FORMAT_VERSION = 1
 
@@ -79,9 +81,9 @@ class TableState:
     """The version in which each day last changed, within this epoch."""
     is_rowwise: bool | None = None
     """The model's shape, once it has been worked out for this code version."""
-    parents: Mapping[str, Sequence[Sequence[int]]] = field(default_factory=dict)
+    parents: Mapping[str, tuple[tuple[int, int], ...]] = field(default_factory=dict)
     """By relationship: how many of each publish's new rows found a parent, and of how many."""
-    days: Mapping[str, Any] = field(default_factory=dict)
+    days: Mapping[_Date, Any] = field(default_factory=dict)
     """A profile of each day, for a model with checks on history."""
 
 
@@ -128,7 +130,11 @@ class HistoryFailure:
     subject: str
     message: str
     contents: Sequence[str] = ()
-    """The hashes of the files it judged. With other bytes, an acceptance no longer holds."""
+    """The hashes of the files it checked. With other bytes, an acceptance no longer holds."""
+
+    @cached_property
+    def scope(self) -> RuleScope:
+        return parse_scope(self.rule, self.subject)
 
 
 @dataclass(frozen=True)
@@ -138,6 +144,10 @@ class Rejection:
     message: str
     stored: Sequence[str] = ()
     held: Sequence[HistoryFailure] = ()
+
+    @property
+    def first_failure(self) -> RuleScope:
+        return parse_first_failure(self.message, (entry.scope for entry in self.held))
 
 
 @dataclass(frozen=True)
@@ -196,10 +206,16 @@ class Ledger:
         for record in sorted(engine.records(), key=lambda record: record.kind != "format"):
             self._apply(record)
 
+    def state(self, table: str) -> TableState:
+        return self.states.get(table, TableState())
+
     def batches(self, table: str | None = None) -> list[Batch]:
         """In the order of loading, retracted ones included."""
         groups = self._batches.values() if table is None else [self._batches.get(table, {})]
         return sorted((batch for group in groups for batch in group.values()), key=lambda b: b.id)
+
+    def count_retracted(self, tables: Sequence[str]) -> int:
+        return sum(1 for table in tables for batch in self.batches(table) if batch.retracted)
 
     def next_batch_id(self) -> int:
         return 1 + max((max(group) for group in self._batches.values()), default=0)

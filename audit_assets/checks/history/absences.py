@@ -1,4 +1,4 @@
-"""Results for days that have no file: between two that have, or beside another source's."""
+"""The rules on days that have no file: between two that have, or beside another source's."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import date, datetime
@@ -6,9 +6,9 @@ from datetime import date, datetime
 from audit_assets.checks.history.past import WINDOW, Day, Past
 from audit_assets.checks.history.presence import Habit, days_between
 from audit_assets.checks.history.recency import named_ahead
-from audit_assets.checks.history.verdicts import finished
+from audit_assets.checks.history.verdicts import finished, make_result
 from audit_assets.checks.history.volume import daily_range
-from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.outcomes import RuleKind, RuleResult, Verdict
 from audit_assets.project.model.calendars import local_time
 from audit_assets.project.model.tables import Source, Table
 
@@ -31,9 +31,7 @@ class Absences:
         self._days = [day for day in days if day.day not in extras]
         self._holiday, self._timezone = holiday, timezone
         self._present = {day.day for day in days if day.day not in extras or self._stands_in(day)}
-        self._accepted = {
-            given.day for given in past.acceptances if given.rule in ("missing_day", "companions")
-        }
+        self._accepted = {given.day for given in past.acceptances if given.explains_a_gap}
         self._excused = {*self._accepted, *past.explained_days}
         self._what = "file" if isinstance(table, Source) else "rows"
 
@@ -50,7 +48,7 @@ class Absences:
         )
 
     def before(self, day: Day, baseline: Sequence[Day], today: date) -> list[RuleResult]:
-        """Judge the gap that a new day closes."""
+        """Check the gap that a new day closes."""
         if day.is_published or not baseline:
             return []
         if any(other.is_published for other in self._days if day.day < other.day <= today):
@@ -66,26 +64,23 @@ class Absences:
         ]
         if missing and missing[-1] > today:
             self._excused.update(missing)
-            return [self._premature(day, today)]
+            # Days that have not come cannot be missing, nor be accepted: the name is wrong.
+            return [finished(named_ahead(day.arrivals[0], today), self._table, day.day)]
         if missing and not habit.is_made_up(missing, day):
             self._excused.update(missing)
             why = f"though {day.day} has, and such days always had"
             if not day.dated and (slight := habit.too_slight(missing, day)):
                 why += f"; {slight[0].file} has too few rows ({slight[0].profile.rows}) to be it"
-            return list(self._failures("missing_day", missing, why))
+            return list(self._failures(RuleKind.MISSING_DAY, missing, why))
         if None in demands.values() or (not gap and len(baseline) < 4):
             verdict, message = Verdict.LEARNING, "Too few days to know which always have rows."
         else:
             verdict, message = Verdict.PASSED, f"No usual day is missing before {day.day}."
-        result = RuleResult("history", "missing_day", verdict, message)
+        result = make_result(RuleKind.MISSING_DAY, verdict, message)
         return [finished(result, self._table, day.day)]
 
-    def _premature(self, day: Day, today: date) -> RuleResult:
-        """Days that have not come cannot be missing, nor be accepted as such: the name is wrong."""
-        return finished(named_ahead(day.arrivals[0], today), self._table, day.day)
-
     def alongside(self, baseline: Sequence[Day], now: datetime) -> Iterator[RuleResult]:
-        """Judge the days that other sources have reached and this one has not."""
+        """Check the days that other sources have reached and this one has not."""
         if not baseline or not any(self._past.companions.values()):
             return
         habit = self._habit(baseline)
@@ -114,27 +109,25 @@ class Absences:
         if overdue:
             others = " and ".join(sorted(set(overdue.values())))
             why = f"though {others} has, and they always came together"
-            yield from self._failures("companions", sorted(overdue), why)
+            yield from self._failures(RuleKind.COMPANIONS, sorted(overdue), why)
         elif waiting:
             day, other, due = waiting
             message = (
                 f"{other} has a file for {day}; that of {self._table.key} is not due before "
                 f"{local_time(due, self._timezone)}."
             )
-            result = RuleResult("history", "companions", Verdict.PASSED, message)
+            result = make_result(RuleKind.COMPANIONS, Verdict.PASSED, message)
             yield finished(result, self._table, day)
         else:
             verdict, message = Verdict.PASSED, "No file is missing beside another source's."
             if (last - baseline[0].day).days < 13:
                 verdict, message = Verdict.LEARNING, "Too few days to know what comes together."
-            yield finished(RuleResult("history", "companions", verdict, message), self._table, last)
+            yield finished(make_result(RuleKind.COMPANIONS, verdict, message), self._table, last)
 
-    def _failures(self, rule: str, days: Sequence[date], why: str) -> Iterator[RuleResult]:
+    def _failures(self, kind: RuleKind, days: Sequence[date], why: str) -> Iterator[RuleResult]:
         for index, day in enumerate(days[: MOST_LISTED + 1]):
             more = len(days) - index - 1 if index == MOST_LISTED else 0
             rest = f" Nor for {more} more days after it." if more else ""
             message = f"{self._table.key} has no {self._what} for {day:%A} {day}, {why}.{rest}"
-            result = RuleResult(
-                "history", rule, Verdict.FAILED, message, observed=0, expected=1, low=1
-            )
+            result = make_result(kind, Verdict.FAILED, message, observed=0, expected=1, low=1)
             yield finished(result, self._table, day, is_accepted=day in self._accepted)

@@ -4,12 +4,13 @@ A rule gives a result for each column that is off, or else one for all its colum
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from audit_assets.checks.history.past import FEWEST_DAYS, Day
 from audit_assets.checks.history.statistics import ceiling, median, spread, surprise
-from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.checks.history.verdicts import make_result, set_scope
+from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 
 FEWEST_ROWS = 30
 FEWEST_OF_A_GROUP = 4
@@ -26,9 +27,8 @@ def _can_judge(earlier: Sequence[Day]) -> bool:
     return len(earlier) >= FEWEST_DAYS and sum(day.rows for day in earlier) >= FEWEST_ROWS
 
 
-def _folded(rule: str, day: Day, results: Iterable[RuleResult | None]) -> list[RuleResult]:
-    """`None` stands for a column that cannot be judged yet."""
-    every = list(results)
+def _folded(kind: RuleKind, day: Day, every: Sequence[RuleResult | None]) -> list[RuleResult]:
+    """Keep the columns that are off, or else sum all up. `None` is a column still learning."""
     judged = [result for result in every if result]
     if off := [result for result in judged if result.verdict != Verdict.PASSED]:
         return off
@@ -36,11 +36,11 @@ def _folded(rule: str, day: Day, results: Iterable[RuleResult | None]) -> list[R
         return []
     if not judged:
         message = f"{day.place}: too few earlier days or rows to know what is usual."
-        return [RuleResult("history", rule, Verdict.LEARNING, message)]
+        return [make_result(kind, Verdict.LEARNING, message)]
     closest = max(judged, key=_strain)
     learning = f", {len(every) - len(judged)} still learning" if None in every else ""
     message = f"{closest.message} Columns as usual: {len(judged)}{learning}."
-    return [replace(closest, rule=rule, message=message)]
+    return [set_scope(replace(closest, message=message), RuleScope(kind))]
 
 
 def _strain(result: RuleResult) -> float:
@@ -48,19 +48,13 @@ def _strain(result: RuleResult) -> float:
     return abs(observed - expected) / (high - expected) if high > expected else 0
 
 
-def _result(
-    rule: str, verdict: Verdict, message: str, observed: float, expected: float, *bounds: float
-) -> RuleResult:
-    low, high = (float(f"{bound:.4g}") for bound in bounds)
-    observed, expected = float(f"{observed:.4g}"), float(f"{expected:.4g}")
-    return RuleResult(
-        "history", rule, verdict, message, observed=observed, expected=expected, low=low, high=high
-    )
+def _result(rule: RuleScope, verdict: Verdict, message: str, *numbers: float) -> RuleResult:
+    return make_result(rule, verdict, message, *(float(f"{number:.4g}") for number in numbers))
 
 
 def judge_nulls(day: Day, baseline: Sequence[Day], group_by: str | None) -> list[RuleResult]:
-    columns = day.profile.columns
-    return _folded("null_rate", day, (_nulls(day, baseline, name, group_by) for name in columns))
+    results = [_nulls(day, baseline, name, group_by) for name in day.profile.columns]
+    return _folded(RuleKind.NULL_RATE, day, results)
 
 
 def _nulls(
@@ -69,7 +63,7 @@ def _nulls(
     earlier = [other for other in baseline if column in other.profile.columns]
     if not _can_judge(earlier):
         return None
-    rule = f"null_rate:{column}"
+    rule = RuleScope(RuleKind.NULL_RATE, column)
     is_emptied = day.profile.filled(column) == 0
     evidence = 0.0
     closest = None
@@ -110,7 +104,7 @@ def _nulls(
 
 
 def _groups(day: Day, earlier: Sequence[Day]) -> list[str | None]:
-    """With None for the whole day, if most rows are in groups that have no past of their own."""
+    """List the day's groups, and None for the whole day if most rows are in unknown groups."""
     unknown = sum(
         group.rows
         for name, group in day.profile.groups.items()
@@ -128,7 +122,7 @@ def _null_counts(day: Day, column: str, group: str | None) -> tuple[int, int]:
 
 def judge_scale(day: Day, baseline: Sequence[Day], *, signs: bool) -> list[RuleResult]:
     columns = [name for name in day.profile.numbers if day.profile.filled(name)]
-    return _folded("scale", day, (_scale(day, baseline, name, signs) for name in columns))
+    return _folded(RuleKind.SCALE, day, [_scale(day, baseline, c, signs) for c in columns])
 
 
 def _scale(day: Day, baseline: Sequence[Day], column: str, signs: bool) -> RuleResult | None:
@@ -137,7 +131,7 @@ def _scale(day: Day, baseline: Sequence[Day], column: str, signs: bool) -> RuleR
     ]
     if not _can_judge(earlier):
         return None
-    rule = f"scale:{column}"
+    rule = RuleScope(RuleKind.SCALE, column)
     before = [other.profile.numbers[column] for other in earlier]
     means = [sums.logs / sums.nonzero for sums in before]
     usual = median(means)
@@ -177,11 +171,11 @@ def _scale(day: Day, baseline: Sequence[Day], column: str, signs: bool) -> RuleR
 
 def judge_mix(day: Day, baseline: Sequence[Day], declared: frozenset[str]) -> list[RuleResult]:
     columns = [name for name, counts in day.profile.mixes.items() if counts]
-    return _folded("mix", day, (_mix(day, baseline, name, name in declared) for name in columns))
+    return _folded(RuleKind.MIX, day, [_mix(day, baseline, c, c in declared) for c in columns])
 
 
 def _mix(day: Day, baseline: Sequence[Day], column: str, is_declared: bool) -> RuleResult | None:
-    """Only the commonest value is looked at: no other can have gained half of the rows."""
+    """Check the commonest value's share. No other can have gained half of the rows."""
     earlier = [other for other in baseline if column in other.profile.mixes]
     if not _can_judge(earlier):
         return None
@@ -217,4 +211,4 @@ def _mix(day: Day, baseline: Sequence[Day], column: str, is_declared: bool) -> R
         f'{day.place}: {column} is "{value}" in {count:,} of {rows:,} rows ({share:.0%}); '
         f"expected about {usual:.0%} (range 0% to {high:.0%})."
     )
-    return _result(f"mix:{column}", verdict, message, share, usual, 0, high)
+    return _result(RuleScope(RuleKind.MIX, column), verdict, message, share, usual, 0, high)

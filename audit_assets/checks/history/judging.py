@@ -1,4 +1,4 @@
-"""Judge each new day of a table against the days before it."""
+"""Check each new day of a table against the days before it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,25 +9,13 @@ from functools import partial
 from audit_assets.checks.history import recency, volume
 from audit_assets.checks.history.absences import Absences
 from audit_assets.checks.history.measures import Measures, is_snapshot
-from audit_assets.checks.history.parents import judge_parents
-from audit_assets.checks.history.past import WINDOW, AcceptedDay, Arrival, Day, Past
+from audit_assets.checks.history.past import WINDOW, Arrival, Day, Past
 from audit_assets.checks.history.roles import is_temporal, roles_of
 from audit_assets.checks.history.statistics import median
-from audit_assets.checks.history.verdicts import finished, is_skipped
-from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.checks.history.verdicts import find_skip_reason, finished, make_result
+from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 from audit_assets.project.model.calendars import holiday_name
 from audit_assets.project.model.tables import Project, Source, Table
-
-__all__ = [
-    "AcceptedDay",
-    "Arrival",
-    "Past",
-    "Point",
-    "judge",
-    "judge_parents",
-    "unwatched_times",
-    "volume_series",
-]
 
 DAYS_IN_FULL = 7
 """Of a long catch-up, the earlier days report only what is wrong or was accepted."""
@@ -47,17 +35,16 @@ class Point:
 def judge(
     project: Project, table: Table, past: Past, *, today: date, now: datetime
 ) -> tuple[RuleResult, ...]:
-    """The results for each new day, or with nothing new the standing of the latest day."""
+    """Give the results of each new day or, with nothing new, those of the latest day."""
     if not table.history.enabled or not past.arrivals:
         return ()
-    results = [
-        r for r in _Judge(project, table, past, today, now).all() if not is_skipped(table, r.rule)
-    ]
+    found = _Judge(project, table, past, today, now).all()
+    results = [result for result in found if not find_skip_reason(table, result.scope)]
     # What cannot be accepted comes first, so that it is what a rejection names.
-    if ahead := [r for r in results if r.rule.startswith("future") and r.verdict.is_failure]:
-        results = [*dict.fromkeys(ahead), *(r for r in results if not r.rule.startswith("future"))]
+    if final := [r for r in results if r.blocks and not r.scope.kind.can_be_accepted]:
+        results = [*dict.fromkeys(final), *(r for r in results if r.scope.kind.can_be_accepted)]
     results += [
-        RuleResult("history", name, Verdict.EXEMPT, f"Not judged: {reason}")
+        replace(make_result(RuleKind(name), Verdict.EXEMPT, f"Not judged: {reason}"), rule=name)
         for name, reason in table.history.skip.items()
     ]
     return tuple(results)
@@ -66,16 +53,17 @@ def judge(
 def unwatched_times(
     project: Project, table: Table, columns: Mapping[str, str]
 ) -> tuple[RuleResult, ...]:
-    """Says so if `future` has nothing to judge only because no name gave an event time away."""
+    """Report `future` as exempt if there are time columns and none is known as an event time."""
     roles = roles_of(project, table, columns)
     times = [name for name in roles.watched if is_temporal(columns[name])]
-    if table.event_time is not None or roles.events or not times or is_skipped(table, "future"):
+    is_skipped = find_skip_reason(table, RuleScope(RuleKind.FUTURE))
+    if table.event_time is not None or roles.events or not times or is_skipped:
         return ()
     message = (
         f"Not judged: it is not known which of {', '.join(times)} says when something happened. "
         f"Set event_time on {table.key}, to [] if none does."
     )
-    return (RuleResult("history", "future", Verdict.EXEMPT, message),)
+    return (make_result(RuleKind.FUTURE, Verdict.EXEMPT, message),)
 
 
 def volume_series(project: Project, table: Table, past: Past, last: int = 90) -> tuple[Point, ...]:
@@ -122,7 +110,7 @@ def _days(project: Project, table: Table, arrivals: Sequence[Arrival]) -> list[D
 
 
 def _extras(days: Sequence[Day]) -> set[date]:
-    """In a feed that dates its files, a day with only undated ones is no day of the feed."""
+    """Find the days with only undated files, in a feed that usually dates them."""
     return {
         day.day
         for index, day in enumerate(days)
@@ -149,9 +137,9 @@ class _Judge:
         self.days = _days(project, table, past.arrivals)
         self.extras = set() if is_snapshot(table) else _extras(self.days)
         self.measures = Measures(project, table, self.days, self.extras, today)
-        self.accepted: dict[tuple[str, date], set[int]] = defaultdict(set)
+        self.accepted: dict[RuleScope, set[int]] = defaultdict(set)
         for given in past.acceptances:
-            self.accepted[given.rule, given.day].update(given.batch_ids)
+            self.accepted[RuleScope(given.kind, given.column, given.day)].update(given.batch_ids)
         holiday = partial(holiday_name, _holidays(project, table))
         self.absences = Absences(table, past, self.days, self.extras, holiday, project.timezone)
 
@@ -161,7 +149,7 @@ class _Judge:
         if all(arrival.is_new for arrival in self.past.arrivals):
             last = self.days[-1]
             message = "The first load sets the baseline, and is not judged."
-            result = RuleResult("history", "volume", Verdict.LEARNING, message, observed=last.rows)
+            result = make_result(RuleKind.VOLUME, Verdict.LEARNING, message, last.rows)
             yield finished(result, self.table, last.day)
             return
         new_days = [day.day for day in self.days if day.is_new]
@@ -171,7 +159,7 @@ class _Judge:
             if day.is_new:
                 baseline = self._baseline(good, day.day)
                 results = self._judged(day, baseline)
-                its_own = [*results, *(r for r in future if r.subject == day.day.isoformat())]
+                its_own = [*results, *(r for r in future if r.scope.day == day.day)]
                 if any(result.verdict == Verdict.FAILED for result in its_own):
                     kept = tuple(arrival for arrival in kept if not arrival.is_new)
                 if day.day not in self.extras and (self.is_source or day.day <= self.today):
@@ -196,8 +184,7 @@ class _Judge:
         return baseline
 
     def _is_notable(self, result: RuleResult) -> bool:
-        key = (result.rule, date.fromisoformat(result.subject))
-        return result.verdict in (Verdict.FAILED, Verdict.WARNED) or key in self.accepted
+        return result.verdict in (Verdict.FAILED, Verdict.WARNED) or result.scope in self.accepted
 
     def _future(self) -> list[RuleResult]:
         by_day: dict[date, list[Arrival]] = defaultdict(list)
@@ -210,7 +197,7 @@ class _Judge:
             for result in recency.judge_future(
                 arrivals, self.now, self.project.timezone, are_files=self.is_source
             )
-            if not is_skipped(self.table, result.rule)
+            if not find_skip_reason(self.table, result.scope)
         ]
         if self.is_source:
             names = recency.judge_names(
@@ -219,23 +206,24 @@ class _Judge:
             results += [finished(result, self.table, day) for day, result in names]
         if results or not by_day:
             return results
-        passed = RuleResult("history", "future", Verdict.PASSED, "No event time is in the future.")
+        passed = make_result(RuleKind.FUTURE, Verdict.PASSED, "No event time is in the future.")
         return [finished(passed, self.table, max(by_day))]
 
     def _standing(self, day: Day, baseline: Sequence[Day]) -> Iterator[RuleResult]:
-        """What was published has had its verdict, and is not raised again."""
+        """Repeat the results of a published day. What failed or warned then passes."""
         for result in self.measures.of(day, baseline):
             if result.verdict in (Verdict.FAILED, Verdict.WARNED):
-                was = "Accepted as real" if (result.rule, day.day) in self.accepted else "Published"
+                is_accepted = replace(result.scope, day=day.day) in self.accepted
+                was = "Accepted as real" if is_accepted else "Published"
                 result = replace(result, verdict=Verdict.PASSED, message=f"{was}: {result.message}")
             yield finished(result, self.table, day.day)
 
     def _left_unfinished(self, day: Day, baseline: Sequence[Day]) -> list[RuleResult]:
-        """A day that was let in part by part is known to be short only when the next begins."""
+        """Warn if the day before ended with too few files, which shows only when this begins."""
         if len(baseline) < 2 or day.is_published or baseline[-1].is_new:
             return []
         result = self.measures.of_unfinished(baseline[-1], baseline[:-1])
-        if result is None or ("volume", baseline[-1].day) in self.accepted:
+        if result is None or replace(result.scope, day=baseline[-1].day) in self.accepted:
             return []
         return [finished(result, self.table, baseline[-1].day)]
 
@@ -243,22 +231,23 @@ class _Judge:
         return [
             finished(result, self.table, day.day, self._is_accepted(result, day, baseline))
             for result in self.measures.of(day, baseline)
-            if not is_skipped(self.table, result.rule)
+            if not find_skip_reason(self.table, result.scope)
         ]
 
     def _is_accepted(self, result: RuleResult, day: Day, baseline: Sequence[Day]) -> bool:
         """An acceptance covers the batches it was given for; any others must pass on their own."""
-        if not self.is_source and result.rule == "volume" and day.day in self.past.explained_days:
+        is_volume = result.scope.kind is RuleKind.VOLUME
+        if not self.is_source and is_volume and day.day in self.past.explained_days:
             return True  # Its file is gone for a recorded reason, and others left it a few rows.
-        covered = self.accepted.get((result.rule, day.day))
+        covered = self.accepted.get(replace(result.scope, day=day.day))
         if result.verdict != Verdict.FAILED or covered is None:
             return False
         ids = {arrival.batch_id for arrival in day.arrivals if arrival.is_new}
-        only_adds_rows = result.rule == "volume" and not is_snapshot(self.table)
+        only_adds_rows = is_volume and not is_snapshot(self.table)
         if ids <= covered or only_adds_rows or not self.is_source or not covered:
             return True
         settled = [replace(a, is_new=a.is_new and a.batch_id not in covered) for a in day.arrivals]
         return not any(
-            again.rule == result.rule and again.verdict == Verdict.FAILED
+            again.scope == result.scope and again.verdict == Verdict.FAILED
             for again in self.measures.of(replace(day, arrivals=tuple(settled)), baseline)
         )

@@ -1,4 +1,4 @@
-"""Which rules apply to a day, and to which of its files."""
+"""Run the rules on one day's volume and contents, choosing which of its files each sees."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from audit_assets.checks.history import contents, recency, volume
 from audit_assets.checks.history.past import Day
 from audit_assets.checks.history.roles import declared_categories
 from audit_assets.checks.history.statistics import median
-from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 from audit_assets.project.model.tables import Project, Source, Table
 
 SUBSTANTIAL = 0.25
@@ -43,15 +43,17 @@ class Measures:
         self._categories = declared_categories(table)
 
     def of(self, day: Day, baseline: Sequence[Day]) -> list[RuleResult]:
-        """The day's volume and contents; of several files, the worst result of each rule."""
-        worst: dict[str, RuleResult] = {}
+        """Check the day's volume and contents. Of several files, keep each rule's worst result."""
+        worst: dict[RuleScope, RuleResult] = {}
         for part, like, is_whole in self._parts(day, baseline):
             for result in self._contents(part, like, is_whole):
-                other = worst.setdefault(result.rule, result)
+                other = worst.setdefault(result.scope, result)
                 if _GRAVITY.index(result.verdict) > _GRAVITY.index(other.verdict):
-                    worst[result.rule] = result
+                    worst[result.scope] = result
         if (resend := recency.unusual_resend(day, baseline)) and self._counts_twice:
-            worst["old_rows"] = recency.judge_resend(day, resend, self._counts_twice)
+            worst[RuleScope(RuleKind.OLD_ROWS)] = recency.judge_resend(
+                day, resend, self._counts_twice
+            )
         return [self._volume(day, baseline), *worst.values()]
 
     @cached_property
@@ -112,7 +114,7 @@ class Measures:
     def _parts(
         self, day: Day, baseline: Sequence[Day]
     ) -> Iterator[tuple[Day, Sequence[Day], bool]]:
-        """What to judge, against what, and whether it is a fair sample of a day."""
+        """Yield each part to check, its baseline, and whether it is a fair sample of a day."""
         files = _usual_files(baseline)
         if files > 1 and day.day not in self._extras:
             # Each file may hold its own kind of rows, so like is compared with like.

@@ -1,53 +1,76 @@
 """Whether new rows find their parents as often as earlier ones did."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
+from zoneinfo import ZoneInfo
 
+from audit_assets.checks.catalog import learns_parents
+from audit_assets.checks.history.acceptances import find_unused_acceptances
 from audit_assets.checks.history.contents import FEWEST_ROWS, UNLIKELY
-from audit_assets.checks.history.past import WINDOW, AcceptedDay
+from audit_assets.checks.history.inputs import HistoryInput
+from audit_assets.checks.history.past import WINDOW
 from audit_assets.checks.history.statistics import quantile, surprise
-from audit_assets.checks.history.verdicts import finished, is_skipped
-from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.checks.history.verdicts import find_skip_reason, finished, make_result
+from audit_assets.checks.probes import orphans
+from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 from audit_assets.project.model.rules import Relationship
 from audit_assets.project.model.tables import Table
+from audit_assets.sql.quoting import quote
 
 FALL = 0.3
 FEWEST_PUBLISHES = 5
 
 
+def check_parents(new: HistoryInput) -> tuple[HistoryInput, list[RuleResult]]:
+    """Count and check each monitored relationship, and add the counts to the table's state."""
+    table, state = new.table, new.state
+    counts, results = dict(state.parents), []
+    day = (state.data_at or new.now).astimezone(ZoneInfo(new.project.timezone)).date()
+    for name, test in learns_parents(table).items():
+        found = total = 0
+        is_own = test.to == table.key
+        # A rule that is new learns from the rows that are there.
+        has_news = not new.is_unchanged or name not in counts
+        if has_news and (is_own or new.ledger.state(test.to).is_connected):
+            rows = new.new_rows or new.relation
+            keyed = f"(select * from {rows} as keyed where {quote(test.column)} is not null)"
+            parent = new.relation if is_own else new.relation_of(test.to)
+            total = new.engine.count(keyed)
+            found = total - new.engine.count(f"({orphans(test, keyed, parent)})")
+        # After a retraction, parents are missing for a recorded reason.
+        earlier = () if state.retractions > new.published.retractions else counts.get(name, ())
+        # It is tied to the version: a file that comes after `accept` moves the day.
+        accepted = find_unused_acceptances(new, RuleKind.PARENTS, test.column)
+        results.append(judge_parents(table, test, earlier, found, total, day, bool(accepted)))
+        if any(entry.new_normal for entry in accepted):
+            earlier = ()
+        if total:
+            counts[name] = (*earlier, (found, total))[-WINDOW:]
+    return replace(new, state=replace(state, parents=counts)), results
+
+
 def judge_parents(
     table: Table,
-    rule_name: str,
+    test: Relationship,
     history: Sequence[tuple[int, int]],
     found: int,
     total: int,
     day: date,
-    acceptances: Sequence[AcceptedDay] = (),
+    is_accepted: bool = False,
 ) -> RuleResult:
-    """Judge `found` of `total` new keys, against the same counts of earlier publishes.
-
-    `history` is oldest first. The result's rule is `parents:<column>`.
-    """
-    test = next((rule.test for rule in table.rules if rule.name == rule_name), None)
-    column, parent = (
-        (test.column, test.to) if isinstance(test, Relationship) else (rule_name, "its parent")
-    )
-    rule = f"parents:{column}"
-    if reason := is_skipped(table, rule):
-        return RuleResult("history", rule, Verdict.EXEMPT, f"Not judged: {reason}")
+    """Check `found` of `total` new keys against the counts of earlier publishes, oldest first."""
+    rule = RuleScope(RuleKind.PARENTS, test.column)
+    if reason := find_skip_reason(table, rule):
+        return make_result(rule, Verdict.EXEMPT, f"Not judged: {reason}")
     if not total:
-        return RuleResult("history", rule, Verdict.EXEMPT, f"No new {column} to look up.")
-
+        return make_result(rule, Verdict.EXEMPT, f"No new {test.column} to look up.")
     earlier = [(hits, keys) for hits, keys in history if keys][-WINDOW:]
-    restarts = [given.day for given in acceptances if given.new_normal and given.rule == rule]
-    if restarts:  # Publishes carry no day; there is about one a day.
-        earlier = earlier[-max((day - max(restarts)).days, 1) :]
     share = found / total
-    message = f"{found:,} of {total:,} new values of {column} ({share:.0%}) are in {parent}"
+    message = f"{found:,} of {total:,} new values of {test.column} ({share:.0%}) are in {test.to}"
     if sum(keys for _, keys in earlier) < FEWEST_ROWS:
         message += "; too few earlier rows to know what is usual."
-        result = RuleResult("history", rule, Verdict.LEARNING, message, observed=share)
-        return finished(result, table, day)
+        return finished(make_result(rule, Verdict.LEARNING, message, share), table, day)
 
     shares = [hits / keys for hits, keys in earlier]
     usual = quantile(shares, 0.5)
@@ -56,15 +79,7 @@ def judge_parents(
     low = max(least - FALL, least / 4) if len(earlier) >= FEWEST_PUBLISHES else least / 3
     is_off = share < low and surprise(total - found, total, max(1 - least, 0.05)) > UNLIKELY
     low = low if is_off else min(low, share)
-    result = RuleResult(
-        "history",
-        rule,
-        Verdict.FAILED if is_off else Verdict.PASSED,
-        f"{message}; expected about {usual:.0%} (range {low:.0%} to 100%).",
-        observed=round(share, 4),
-        expected=round(usual, 4),
-        low=round(low, 4),
-        high=1,
-    )
-    is_accepted = any(given.rule == rule and given.day == day for given in acceptances)
-    return finished(result, table, day, is_accepted=is_accepted)
+    verdict = Verdict.FAILED if is_off else Verdict.PASSED
+    message += f"; expected about {usual:.0%} (range {low:.0%} to 100%)."
+    result = make_result(rule, verdict, message, round(share, 4), round(usual, 4), round(low, 4), 1)
+    return finished(result, table, day, is_accepted)

@@ -1,4 +1,4 @@
-"""What is known of a table's past, as the caller gives it and as the rules see it."""
+"""The input of the daily rules: a table's batches, grouped by day, and its acceptances."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from datetime import date
 from functools import cached_property
 
 from audit_assets.checks.history.summary import Profile, combined
+from audit_assets.outcomes import RuleKind
 
 WINDOW = 56
 """How many earlier batch days make the baseline."""
@@ -27,10 +28,15 @@ class Arrival:
 
 @dataclass(frozen=True)
 class AcceptedDay:
-    rule: str
+    kind: RuleKind
     day: date
     batch_ids: tuple[int, ...] = ()
     new_normal: bool = False
+    column: str | None = None
+
+    @property
+    def explains_a_gap(self) -> bool:
+        return self.kind in (RuleKind.MISSING_DAY, RuleKind.COMPANIONS)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The SQL that profiles rows, plain enough for every engine.
 
-Only the rows given are read: no other table, and nothing that was loaded before. Keys that find
-their parent are counted by the caller, and judged by `judging.judge_parents`.
+Only the rows given are read: no other table, and nothing that was loaded before.
 """
 
 from collections import Counter, defaultdict
@@ -12,16 +11,20 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from audit_assets.checks.history.roles import Roles, is_temporal, roles_of
-from audit_assets.checks.history.summary import WITNESS, Group, Magnitudes, Profile, combined
+from audit_assets.checks.history.summary import (
+    DAY,
+    EPOCH,
+    WITNESS,
+    Group,
+    Magnitudes,
+    Profile,
+    combined,
+)
 from audit_assets.project.model.tables import Project, Source, Table
 from audit_assets.sql.quoting import literal, quote
 
-__all__ = ["Profile", "profile_batches", "profile_days"]
-
 Query = Callable[[str], Sequence[tuple[Any, ...]]]
 
-DAY = 86_400
-EPOCH = date(1970, 1, 1)
 MOST_GROUPS = 12
 MOST_VALUES = 8
 MOST_WITNESSES = 16
@@ -35,7 +38,6 @@ def profile_batches(
     project: Project,
     table: Table,
     relation: str,
-    *,
     columns: Mapping[str, str],
     now: datetime,
 ) -> dict[int, Profile]:
@@ -43,12 +45,8 @@ def profile_batches(
 
     A batch with no rows is not in the result: its profile is `Profile()`.
     """
-    if not table.history.enabled:
-        counts = query(f'select "_batch_id", count(*) from {relation} as t group by "_batch_id"')
-        return {batch: Profile(rows=rows) for batch, rows in counts}
     roles = roles_of(project, table, columns)
-    batch = 't."_batch_id"'
-    profiles = _profiles(query, relation, batch, roles)
+    profiles = _profiles(query, relation, 't."_batch_id"', roles)
     # A snapshot repeats its rows by design.
     is_changes = not (isinstance(table, Source) and table.extract == "snapshot")
     middles = _middles(query, relation, roles, columns) if is_changes else {}
@@ -69,7 +67,6 @@ def profile_days(
     project: Project,
     table: Table,
     relation: str,
-    *,
     columns: Mapping[str, str],
     now: datetime,
 ) -> dict[date, Profile]:

@@ -9,11 +9,10 @@ from zoneinfo import ZoneInfo
 
 from audit_assets.checks.history.past import FEWEST_DAYS, Arrival, Day
 from audit_assets.checks.history.statistics import ceiling, median, quantile, surprise
-from audit_assets.checks.history.summary import WITNESS, Profile
-from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.checks.history.summary import DAY, EPOCH, WITNESS, Profile
+from audit_assets.checks.history.verdicts import make_result
+from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 
-DAY = 86_400
-EPOCH = date(1970, 1, 1)
 ZONE_SLACK = timedelta(hours=14)
 """The most by which a local time can run ahead of UTC."""
 AGE_SLACK = 3
@@ -63,15 +62,14 @@ def _witnesses(profile: Profile) -> list[str]:
 
 def _learning(day: Day) -> RuleResult:
     message = f"{day.place}: too few earlier days to know how new its rows should be."
-    return RuleResult("history", "old_rows", Verdict.LEARNING, message)
+    return make_result(RuleKind.OLD_ROWS, Verdict.LEARNING, message)
 
 
 def judge_old_rows(day: Day, baseline: Sequence[Day], sightings: Sightings) -> RuleResult:
     earlier = [other for other in baseline if other.rows]
     if len(earlier) < (FEWEST_DAYS if _is_daily(earlier) else 4):
         return _learning(day)
-    results = [_age(day, earlier), _repeats(day, earlier, sightings)]
-    found = [result for result in results if result]
+    found = list(filter(None, [_age(day, earlier), _repeats(day, earlier, sightings)]))
     return next((result for result in found if result.verdict == Verdict.FAILED), found[0])
 
 
@@ -98,7 +96,7 @@ def rows_resent(day: Day) -> int:
 
 
 def unusual_resend(day: Day, baseline: Sequence[Day]) -> Resend | None:
-    """A new one, in a feed that is known not to make a habit of them."""
+    """Find a new file that repeats another of its day, in a feed where that is known to be rare."""
     found = next((resend for resend in _resends(day) if resend.again.is_new), None)
     if found is None or len(baseline) < (FEWEST_DAYS if _is_daily(baseline) else 4):
         return None
@@ -114,16 +112,7 @@ def judge_resend(day: Day, resend: Resend, model: str) -> RuleResult:
     )
     if not first.is_new:
         message += f" If it replaces that batch: audit-assets retract {first.batch_id} --reason ..."
-    return RuleResult(
-        "history",
-        "old_rows",
-        Verdict.FAILED,
-        message,
-        observed=round(share, 3),
-        expected=0,
-        low=0,
-        high=REPEATS,
-    )
+    return make_result(RuleKind.OLD_ROWS, Verdict.FAILED, message, round(share, 3), 0, 0, REPEATS)
 
 
 def _is_daily(days: Sequence[Day]) -> bool:
@@ -146,16 +135,8 @@ def _repeats(day: Day, earlier: Sequence[Day], sightings: Sightings) -> RuleResu
         f"expected about {usual:.0%} (range 0% to {high:.0%})."
     )
     verdict = Verdict.FAILED if share > high else Verdict.PASSED
-    return RuleResult(
-        "history",
-        "old_rows",
-        verdict,
-        message,
-        observed=round(share, 3),
-        expected=round(usual, 3),
-        low=0,
-        high=round(high, 3),
-    )
+    numbers = round(share, 3), round(usual, 3), 0, round(high, 3)
+    return make_result(RuleKind.OLD_ROWS, verdict, message, *numbers)
 
 
 def _is_next_window(day: Day, earlier: Sequence[Day]) -> bool:
@@ -189,16 +170,8 @@ def _age(day: Day, earlier: Sequence[Day]) -> RuleResult | None:
         f"{day.place}: its typical row is {max(age, 0)}{' or more' * (age >= 60)} days old; "
         f"expected about {max(usual, 0):.0f} (range 0 to {max(high, 0 if is_old else age):.0f})."
     )
-    return RuleResult(
-        "history",
-        "old_rows",
-        Verdict.FAILED if is_old else Verdict.PASSED,
-        message,
-        observed=max(age, 0),
-        expected=max(usual, 0),
-        low=0,
-        high=high if is_old else max(high, age),
-    )
+    verdict, high = (Verdict.FAILED, high) if is_old else (Verdict.PASSED, max(high, age))
+    return make_result(RuleKind.OLD_ROWS, verdict, message, max(age, 0), max(usual, 0), 0, high)
 
 
 def _newest(day: Day) -> int:
@@ -206,7 +179,7 @@ def _newest(day: Day) -> int:
 
 
 def judge_advance(day: Day, baseline: Sequence[Day]) -> RuleResult | None:
-    """A snapshot repeats old rows by design, so it is asked only to reach further than the last."""
+    """Check that the newest event is later than in the last snapshot, whose rows it repeats."""
     if not day.profile.newest:
         return None
     earlier = [other for other in baseline if other.profile.newest]
@@ -230,21 +203,15 @@ def judge_advance(day: Day, baseline: Sequence[Day]) -> RuleResult | None:
         f"{day.place}: its newest event is {_moment(_newest(day))}, and that of {earlier[-1].day} "
         f"was {_moment(_newest(earlier[-1]))}; expected it about {usual / 3600:.0f} hours later."
     )
-    return RuleResult(
-        "history",
-        "old_rows",
-        Verdict.FAILED if is_stale else Verdict.PASSED,
-        message,
-        observed=round(step / 3600, 2),
-        expected=round(usual / 3600, 2),
-        low=0,
-    )
+    verdict = Verdict.FAILED if is_stale else Verdict.PASSED
+    hours = round(step / 3600, 2), round(usual / 3600, 2)
+    return make_result(RuleKind.OLD_ROWS, verdict, message, *hours, low=0)
 
 
 def judge_future(
     arrivals: Sequence[Arrival], now: datetime, timezone: str, *, are_files: bool
 ) -> Iterator[RuleResult]:
-    """A failure for each event time that is ahead of the clock, or far ahead of its file."""
+    """Yield a failure for each event time that is ahead of the clock, or far ahead of its file."""
     zone = ZoneInfo(timezone)
     tonight = datetime.combine(now.astimezone(zone).date() + timedelta(days=1), time(), zone)
     clock = (tonight + ZONE_SLACK).timestamp()
@@ -256,22 +223,18 @@ def judge_future(
                 continue
             failed.add(column)
             when = "in the future" if seconds > clock else "long after the day in the file's name"
-            yield RuleResult(
-                "history",
-                f"future:{column}",
-                Verdict.FAILED,
+            message = (
                 f"{arrival.file or arrival.day}: {column} reaches {_moment(seconds)}, which is "
-                f"{when}. Such a row would win over every later change to it.",
-                observed=round((seconds - limit) / DAY, 1),
-                expected=0,
-                high=0,
+                f"{when}. Such a row would win over every later change to it."
             )
+            lead, scope = round((seconds - limit) / DAY, 1), RuleScope(RuleKind.FUTURE, column)
+            yield make_result(scope, Verdict.FAILED, message, lead, expected=0, high=0)
 
 
 def judge_names(
     arrivals: Sequence[Arrival], today: date, *, is_snapshot: bool
 ) -> Iterator[tuple[date, RuleResult]]:
-    """A failure, with its day, for a name far ahead or one that would hide every later snapshot."""
+    """Yield a failure and its day for a file named far ahead, or that hides later snapshots."""
     new = [arrival for arrival in arrivals if arrival.is_new]
     for arrival in arrivals:
         lead = (arrival.day - today).days
@@ -289,11 +252,11 @@ def judge_names(
 
 def named_ahead(arrival: Arrival, today: date, harm: str = "") -> RuleResult:
     message = f"{arrival.file} is named for a day that has not come: today is {today}.{harm}"
-    return RuleResult("history", "future", Verdict.FAILED, message)
+    return make_result(RuleKind.FUTURE, Verdict.FAILED, message)
 
 
 def _limit_by_name(arrival: Arrival) -> float:
-    """A file can be named for the start of its month or year."""
+    """Give the latest time allowed. A file can be named for the start of its month or year."""
     own, middle = (arrival.day - EPOCH).days, arrival.profile.middle
     is_about_its_day = middle is not None and own - 7 <= middle <= own + 1
     return (own + (LEAD_DAYS if is_about_its_day else 367)) * DAY

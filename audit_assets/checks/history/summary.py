@@ -1,14 +1,17 @@
-"""The small summary of a batch that is stored with it, and is all that judging ever reads."""
+"""A batch's profile: the stored counts and sums from which the daily rules work."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
 from audit_assets.errors import UsageError
 
 FORMAT = 1
+DAY = 86_400
+EPOCH = date(1970, 1, 1)
 WITNESS = 8
 """Characters in the hash of one sampled row."""
 

@@ -1,51 +1,73 @@
-"""What every result of a check on history is given before it leaves: its day, and the way out."""
+"""Make the result of a rule on history, and give it its day and advice."""
 
 from dataclasses import replace
 from datetime import date
 
-from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 from audit_assets.project.model.tables import Source, Table
+from audit_assets.state.rule_text import format_rule, format_subject
 
 _CURES = {
-    "volume": "If rows are missing, replace the file with a whole one.",
-    "missing_day": "Put that day's file in the landing folder.",
-    "companions": "Put that day's file in the landing folder.",
-    "null_rate": "If the column was emptied or renamed, replace the file, or add an alias.",
-    "scale": "If the unit or the decimal mark changed, replace the file.",
-    "mix": "If the export was filtered or overwritten, replace the file.",
-    "old_rows": "If an old export was sent again, replace the file or remove it.",
-    "parents": "If the parents are late, load them; if the keys changed form, replace the file.",
+    RuleKind.VOLUME: "If rows are missing, replace the file with a whole one.",
+    RuleKind.MISSING_DAY: "Put that day's file in the landing folder.",
+    RuleKind.COMPANIONS: "Put that day's file in the landing folder.",
+    RuleKind.NULL_RATE: "If the column was emptied or renamed, replace the file, or add an alias.",
+    RuleKind.SCALE: "If the unit or the decimal mark changed, replace the file.",
+    RuleKind.MIX: "If the export was filtered or overwritten, replace the file.",
+    RuleKind.OLD_ROWS: "If an old export was sent again, replace the file or remove it.",
+    RuleKind.PARENTS: (
+        "If the parents are late, load them; if the keys changed form, replace the file."
+    ),
 }
 
 
-def is_skipped(table: Table, rule: str) -> str | None:
-    """The reason for which the rule, or its column, is not judged."""
-    name, _, column = rule.partition(":")
+def make_result(
+    about: RuleKind | RuleScope,
+    verdict: Verdict,
+    message: str,
+    observed: float | None = None,
+    expected: float | None = None,
+    low: float | None = None,
+    high: float | None = None,
+) -> RuleResult:
+    scope = about if isinstance(about, RuleScope) else RuleScope(about)
+    result = RuleResult("history", "", verdict, message, observed=observed, expected=expected)
+    return set_scope(replace(result, low=low, high=high), scope)
+
+
+def set_scope(result: RuleResult, scope: RuleScope) -> RuleResult:
+    return replace(result, scope=scope, rule=format_rule(scope), subject=format_subject(scope))
+
+
+def find_skip_reason(table: Table, scope: RuleScope) -> str | None:
+    """Give the reason for which the rule, or its column, is not checked."""
     skip = table.history.skip
-    return skip.get(rule) or skip.get(name) or skip.get(column)
+    return skip.get(format_rule(scope)) or skip.get(scope.kind) or skip.get(scope.column or "")
 
 
 def finished(result: RuleResult, table: Table, day: date, is_accepted: bool = False) -> RuleResult:
+    """Set the result's day. A failure passes if it was accepted, and else gets its advice."""
+    result = set_scope(result, replace(result.scope, day=day))
     if result.verdict != Verdict.FAILED:
-        return replace(result, subject=day.isoformat())
+        return result
     if is_accepted:
         message = f"Accepted as real: {result.message}"
-        return replace(result, subject=day.isoformat(), verdict=Verdict.PASSED, message=message)
-    return replace(result, subject=day.isoformat(), failures=1, advice=_advice(result.rule, table))
+        return replace(result, verdict=Verdict.PASSED, message=message)
+    return replace(result, failures=1, advice=_advise(result.scope, table))
 
 
-def _advice(rule: str, table: Table) -> str:
-    name, _, column = rule.partition(":")
+def _advise(scope: RuleScope, table: Table) -> str:
     is_source = isinstance(table, Source)
-    if rule == "future":
+    if scope.kind is RuleKind.FUTURE and scope.column is None:
         return "Correct the date in the name of the file."
-    if name == "future":
+    if scope.kind is RuleKind.FUTURE:
         return (
             f"Correct the value{', or the date in the name of the file' if is_source else ''}. "
-            f"If {column} is a promise or a plan, set event_time on {table.key} to the columns "
-            "that say when something happened."
+            f"If {scope.column} is a promise or a plan, set event_time on {table.key} to the "
+            "columns that say when something happened."
         )
-    cure = _CURES[name] if is_source or name == "parents" else "Check the model and its inputs."
+    has_cure = is_source or scope.kind is RuleKind.PARENTS
+    cure = _CURES[scope.kind] if has_cure else "Check the model and its inputs."
     return (
         f"{cure} If it is real, run: audit-assets accept {table.key} --reason '...' "
         "(with --new-normal if it will stay so)."

@@ -8,7 +8,8 @@ from itertools import pairwise
 
 from audit_assets.checks.history.past import FEWEST_DAYS, Day
 from audit_assets.checks.history.statistics import fewest_by_chance, median, quantile, spread
-from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.checks.history.verdicts import make_result
+from audit_assets.outcomes import RuleKind, RuleResult, Verdict
 
 WEEKS = 6
 DROP = (0.22, 0.5)
@@ -146,7 +147,7 @@ def snapshot_range(baseline: Sequence[Day]) -> Range | None:
 def judge_volume(day: Day, rows: int, bounds: Range | None, usually: str) -> RuleResult:
     if bounds is None:
         message = f"{day.place} has {rows:,} rows; too few days like it to know what is usual."
-        return RuleResult("history", "volume", Verdict.LEARNING, message, observed=rows)
+        return make_result(RuleKind.VOLUME, Verdict.LEARNING, message, rows)
     low, high = math.ceil(bounds.low), math.floor(bounds.high)
     message = (
         f"{day.place} has {rows:,} rows; expected about {bounds.expected:,.0f} {usually} "
@@ -159,13 +160,6 @@ def judge_volume(day: Day, rows: int, bounds: Range | None, usually: str) -> Rul
         verdict, message = Verdict.WARNED, f"A surge: {message}"
     elif low == 0:
         verdict, message = Verdict.LEARNING, f"{message} Too few to tell a drop from chance."
-    return RuleResult(
-        "history",
-        "volume",
-        verdict,
-        message,
-        observed=rows,
-        expected=round(bounds.expected, 1),
-        low=low,
-        high=high,
+    return make_result(
+        RuleKind.VOLUME, verdict, message, rows, round(bounds.expected, 1), low, high
     )

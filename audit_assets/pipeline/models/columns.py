@@ -3,11 +3,8 @@
 import re
 from collections.abc import Collection, Mapping
 
-from audit_assets.checks.history.roles import is_temporal
 from audit_assets.errors import BlockedError
 from audit_assets.project.model.tables import Model
-from audit_assets.project.problems import suggest
-from audit_assets.project.validation.consistency import origin_of
 from audit_assets.sql.quoting import quote
 
 _TAKEN = {"_removed", "_sign", "_place", "_top", "_part"}
@@ -28,29 +25,6 @@ def refuse_invalid_columns(model: Model, columns: Mapping[str, str]) -> None:
             raise BlockedError(
                 f"{model.origin}: {setting} names {', '.join(missing)}, which {model.key} does not "
                 f"select. Its columns are {', '.join(columns)}."
-            )
-
-
-def refuse_unwatched_columns(model: Model, columns: Mapping[str, str]) -> None:
-    """The checks on history pass over a column that they do not find."""
-    named = [
-        ("day_column", model.history.day_column),
-        ("group_by", model.history.group_by),
-        *(("event_time", name) for name in model.event_time or ()),
-    ]
-    for setting, name in named:
-        if name is None:
-            continue
-        origin = origin_of(model, "event_time" if setting == "event_time" else "history")
-        if name not in columns:
-            raise BlockedError(
-                f"{origin}: {setting} names {name}, which {model.key} does not select."
-                f"{suggest(name, columns)}"
-            )
-        if setting != "group_by" and not is_temporal(columns[name]):
-            raise BlockedError(
-                f"{origin}: {setting} names {name}, which is {columns[name]}. Name a date or a "
-                "timestamp."
             )
 
 

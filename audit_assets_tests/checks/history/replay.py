@@ -172,10 +172,10 @@ def _replay(connection, project, feed, profiles, others, period, tally):
                 attempt(("missing", name, "beside the other sources"), day, [], companions)
         tally.days.add(day)
         for result in judged(new, companions):
-            subject = date.fromisoformat(result.subject)
+            on, kind, column = result.scope.day, result.scope.kind, result.scope.column
             if result.blocks:
-                tally.blocked[subject].append(f"{name} {result.rule}: {result.message}")
-                acceptances.append(AcceptedDay(result.rule, subject, (subject.toordinal(),)))
+                tally.blocked[on].append(f"{name} {result.rule}: {result.message}")
+                acceptances.append(AcceptedDay(kind, on, (on.toordinal(),), column=column))
             elif result.verdict == Verdict.WARNED:
-                tally.warned[subject].append(f"{name} {result.rule}: {result.message}")
+                tally.warned[on].append(f"{name} {result.rule}: {result.message}")
         published += [arrival(day, profiles[day])] if new else []

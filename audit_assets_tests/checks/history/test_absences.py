@@ -4,7 +4,7 @@ from datetime import date
 import pytest
 
 from audit_assets.checks.history.judging import AcceptedDay
-from audit_assets.outcomes import Verdict
+from audit_assets.outcomes import RuleKind, Verdict
 from audit_assets.project.model.tables import Calendar
 from audit_assets_tests.checks.history.feeds import (
     NEXT,
@@ -35,15 +35,15 @@ def test_a_day_missing_between_two_others_blocks_until_it_comes_or_is_explained(
     assert having(Verdict.FAILED, judged(arrivals)) == [("missing_day", str(NEXT))]
     assert failed(judged([*arrivals, file(NEXT)])) == []
     assert failed(judged(arrivals, explained_days=frozenset({NEXT}))) == []
-    assert failed(judged(arrivals, acceptances=[AcceptedDay("missing_day", NEXT)])) == []
-    assert failed(judged(arrivals, acceptances=[AcceptedDay("companions", NEXT)])) == []
+    assert failed(judged(arrivals, acceptances=[AcceptedDay(RuleKind.MISSING_DAY, NEXT)])) == []
+    assert failed(judged(arrivals, acceptances=[AcceptedDay(RuleKind.COMPANIONS, NEXT)])) == []
 
 
 def test_a_long_gap_is_few_results_and_accepting_them_is_enough():
     arrivals = [*published(), file(day(60))]
     missing = having(Verdict.FAILED, judged(arrivals))
     assert len(missing) == 15
-    given = [AcceptedDay(rule, date.fromisoformat(subject)) for rule, subject in missing]
+    given = [AcceptedDay(RuleKind(rule), date.fromisoformat(subject)) for rule, subject in missing]
     assert failed(judged(arrivals, acceptances=given)) == []
 
 
@@ -97,7 +97,7 @@ def test_a_source_fails_while_its_usual_companion_is_ahead_and_its_file_is_the_c
     assert "bronze.orders" in only("companions", results).message
     cured = judged([*published(), file(NEXT)], companions=orders_until(0))
     assert only("companions", cured).verdict == Verdict.PASSED
-    given = [AcceptedDay("companions", NEXT)]
+    given = [AcceptedDay(RuleKind.COMPANIONS, NEXT)]
     assert failed(judged(published(), companions=orders_until(0), acceptances=given)) == []
 
 

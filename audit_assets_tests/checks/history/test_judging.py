@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from audit_assets.checks.history.judging import AcceptedDay, Past, judge_parents, volume_series
-from audit_assets.outcomes import Verdict
+from audit_assets.checks.history.judging import AcceptedDay, Past, volume_series
+from audit_assets.checks.history.parents import judge_parents
+from audit_assets.outcomes import RuleKind, Verdict
 from audit_assets.project.model.rules import Relationship, Rule
 from audit_assets.project.model.tables import History, Model
 from audit_assets_tests.checks.history.feeds import (
@@ -159,7 +160,7 @@ def test_the_future_allows_for_tonight_and_for_time_zones():
 
 def test_in_a_replay_an_event_years_after_its_file_is_blocked_and_cannot_be_accepted():
     arrivals = [file(NEXT, change=YEARS_AHEAD)]
-    given = [AcceptedDay("future:sold_at", NEXT)]
+    given = [AcceptedDay(RuleKind.FUTURE, NEXT, column="sold_at")]
     results = judged(arrivals, now=at(date(2040, 1, 1)), acceptances=given)
     assert "long after the day in the file's name" in only("future:sold_at", results).message
     assert failed(results) == ["future:sold_at"]
@@ -221,9 +222,9 @@ def test_a_day_of_several_files_is_judged_on_those_due_so_far():
 
 def test_an_acceptance_covers_its_rule_and_batch_and_survives_new_files():
     odd = file(NEXT, 10, CENTS)
-    given = [AcceptedDay("volume", NEXT, (odd.batch_id,))]
+    given = [AcceptedDay(RuleKind.VOLUME, NEXT, (odd.batch_id,))]
     assert failed(judged([*published(), odd], acceptances=given)) == ["scale:total"]
-    given.append(AcceptedDay("scale:total", NEXT, (odd.batch_id,)))
+    given.append(AcceptedDay(RuleKind.SCALE, NEXT, (odd.batch_id,), column="total"))
     results = judged([*published(), odd, file(NEXT, 6), file(day(1))], acceptances=given)
     assert failed(results) == []
     assert sum(result.message.startswith("Accepted as real") for result in results) == 2
@@ -233,7 +234,7 @@ def test_an_acceptance_covers_its_rule_and_batch_and_survives_new_files():
 
 def test_a_new_normal_restarts_the_baseline_and_a_plain_acceptance_does_not():
     arrivals = [*published(), *(file(day(n), change=CENTS) for n in range(2))]
-    given = AcceptedDay("scale:total", NEXT)
+    given = AcceptedDay(RuleKind.SCALE, NEXT, column="total")
     assert failed(judged(arrivals, acceptances=[given])) == ["scale:total"]
     restart = [replace(given, new_normal=True)]
     assert ("scale", str(day(1))) in having(Verdict.LEARNING, judged(arrivals, acceptances=restart))
@@ -294,17 +295,10 @@ def test_the_chart_has_a_range_once_it_is_learned():
     ],
 )
 def test_keys_must_find_their_parents_about_as_often_as_before(history, found, total, verdict):
-    result = judge_parents(MODEL, "known_buyer", history, found, total, NEXT, ())
+    result = judge_parents(MODEL, MODEL.rules[0].test, history, found, total, NEXT)
     assert (result.rule, result.verdict) == ("parents:buyer_id", verdict)
 
 
-def test_lost_parents_can_be_accepted_once_or_as_the_new_normal():
-    history, given = [(98, 100)] * 20, AcceptedDay("parents:buyer_id", NEXT)
-
-    def verdict(history, on, acceptance):
-        return judge_parents(MODEL, "known_buyer", history, 20, 100, on, [acceptance]).verdict
-
-    assert verdict(history, NEXT, given) == Verdict.PASSED
-    history = [*history, (20, 100)]
-    assert verdict(history, day(1), given) == Verdict.FAILED
-    assert verdict(history, day(1), replace(given, new_normal=True)) == Verdict.PASSED
+def test_lost_parents_can_be_accepted():
+    result = judge_parents(MODEL, MODEL.rules[0].test, [(98, 100)] * 20, 20, 100, NEXT, True)
+    assert (result.verdict, result.message[:17]) == (Verdict.PASSED, "Accepted as real:")

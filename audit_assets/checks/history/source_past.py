@@ -1,0 +1,68 @@
+"""Profile a source's new batches, and read its past from the ledger."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+
+from audit_assets.checks.history.acceptances import (
+    find_accepted_days,
+    pin_held_days,
+    read_held_days,
+)
+from audit_assets.checks.history.inputs import HistoryInput
+from audit_assets.checks.history.past import Arrival, Past
+from audit_assets.checks.history.profiles import profile_batches
+from audit_assets.checks.history.summary import Profile
+from audit_assets.project.model.tables import Source
+from audit_assets.state.ledger import Batch, Ledger
+
+
+def profile_source(new: HistoryInput) -> tuple[HistoryInput, Past]:
+    """Give the new batches their profiles. The past includes them, and other sources' days."""
+    if new.loaded is not None and new.batches:
+        profiles = profile_batches(
+            new.engine.rows, new.project, new.table, new.loaded, new.state.columns, new.now
+        )
+        batches = [
+            b if b.repeat_of else replace(b, profile=profiles.get(b.id, Profile()).to_json())
+            for b in new.batches
+        ]
+        new = replace(new, batches=tuple(batches))
+    past = read_source_past(new.ledger, new.table.key, new.batches)
+    every, first = {}, {}
+    for other in new.project.sources:
+        if other is not new.table and past.arrivals:
+            every[other.key], first[other.key] = _list_delivery_days(new, other)
+    return new, replace(past, companions=every, first_load_days=first)
+
+
+def read_source_past(ledger: Ledger, key: str, new: Sequence[Batch] = ()) -> Past:
+    known = pin_held_days(ledger, key, [*ledger.batches(key), *new])
+    live = {batch.id: batch for batch in known if not batch.retracted}
+    arrivals: dict[tuple[str, date], Arrival] = {}
+    for b in live.values():
+        original = live[b.repeat_of or b.id]
+        stored = original.profile
+        profile = Profile.from_json(stored) if stored else Profile(rows=original.rows)
+        is_new = bool(new) and b.id >= new[0].id
+        arrival = Arrival(b.id, b.day, b.is_dated, b.file, profile, is_new, b.repeat_of)
+        arrivals.setdefault((b.sha256, b.day), arrival)  # a copy under the same day is no arrival
+    retracted = frozenset(batch.day for batch in known if batch.retracted)
+    return Past(list(arrivals.values()), list(find_accepted_days(ledger, key, known)), retracted)
+
+
+def _list_delivery_days(new: HistoryInput, source: Source) -> tuple[frozenset[date], ...]:
+    """Give the days for which a source has a batch or a waiting file, then its first load's."""
+    batches = pin_held_days(new.ledger, source.key, new.ledger.batches(source.key))
+    loaded = {(batch.file, batch.sha256) for batch in batches}
+    files = [f for f in new.scan_landing(source).files if (f.name, f.sha256) not in loaded]
+    live = [batch for batch in batches if not batch.retracted]
+    # Where files are dated, one without a date is a correction, and no sign that today's are due.
+    dated = [*(batch.is_dated for batch in live), *(file.day is not None for file in files)]
+    if sum(dated) * 2 > len(dated):
+        files = [file for file in files if file.day]
+        live = [batch for batch in live if batch.is_dated]
+    held = read_held_days(new.ledger, source.key)
+    waiting = frozenset(file.day or held.get(file.sha256, new.today) for file in files)
+    first = frozenset(batch.day for batch in live if batch.loaded_at == live[0].loaded_at)
+    return waiting | {batch.day for batch in live}, first or waiting
