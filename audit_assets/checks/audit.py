@@ -6,7 +6,13 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from audit_assets.checks import verdicts
-from audit_assets.checks.probes import Probe, Subject, grain_probes, rule_probe, shares_no_key
+from audit_assets.checks.probes import (
+    Probe,
+    Subject,
+    build_grain_probes,
+    build_rule_probe,
+    shares_no_key,
+)
 from audit_assets.engines.base import Engine
 from audit_assets.engines.changes import Replace
 from audit_assets.errors import QueryError
@@ -30,7 +36,7 @@ class Audit:
     """The offending rows, staged."""
 
 
-def failures_table(table: str, rule: str) -> str:
+def name_failures_table(table: str, rule: str) -> str:
     name = f"{table.replace('.', '__')}__{rule}".lower()
     if len(name.encode()) > _LONGEST_NAME:
         start = name.encode()[: _LONGEST_NAME - 9].decode(errors="ignore")
@@ -46,48 +52,50 @@ def audit(
     today: date,
     store_warnings: bool = False,
 ) -> Audit:
-    """Judge the grain, emptiness and every declared rule. `previous` is the last audit's."""
+    """Check the grain, emptiness and every declared rule. `previous` is the last audit's."""
     proven = {name: found.fingerprint for name, found in previous.items() if not found.failures}
-    probes = grain_probes(subject) + [
-        rule_probe(subject, rule, verdicts.holds(rule.waiver, today), proven.get(rule.name, ""))
+    probes = build_grain_probes(subject) + [
+        build_rule_probe(
+            subject, rule, verdicts.is_in_force(rule.waiver, today), proven.get(rule.name, "")
+        )
         for rule in subject.table.rules
     ]
     active = [probe for probe in probes if not probe.exempt]
-    findings = _find(engine, subject, active, previous, store_warnings)
-    results = verdicts.built_in(subject)
+    findings = _run_probes(engine, subject, active, previous, store_warnings)
+    results = verdicts.check_without_queries(subject)
     evidence = []
     for probe in probes:
         name = probe.rule.name
         if probe.exempt:
             results.append(RuleResult(probe.check, name, Verdict.EXEMPT, probe.exempt))
             continue
-        findings[name] = finding = _undiluted(engine, subject, probe, findings[name], today)
-        result = verdicts.judge(subject, probe, finding, today)
+        findings[name] = finding = _recount_delivery(engine, subject, probe, findings[name], today)
+        result = verdicts.decide_verdict(subject, probe, finding, today)
         is_recounted = finding is not previous.get(name)
         if finding.failures and is_recounted and probe.rule.store_failures is not False:
             keep = result.blocks or store_warnings or bool(probe.rule.store_failures)
-            findings[name], staged = _gather(engine, subject, probe, finding, keep)
+            findings[name], staged = _collect_offenders(engine, subject, probe, finding, keep)
             evidence += staged
-            result = verdicts.judge(subject, probe, findings[name], today)
+            result = verdicts.decide_verdict(subject, probe, findings[name], today)
         results.append(result)
     return Audit(tuple(results), findings, tuple(evidence))
 
 
-def _undiluted(
+def _recount_delivery(
     engine: Engine, subject: Subject, probe: Probe, finding: ProbeResult, today: date
 ) -> ProbeResult:
-    """A source that had to be audited whole must still pass on its new delivery alone."""
+    """Count a source's new delivery alone, if the source had to be audited whole and passed."""
     has_delivery = isinstance(subject.table, Source) and subject.new_rows is not None
     is_diluted = has_delivery and finding.failures and not finding.only_new
-    if not is_diluted or subject.is_unchanged or not probe.can_judge_new_rows_alone:
+    if not is_diluted or subject.is_unchanged or not probe.can_check_new_rows_alone:
         return finding
-    if verdicts.judge(subject, probe, finding, today).blocks:
+    if verdicts.decide_verdict(subject, probe, finding, today).blocks:
         return finding
     (alone,) = _count(engine, subject, [probe], only_new=True)
-    return alone if verdicts.judge(subject, probe, alone, today).blocks else finding
+    return alone if verdicts.decide_verdict(subject, probe, alone, today).blocks else finding
 
 
-def _find(
+def _run_probes(
     engine: Engine,
     subject: Subject,
     probes: Sequence[Probe],
@@ -115,7 +123,7 @@ def _find(
                 findings[probe.rule.name] = before
         elif (
             subject.new_rows is not None
-            and probe.can_judge_new_rows_alone
+            and probe.can_check_new_rows_alone
             and (is_source or before.failures == 0)
         ):
             on_new.append(probe)
@@ -135,7 +143,7 @@ def _find(
 def _count(
     engine: Engine, subject: Subject, probes: Sequence[Probe], *, only_new: bool
 ) -> list[ProbeResult]:
-    """One scan serves every condition. If it fails, each is tried alone to find the culprit."""
+    """Count every condition in one scan. If that fails, try each alone to find which did."""
     if not probes:
         return []
     rows = (subject.new_rows if only_new else None) or subject.relation
@@ -177,14 +185,14 @@ def _is_surely_unique(engine: Engine, subject: Subject, probe: Probe, only_new: 
     return engine.is_surely_unique(subject.relation, test.columns)
 
 
-def _gather(
+def _collect_offenders(
     engine: Engine, subject: Subject, probe: Probe, finding: ProbeResult, keep: bool
 ) -> tuple[ProbeResult, list[Replace]]:
     """Add a sample of the offending rows to a finding, and stage them if they are to be kept."""
     rows = f"({probe.offenders(subject, only_new=finding.only_new)})"
     stored_in, staged = None, []
     if keep:
-        stored_in = failures_table(subject.table.key, probe.rule.name)
+        stored_in = name_failures_table(subject.table.key, probe.rule.name)
         select = f"select * from {rows} as offenders limit {STORED_ROWS}"
         rows = engine.stage(select, becomes=stored_in)
         staged.append(Replace(stored_in, rows))

@@ -4,12 +4,12 @@ from audit_assets.project.model import rules
 from audit_assets.project.model.tables import Model, Source, Table
 
 
-def check_of(rule: rules.Rule) -> str:
+def get_check_name(rule: rules.Rule) -> str:
     return rule.name if isinstance(rule.test, rules.SqlCheck) else "contract"
 
 
-def checks_of(table: Table) -> dict[str, str]:
-    """The table's Dagster checks and their descriptions. They are few, as each costs time."""
+def describe_checks(table: Table) -> dict[str, str]:
+    """Describe each of the table's Dagster checks. They are few, as each costs time."""
     grain = ", ".join(table.grain)
     checks = {
         "unique": f"Nothing is counted twice: one row per {grain}, never null or blank."
@@ -20,7 +20,7 @@ def checks_of(table: Table) -> dict[str, str]:
         else "Nobody computes on an empty table: it has at least one row.",
         "fresh": "Nobody takes old data for today's: new rows arrived as recently as promised.",
     }
-    declared = [describe(rule) for rule in table.rules if check_of(rule) == "contract"]
+    declared = [describe(rule) for rule in table.rules if get_check_name(rule) == "contract"]
     if isinstance(table, Source):
         declared.insert(0, "every file is read exactly")
     if declared:
@@ -31,15 +31,15 @@ def checks_of(table: Table) -> dict[str, str]:
         checks["history"] = "Rows do not vanish for no recorded reason."
     elif isinstance(table, Model) and table.keeps_its_past:
         checks["history"] = "Rows of a retracted batch do not stay here unnoticed."
-    elif learns_parents(table):
+    elif find_monitored_relationships(table):
         checks["history"] = "As many keys find their parent as usual."
     for rule in table.rules:
-        if check_of(rule) != "contract":
+        if get_check_name(rule) != "contract":
             checks[rule.name] = rule.description or f"The query in {rule.origin.file} finds no row."
     return checks
 
 
-def learns_parents(table: Table) -> dict[str, rules.Relationship]:
+def find_monitored_relationships(table: Table) -> dict[str, rules.Relationship]:
     """Give, by name, the relationships that tolerate orphans, and so need their share watched."""
     if table.history.reason or "parents" in table.history.skip:
         return {}
@@ -52,7 +52,7 @@ def learns_parents(table: Table) -> dict[str, rules.Relationship]:
 
 
 def describe(rule: rules.Rule) -> str:
-    """What must be true, as a clause."""
+    """Say in a clause what must be true."""
     if rule.description:
         return rule.description.strip().rstrip(".")
     match rule.test:

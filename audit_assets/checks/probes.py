@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 
-from audit_assets.checks.catalog import check_of
+from audit_assets.checks.catalog import get_check_name
 from audit_assets.checks.fingerprints import fingerprint, spell
 from audit_assets.project.model import rules
 from audit_assets.project.model.tables import Model, Source, Table
@@ -32,15 +32,15 @@ _FROM_A_VALUE = re.compile(
 )
 
 
-def _code_of(sql: str) -> str:
-    """Without comments, what is inside quotes, and each `from` that names no table."""
+def _strip_text(sql: str) -> str:
+    """Remove comments, what is inside quotes, and each `from` that names no table."""
     bare = _WORDS.sub(lambda found: found[0][0] * 2 if found[1] else " ", sql)
     return _FROM_A_VALUE.sub(" ", bare)
 
 
 def reads_outside(sql: str) -> bool:
     """Whether it reads a file or a table that can change without the ledger knowing."""
-    return bool(_OUTSIDE.search(_code_of(sql)))
+    return bool(_OUTSIDE.search(_strip_text(sql)))
 
 
 @dataclass(frozen=True)
@@ -94,13 +94,13 @@ class Probe:
         return f"select * from {rows} as audited where {self.where} and {self.condition}"
 
     @property
-    def can_judge_new_rows_alone(self) -> bool:
+    def can_check_new_rows_alone(self) -> bool:
         has_query = self.condition is not None or self.query_on_new is not None
         return has_query and not self.looks_beyond_its_row
 
 
-def grain_probes(subject: Subject) -> list[Probe]:
-    """The two halves of `unique`: no key is missing, and none is repeated."""
+def build_grain_probes(subject: Subject) -> list[Probe]:
+    """Build the two halves of `unique`: no key is missing, and none is repeated."""
     table = subject.table
     if not table.grain:
         return []
@@ -118,7 +118,7 @@ def grain_probes(subject: Subject) -> list[Probe]:
         description=f"{', '.join(keys)} is never null or blank",
     )
     unique = rules.Rule("key_is_unique", rules.Unique(table.grain), table.origin)
-    whole, on_new = _repeats(subject, table.grain, "true")
+    whole, on_new = _select_repeats(subject, table.grain, "true")
     return [
         Probe("unique", present, fingerprint(missing), condition=f"({missing})", shows=tuple(keys)),
         Probe("unique", unique, fingerprint(table.grain), query=whole, query_on_new=on_new),
@@ -134,14 +134,14 @@ def _is_blank(column: str, data_type: str) -> str:
     return f"case when {name} >= '!' and {name} < '~' then false else {is_blank} end"
 
 
-def rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool, proven: str) -> Probe:
-    """`proven` is the fingerprint under which the published table passed this rule, if it did."""
+def build_rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool, proven: str) -> Probe:
+    """Write the rule as SQL. `proven` is the fingerprint with which it last passed, if it did."""
     # Scratch tables change their names from run to run, so they stay out of the fingerprint.
     text = "\n".join(subject.render(template, "this", False) for template in list_snippets(rule))
     limits = (rule.severity, rule.error_if, rule.warn_if, rule.store_failures, is_waived)
     definition = fingerprint(rule.test, text, limits, subject.timezone)
     versions = [spell(subject.watermark_of(key)) for key in rule.reads if key != subject.table.key]
-    can_change_alone = VOLATILE.search(_code_of(text)) or reads_outside(text)
+    can_change_alone = VOLATILE.search(_strip_text(text)) or reads_outside(text)
 
     def render(template: str, this: str = subject.relation) -> str:
         return subject.render(template, this, proven.startswith(definition))
@@ -166,36 +166,36 @@ def rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool, proven: str)
             words = set(re.findall(r"\w+", holds.lower()))
             shows = tuple(name for name in subject.columns if name.lower() in words)
         case rules.Unique(columns):
-            query, query_on_new = _repeats(subject, columns, where)
+            query, query_on_new = _select_repeats(subject, columns, where)
         case rules.Relationship(column, to) as test:
             shows = (column,)
             parent = subject.relation if to == subject.table.key else subject.relation_of(to)
             if parent is None:
                 exempt = f"{to} is not connected."
             else:
-                query = orphans(test, subject.relation, parent, where)
+                query = select_orphans(test, subject.relation, parent, where)
                 if subject.new_rows is not None and to != subject.table.key:
-                    query_on_new = orphans(test, subject.new_rows, parent, where)
+                    query_on_new = select_orphans(test, subject.new_rows, parent, where)
         case rules.Reconciles(to, measures):
             other = subject.relation_of(to)
             if other is None:
                 exempt = f"{to} is not connected."
             else:
                 here = f"(select * from {subject.relation} as audited where {where})"
-                query = _disagreements(measures, here, other, render)
+                query = _select_disagreements(measures, here, other, render)
         case rules.SqlCheck(sql):
             rows = f"(select * from {subject.relation} as audited where {where})"
             found = subquery(render(sql, rows) if rule.where else render(sql))
             query = f"select * from {found} as found"
     return Probe(
-        check_of(rule),
+        get_check_name(rule),
         rule,
         "" if can_change_alone else definition + fingerprint(versions),
         where,
         condition,
         query,
         query_on_new,
-        bool(_LOOKS_BEYOND_ITS_ROW.search(_code_of(text))),
+        bool(_LOOKS_BEYOND_ITS_ROW.search(_strip_text(text))),
         shows,
         exempt,
     )
@@ -224,8 +224,8 @@ def shares_no_key(subject: Subject, key: tuple[str, ...]) -> bool:
     return is_own_batch or bool(subject.replaced_by and set(subject.replaced_by) <= set(key))
 
 
-def _repeats(subject: Subject, key: tuple[str, ...], where: str) -> tuple[str, str | None]:
-    """Selects of the repeated keys: all of them, and those that a new row has."""
+def _select_repeats(subject: Subject, key: tuple[str, ...], where: str) -> tuple[str, str | None]:
+    """Write selects of the repeated keys: all of them, and those that a new row has."""
     present = " and ".join(f"{quote(name)} is not null" for name in key)
 
     def repeated(rows: str, also: str = "true") -> str:
@@ -244,7 +244,7 @@ def _repeats(subject: Subject, key: tuple[str, ...], where: str) -> tuple[str, s
     return whole, repeated(subject.relation, is_new)
 
 
-def orphans(test: rules.Relationship, rows: str, parent: str, where: str = "true") -> str:
+def select_orphans(test: rules.Relationship, rows: str, parent: str, where: str = "true") -> str:
     child = f"audited.{quote(test.column)}"
     found = f"select 1 from {parent} as parent where parent.{quote(test.field)} = {child}"
     counted = f"{child} is not null" if test.allow_null else "true"
@@ -258,7 +258,7 @@ def _is_subquery(measure: str) -> bool:
     return bool(re.match(r"\(\s*select\b", text, re.IGNORECASE)) and 0 not in depths[:-1]
 
 
-def _disagreements(
+def _select_disagreements(
     measures: tuple[rules.Measure, ...], here: str, there: str, render: Callable[[str], str]
 ) -> str:
     def totals(templates: list[str], rows: str) -> str:

@@ -1,4 +1,4 @@
-"""From a count of offending rows to a verdict, with what to do about it."""
+"""Turn a count of offending rows into a verdict, a message and advice."""
 
 from dataclasses import replace
 from datetime import date
@@ -11,7 +11,7 @@ from audit_assets.project.model.tables import Model, Source
 from audit_assets.state.ledger import ProbeResult
 
 
-def holds(waiver: rules.Waiver | None, today: date) -> bool:
+def is_in_force(waiver: rules.Waiver | None, today: date) -> bool:
     return waiver is not None and today <= waiver.until
 
 
@@ -19,7 +19,7 @@ def waive(result: RuleResult, waiver: rules.Waiver | None, today: date) -> RuleR
     """Apply a waiver to a result, and make it visible whether or not it is needed."""
     if waiver is None or result.verdict is Verdict.ERRORED:
         return result
-    if not holds(waiver, today):
+    if not is_in_force(waiver, today):
         if result.verdict is not Verdict.FAILED:
             return result
         ended = f"The waiver of {waiver.owner} ended on {waiver.until}."
@@ -29,13 +29,13 @@ def waive(result: RuleResult, waiver: rules.Waiver | None, today: date) -> RuleR
     return replace(result, verdict=verdict, message=f"{result.message} {terms}")
 
 
-def built_in(subject: Subject) -> list[RuleResult]:
-    """The verdicts that need no query."""
+def check_without_queries(subject: Subject) -> list[RuleResult]:
+    """Give the results of `non_empty`, and of `unique` on a table without a grain."""
     table = subject.table
     results = []
     if not table.grain:
         results.append(RuleResult("unique", "key_is_unique", Verdict.EXEMPT, str(table.no_grain)))
-    verdict, message, advice = Verdict.PASSED, f"{_counted(subject.rows, 'row')}.", ""
+    verdict, message, advice = Verdict.PASSED, f"{_pluralize(subject.rows, 'row')}.", ""
     if not subject.is_connected:
         verdict, message = Verdict.EXEMPT, "Not connected: the optional source has no file yet."
     elif subject.rows == 0 and table.allow_empty:
@@ -51,7 +51,7 @@ def built_in(subject: Subject) -> list[RuleResult]:
     return [*results, replace(empty, observed=subject.rows)]
 
 
-def judge(subject: Subject, probe: Probe, finding: ProbeResult, today: date) -> RuleResult:
+def decide_verdict(subject: Subject, probe: Probe, finding: ProbeResult, today: date) -> RuleResult:
     rule = probe.rule
     if finding.error:
         message = f"Could not run, so it has not passed: {finding.error}"
@@ -68,38 +68,38 @@ def judge(subject: Subject, probe: Probe, finding: ProbeResult, today: date) -> 
         probe.check,
         rule.name,
         verdict,
-        _message(rule, finding),
+        _write_message(rule, finding),
         finding.failures,
-        "" if verdict is Verdict.PASSED else _advice(subject, probe, finding),
+        "" if verdict is Verdict.PASSED else _advise(subject, probe, finding),
         finding.sample,
         finding.stored_in,
     )
     return waive(result, rule.waiver, today)
 
 
-def _counted(number: int, noun: str) -> str:
+def _pluralize(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _message(rule: rules.Rule, finding: ProbeResult) -> str:
+def _write_message(rule: rules.Rule, finding: ProbeResult) -> str:
     if rule.where and not finding.rows:
         return f"No row was checked, as none matches its where: {rule.where}"
     if not finding.failures:
         return f"Holds: {describe(rule)}."
     match rule.test:
         case rules.Unique():
-            found = _counted(finding.failures, "repeated key")
+            found = _pluralize(finding.failures, "repeated key")
         case rules.Reconciles():
-            found = _counted(finding.failures, "differing total")
+            found = _pluralize(finding.failures, "differing total")
         case rules.SqlCheck():
-            found = _counted(finding.failures, "offending row")
+            found = _pluralize(finding.failures, "offending row")
         case _:
-            rows = _counted(finding.rows, "new row" if finding.only_new else "row")
+            rows = _pluralize(finding.rows, "new row" if finding.only_new else "row")
             found = f"{finding.failures:,} of {rows}"
     return f"{found} against the rule: {describe(rule)}."
 
 
-def _advice(subject: Subject, probe: Probe, finding: ProbeResult) -> str:
+def _advise(subject: Subject, probe: Probe, finding: ProbeResult) -> str:
     table, test = subject.table, probe.rule.test
     if isinstance(table, Source):
         advice = "Replace or remove the file, then run again."

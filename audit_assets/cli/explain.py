@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from audit_assets.checks.catalog import check_of, checks_of, describe
+from audit_assets.checks.catalog import describe, describe_checks, get_check_name
 from audit_assets.cli.options import command, is_debug
 from audit_assets.cli.tables import tables_called
 from audit_assets.project.loading import load_project
@@ -115,8 +115,8 @@ def _code(project: Project, model: Model, invocation: Invocation) -> Iterator[st
 
 
 def _checks(table: Source | Model) -> Iterator[str]:
-    for check, purpose in checks_of(table).items():
-        own = [rule for rule in table.rules if check_of(rule) == check]
+    for check, purpose in describe_checks(table).items():
+        own = [rule for rule in table.rules if get_check_name(rule) == check]
         if check == "contract" and own:
             yield "contract:"
             yield from (f"  {rule.name}: {describe(rule)} ({_terms(rule)})" for rule in own)

@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from audit_assets.checks.catalog import check_of, checks_of, describe
+from audit_assets.checks.catalog import describe, describe_checks, get_check_name
 from audit_assets.project.model.tables import BATCH_COLUMNS, Model, Source, Table
 
 _BATCH_DESCRIPTIONS = {
@@ -29,12 +29,12 @@ def build_check_specs(table: Table) -> list[dg.AssetCheckSpec]:
             blocking=name != "fresh",
             metadata={"reads": reads} if (reads := _list_tables_read(table, name)) else None,
         )
-        for name, description in checks_of(table).items()
+        for name, description in describe_checks(table).items()
     ]
 
 
 def _list_tables_read(table: Table, check: str) -> str:
-    rules = [rule for rule in table.rules if check_of(rule) == check]
+    rules = [rule for rule in table.rules if get_check_name(rule) == check]
     return ", ".join(sorted({other for rule in rules for other in rule.reads}))
 
 

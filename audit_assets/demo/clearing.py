@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator
 
-from audit_assets.checks.audit import failures_table
+from audit_assets.checks.audit import name_failures_table
 from audit_assets.demo.files import SOURCES, demo_files, is_demo_file, marker, real_files
 from audit_assets.engines.changes import Drop, LedgerRecord
 from audit_assets.engines.opening import open_engine
@@ -73,7 +73,7 @@ def _tables_of(ledger: Ledger, keys: set[str]) -> Iterator[str]:
     for key in sorted(keys & {*ledger.states, *ledger.rejections}):
         state = ledger.states.get(key, TableState())
         yield key
-        yield failures_table(key, "set_aside")
+        yield name_failures_table(key, "set_aside")
         yield from (log_table(key, version) for version in state.logged)
         yield from (found.stored_in for found in state.findings.values() if found.stored_in)
         yield from ledger.rejections.get(key, Rejection("")).stored

@@ -8,7 +8,7 @@ from itertools import count
 
 from duckdb import DuckDBPyConnection
 
-from audit_assets.checks.history.roles import roles_of
+from audit_assets.checks.history.roles import infer_roles
 from audit_assets.drill.results import Fault
 from audit_assets.drill.sample import Feed
 from audit_assets.engines.local import map_errors
@@ -73,7 +73,7 @@ class Delivery:
         declared = [column for column in source.columns if column.name in self.columns]
         if fault is Fault.SCALED:
             # A column that history is told to skip is tried all the same.
-            numbers = roles_of(
+            numbers = infer_roles(
                 self.project, replace(source, history=History()), self.columns
             ).numbers
             names = [column.name for column in declared if column.name in numbers]

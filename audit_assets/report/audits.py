@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from audit_assets.checks.catalog import checks_of
+from audit_assets.checks.catalog import describe_checks
 from audit_assets.outcomes import Outcome, RuleResult, Status, Verdict
 from audit_assets.project.model.rules import Waiver
 from audit_assets.project.model.tables import Project, Table
@@ -55,7 +55,7 @@ class Audit:
     @property
     def checks(self) -> list[Check]:
         checks = []
-        for name, protects in checks_of(self.table).items():
+        for name, protects in describe_checks(self.table).items():
             past = [
                 (attempt.at, _worst([r for r in _judged(attempt) if r.check == name]))
                 for attempt in self.attempts

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from statistics import quantiles
 
-from audit_assets.checks.history.judging import Point
+from audit_assets.checks.history.daily import VolumePoint
 from audit_assets.project.model.tables import Kpi
 from audit_assets.release.kpis import Period, Series, format_kpi
 
@@ -181,7 +181,7 @@ def _usual(values: list[float]) -> list[float]:
     return usual if reach and len(values) - len(usual) <= 5 else values
 
 
-def volume(points: Sequence[Point], held: set[date]) -> Chart:
+def volume(points: Sequence[VolumePoint], held: set[date]) -> Chart:
     """Each day's rows, over the range that the days before it gave."""
     periods = _Periods("day", points[0].day, points[-1].day)
     scale = _Scale.around(0, max(max(point.rows, point.high or 0) for point in points), 1)

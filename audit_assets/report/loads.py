@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
-from audit_assets.checks.history.judging import Point, volume_series
+from audit_assets.checks.history.daily import VolumePoint, build_volume_series
 from audit_assets.checks.history.source_past import read_source_past
 from audit_assets.errors import AuditAssetsError
 from audit_assets.outcomes import RuleKind
@@ -25,7 +25,7 @@ class Feed:
     batches: Sequence[Batch]
     """The newest, and every one that was retracted."""
     count: int
-    points: Sequence[Point]
+    points: Sequence[VolumePoint]
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def loads(data: DataDir, project: Project) -> Loads:
 def _feed(project: Project, ledger: Ledger, source: Source) -> Feed:
     batches = sorted(ledger.batches(source.key), key=lambda batch: batch.order, reverse=True)
     shown = [b for place, b in enumerate(batches) if place < _NEWEST_BATCHES or b.retracted]
-    points = volume_series(project, source, read_source_past(ledger, source.key), _DAYS)
+    points = build_volume_series(project, source, read_source_past(ledger, source.key), _DAYS)
     return Feed(source.key, shown, len(batches), points)
 
 
@@ -83,7 +83,7 @@ def volumes(loaded: Loads, audits: Sequence[Audit]) -> dict[str, charts.Chart]:
                     rows = int(result.observed)
                     if is_held and not result.blocks:
                         continue
-                    points[day] = Point(day, rows, result.expected, result.low, result.high)
+                    points[day] = VolumePoint(day, rows, result.expected, result.low, result.high)
                     held |= {day} if is_held else set()
         if len(points) > 1:
             drawn[audit.table.key] = charts.volume(

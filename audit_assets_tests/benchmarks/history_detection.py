@@ -15,8 +15,8 @@ import time
 from datetime import date, timedelta
 from pathlib import Path
 
-from audit_assets.checks.history.judging import Past, judge
-from audit_assets.checks.history.profiles import profile_batches
+from audit_assets.checks.history.daily import Past, check_days
+from audit_assets.checks.history.profiling import profile_batches
 from audit_assets.ingest.landing.files import scan
 from audit_assets.ingest.loader.batches import Pending
 from audit_assets.ingest.loader.loading import load
@@ -163,7 +163,7 @@ def speed(args):
         past = Past([arrival(day, profiles[day], day >= days[-new]) for day in days])
         timed(
             f"Judge {new} new days of 701",
-            lambda past=past: judge(project, table, past, today=NOW.date(), now=NOW),
+            lambda past=past: check_days(project, table, past, today=NOW.date(), now=NOW),
         )
 
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, time, timedelta
 
 import pytest
 
-from audit_assets.checks.history.double_counts import counting_twice
+from audit_assets.checks.history.double_counts import find_double_counting_model
 from audit_assets.errors import BlockedError
 from audit_assets.outcomes import Verdict
 from audit_assets.pipeline import recovery
@@ -89,7 +89,7 @@ def test_which_models_would_count_a_repeated_row(tmp_path, select, config, count
     shop = declare(Workspace(tmp_path))
     shop.write("models/gold/reader.sql", select)
     shop.write("models/gold/reader.yml", f"models: [{{name: reader, config: {{{config}}}}}]")
-    found = counting_twice(shop.project, shop.project.tables[SALES], TODAY)
+    found = find_double_counting_model(shop.project, shop.project.tables[SALES], TODAY)
     assert found == ("gold.reader" if counts_twice else None)
 
 

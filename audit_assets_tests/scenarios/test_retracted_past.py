@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from audit_assets.checks.catalog import checks_of
+from audit_assets.checks.catalog import describe_checks
 from audit_assets.monitoring.trust import assess_trust
 from audit_assets.pipeline import recovery
 from audit_assets_tests.drill.shop import TODAY, ago, blocking, land, run_on
@@ -46,7 +46,9 @@ def test_it_is_untrusted_until_a_person_accepts_each_retraction(shop, kind):
     for _ in range(2):
         outcomes = run_on(shop, TODAY)
         assert blocking(outcomes, KEPT) == {"retracted_rows"}
-    assert outcomes.result(KEPT, "retracted_rows").check in checks_of(shop.project.tables[KEPT])
+    assert outcomes.result(KEPT, "retracted_rows").check in describe_checks(
+        shop.project.tables[KEPT]
+    )
     assert f"sales_{ago(2)}.csv" in outcomes[KEPT].message
     assert assess_trust(shop.project, shop.data, shop.now).tables[KEPT].state == "blocked"
 

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from audit_assets.checks.history.acceptances import find_unused_acceptances, pin_held_days
+from audit_assets.checks.history.daily import check_days, check_event_time_is_known
 from audit_assets.checks.history.inputs import HistoryInput
-from audit_assets.checks.history.judging import judge, unwatched_times
 from audit_assets.checks.history.model_past import profile_model
 from audit_assets.checks.history.parents import check_parents
+from audit_assets.checks.history.results import make_result, set_scope
 from audit_assets.checks.history.retracted_rows import check_retracted_rows
 from audit_assets.checks.history.source_past import profile_source
-from audit_assets.checks.history.verdicts import make_result, set_scope
 from audit_assets.checks.verdicts import waive
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 from audit_assets.project.model.tables import Model
@@ -22,9 +22,9 @@ def check_history(new: HistoryInput) -> tuple[HistoryInput, list[RuleResult], li
     results: list[RuleResult] = []
     if table.history.enabled:
         new, past = profile_model(new, table) if isinstance(table, Model) else profile_source(new)
-        results += judge(new.project, table, past, today=new.today, now=new.now)
+        results += check_days(new.project, table, past, today=new.today, now=new.now)
     if results:
-        results += unwatched_times(new.project, table, new.state.columns)
+        results += check_event_time_is_known(new.project, table, new.state.columns)
     if isinstance(table, Model) and table.never_shrinks:
         results.append(_check_never_shrinks(new))
     new, parents = check_parents(new)

@@ -8,8 +8,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from audit_assets.checks.history.past import FEWEST_DAYS, Day
-from audit_assets.checks.history.statistics import ceiling, median, spread, surprise
-from audit_assets.checks.history.verdicts import make_result, set_scope
+from audit_assets.checks.history.results import make_result, set_scope
+from audit_assets.checks.history.statistics import (
+    estimate_deviation,
+    estimate_usual_max,
+    median,
+    score_binomial_tail,
+)
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 
 FEWEST_ROWS = 30
@@ -23,11 +28,11 @@ UNLIKELY_FOR_ALL = math.log(500)
 """Less evidence is asked when every row is affected, which is how faults look and chance rarely."""
 
 
-def _can_judge(earlier: Sequence[Day]) -> bool:
+def _has_enough_history(earlier: Sequence[Day]) -> bool:
     return len(earlier) >= FEWEST_DAYS and sum(day.rows for day in earlier) >= FEWEST_ROWS
 
 
-def _folded(kind: RuleKind, day: Day, every: Sequence[RuleResult | None]) -> list[RuleResult]:
+def _summarize(kind: RuleKind, day: Day, every: Sequence[RuleResult | None]) -> list[RuleResult]:
     """Keep the columns that are off, or else sum all up. `None` is a column still learning."""
     judged = [result for result in every if result]
     if off := [result for result in judged if result.verdict != Verdict.PASSED]:
@@ -37,59 +42,59 @@ def _folded(kind: RuleKind, day: Day, every: Sequence[RuleResult | None]) -> lis
     if not judged:
         message = f"{day.place}: too few earlier days or rows to know what is usual."
         return [make_result(kind, Verdict.LEARNING, message)]
-    closest = max(judged, key=_strain)
+    closest = max(judged, key=_measure_deviation)
     learning = f", {len(every) - len(judged)} still learning" if None in every else ""
     message = f"{closest.message} Columns as usual: {len(judged)}{learning}."
     return [set_scope(replace(closest, message=message), RuleScope(kind))]
 
 
-def _strain(result: RuleResult) -> float:
+def _measure_deviation(result: RuleResult) -> float:
     observed, expected, high = result.observed or 0, result.expected or 0, result.high or 0
     return abs(observed - expected) / (high - expected) if high > expected else 0
 
 
-def _result(rule: RuleScope, verdict: Verdict, message: str, *numbers: float) -> RuleResult:
+def _make_rounded(rule: RuleScope, verdict: Verdict, message: str, *numbers: float) -> RuleResult:
     return make_result(rule, verdict, message, *(float(f"{number:.4g}") for number in numbers))
 
 
-def judge_nulls(day: Day, baseline: Sequence[Day], group_by: str | None) -> list[RuleResult]:
-    results = [_nulls(day, baseline, name, group_by) for name in day.profile.columns]
-    return _folded(RuleKind.NULL_RATE, day, results)
+def check_nulls(day: Day, baseline: Sequence[Day], group_by: str | None) -> list[RuleResult]:
+    results = [_check_column_nulls(day, baseline, name, group_by) for name in day.profile.columns]
+    return _summarize(RuleKind.NULL_RATE, day, results)
 
 
-def _nulls(
+def _check_column_nulls(
     day: Day, baseline: Sequence[Day], column: str, group_by: str | None
 ) -> RuleResult | None:
     earlier = [other for other in baseline if column in other.profile.columns]
-    if not _can_judge(earlier):
+    if not _has_enough_history(earlier):
         return None
     rule = RuleScope(RuleKind.NULL_RATE, column)
     is_emptied = day.profile.filled(column) == 0
     evidence = 0.0
     closest = None
     # When the grouping column is itself null, its rows are in a group that was never seen.
-    for name in [None] if column == group_by else _groups(day, earlier):
-        rows, nulls = _null_counts(day, column, name)
+    for name in [None] if column == group_by else _list_groups(day, earlier):
+        rows, nulls = _count_nulls(day, column, name)
         if not nulls:
             continue
-        counts = [(other, *_null_counts(other, column, name)) for other in earlier]
+        counts = [(other, *_count_nulls(other, column, name)) for other in earlier]
         counts = [count for count in counts if count[1]]
         if len(counts) < FEWEST_OF_A_GROUP:
             continue
         usual = (sum(lack for *_, lack in counts) + 0.5) / (sum(n for _, n, _ in counts) + 1)
         if usual > 0.9:
             continue
-        most = max(usual, ceiling(day, [(other, lack / n) for other, n, lack in counts]))
+        most = max(usual, estimate_usual_max(day, [(other, lack / n) for other, n, lack in counts]))
         high = min(most + NULL_JUMP, 1)
         chance = min(max(usual, most - 0.5 / rows), 0.999)
-        odds = surprise(nulls, rows, chance)
+        odds = score_binomial_tail(nulls, rows, chance)
         evidence += odds if most <= 0.9 else 0
         is_off = nulls / rows > high and odds > UNLIKELY and nulls > 2
         if closest is None or (is_off, odds) > closest[:2]:
             closest = (is_off, odds, name, rows, nulls, usual, high)
     if closest is None:
         message = f"{day.place}: {column} has no null where it is usually filled."
-        return _result(rule, Verdict.PASSED, message, 0, 0, 0, NULL_JUMP)
+        return _make_rounded(rule, Verdict.PASSED, message, 0, 0, 0, NULL_JUMP)
     is_off, _, name, rows, nulls, usual, high = closest
     is_off = is_off or (is_emptied and evidence > UNLIKELY_FOR_ALL)
     # Among few rows, a share above the usual range can still be chance.
@@ -100,10 +105,10 @@ def _nulls(
         f"expected about {usual:.0%} (range 0% to {high:.0%})."
     )
     verdict = Verdict.FAILED if is_off else Verdict.PASSED
-    return _result(rule, verdict, message, nulls / rows, usual, 0, high)
+    return _make_rounded(rule, verdict, message, nulls / rows, usual, 0, high)
 
 
-def _groups(day: Day, earlier: Sequence[Day]) -> list[str | None]:
+def _list_groups(day: Day, earlier: Sequence[Day]) -> list[str | None]:
     """List the day's groups, and None for the whole day if most rows are in unknown groups."""
     unknown = sum(
         group.rows
@@ -113,23 +118,27 @@ def _groups(day: Day, earlier: Sequence[Day]) -> list[str | None]:
     return [*day.profile.groups, *([None] if unknown * 2 > day.rows else [])]
 
 
-def _null_counts(day: Day, column: str, group: str | None) -> tuple[int, int]:
+def _count_nulls(day: Day, column: str, group: str | None) -> tuple[int, int]:
     if group is None:
         return day.rows, day.profile.nulls(column)
     found = day.profile.groups.get(group)
     return (found.rows, found.nulls.get(column, 0)) if found else (0, 0)
 
 
-def judge_scale(day: Day, baseline: Sequence[Day], *, signs: bool) -> list[RuleResult]:
+def check_scale(day: Day, baseline: Sequence[Day], *, signs: bool) -> list[RuleResult]:
     columns = [name for name in day.profile.numbers if day.profile.filled(name)]
-    return _folded(RuleKind.SCALE, day, [_scale(day, baseline, c, signs) for c in columns])
+    return _summarize(
+        RuleKind.SCALE, day, [_check_column_scale(day, baseline, c, signs) for c in columns]
+    )
 
 
-def _scale(day: Day, baseline: Sequence[Day], column: str, signs: bool) -> RuleResult | None:
+def _check_column_scale(
+    day: Day, baseline: Sequence[Day], column: str, signs: bool
+) -> RuleResult | None:
     earlier = [
         other for other in baseline if (n := other.profile.numbers.get(column)) and n.nonzero
     ]
-    if not _can_judge(earlier):
+    if not _has_enough_history(earlier):
         return None
     rule = RuleScope(RuleKind.SCALE, column)
     before = [other.profile.numbers[column] for other in earlier]
@@ -140,10 +149,12 @@ def _scale(day: Day, baseline: Sequence[Day], column: str, signs: bool) -> RuleR
     )
     today = day.profile.numbers[column]
     by_chance = 4.5 * math.sqrt(max(pooled, 0) / max(today.nonzero, 1))
-    slack = max(math.log(FACTOR), 5 * spread(mean - usual for mean in means), by_chance)
+    slack = max(math.log(FACTOR), 5 * estimate_deviation(mean - usual for mean in means), by_chance)
     # The usual range stretches to a weekday's own habits, and to a level that has lasted.
-    top = ceiling(day, list(zip(earlier, means, strict=True)))
-    bottom = -ceiling(day, [(other, -mean) for other, mean in zip(earlier, means, strict=True)])
+    top = estimate_usual_max(day, list(zip(earlier, means, strict=True)))
+    bottom = -estimate_usual_max(
+        day, [(other, -mean) for other, mean in zip(earlier, means, strict=True)]
+    )
     low = math.exp(min(usual - slack, bottom - math.log(2)))
     high = math.exp(min(max(usual + slack, top + math.log(2)), 700))
     expected = math.exp(usual)
@@ -156,28 +167,32 @@ def _scale(day: Day, baseline: Sequence[Day], column: str, signs: bool) -> RuleR
             for other in baseline
             if column in other.profile.numbers and (count := other.profile.filled(column))
         ]
-        most = max(ceiling(day, shares), 0.05)
-        if most < 0.3 and surprise(filled, filled, most) > UNLIKELY:
+        most = max(estimate_usual_max(day, shares), 0.05)
+        if most < 0.3 and score_binomial_tail(filled, filled, most) > UNLIKELY:
             message = f"{day.place}: {column} is zero or negative in all {filled:,} rows; {usually}"
-            return _result(rule, Verdict.FAILED, message, 0, expected, low, high)
+            return _make_rounded(rule, Verdict.FAILED, message, 0, expected, low, high)
     if not today.nonzero:
         message = f"{day.place}: {column} is zero throughout, as it can be."
-        return _result(rule, Verdict.PASSED, message, 0, 0, 0, high)
+        return _make_rounded(rule, Verdict.PASSED, message, 0, 0, 0, high)
     typical = math.exp(today.logs / today.nonzero)
     verdict = Verdict.PASSED if low <= typical <= high else Verdict.FAILED
     message = f"{day.place}: a typical {column} is {typical:,.2f}; {usually}"
-    return _result(rule, verdict, message, typical, expected, low, high)
+    return _make_rounded(rule, verdict, message, typical, expected, low, high)
 
 
-def judge_mix(day: Day, baseline: Sequence[Day], declared: frozenset[str]) -> list[RuleResult]:
+def check_mix(day: Day, baseline: Sequence[Day], declared: frozenset[str]) -> list[RuleResult]:
     columns = [name for name, counts in day.profile.mixes.items() if counts]
-    return _folded(RuleKind.MIX, day, [_mix(day, baseline, c, c in declared) for c in columns])
+    return _summarize(
+        RuleKind.MIX, day, [_check_column_mix(day, baseline, c, c in declared) for c in columns]
+    )
 
 
-def _mix(day: Day, baseline: Sequence[Day], column: str, is_declared: bool) -> RuleResult | None:
+def _check_column_mix(
+    day: Day, baseline: Sequence[Day], column: str, is_declared: bool
+) -> RuleResult | None:
     """Check the commonest value's share. No other can have gained half of the rows."""
     earlier = [other for other in baseline if column in other.profile.mixes]
-    if not _can_judge(earlier):
+    if not _has_enough_history(earlier):
         return None
     value, count = max(day.profile.mixes[column].items(), key=lambda item: item[1])
     rows = day.profile.filled(column)
@@ -192,10 +207,10 @@ def _mix(day: Day, baseline: Sequence[Day], column: str, is_declared: bool) -> R
         found, total = found + seen, total + filled
         takeovers.update(name for name, n in counts.items() if n > max(0.9 * filled, 4))
     usual = (found + 0.5) / (total + 1)
-    most = max(usual, ceiling(day, shares))
+    most = max(usual, estimate_usual_max(day, shares))
     high = min(most + MIX_JUMP, 1)
     share = count / rows
-    odds = surprise(count, rows, min(max(usual, most - 1 / rows, 0.01), 0.999))
+    odds = score_binomial_tail(count, rows, min(max(usual, most - 1 / rows, 0.01), 0.999))
 
     verdict = Verdict.PASSED
     # A column that names the day's driver, or its month, changes hands as a matter of course.
@@ -211,4 +226,4 @@ def _mix(day: Day, baseline: Sequence[Day], column: str, is_declared: bool) -> R
         f'{day.place}: {column} is "{value}" in {count:,} of {rows:,} rows ({share:.0%}); '
         f"expected about {usual:.0%} (range 0% to {high:.0%})."
     )
-    return _result(RuleScope(RuleKind.MIX, column), verdict, message, share, usual, 0, high)
+    return _make_rounded(RuleScope(RuleKind.MIX, column), verdict, message, share, usual, 0, high)

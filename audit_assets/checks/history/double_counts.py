@@ -1,4 +1,4 @@
-"""Which models would be the worse for a row that a source delivers twice."""
+"""Find a model whose results would change if its source delivered a row twice."""
 
 from datetime import date
 
@@ -20,8 +20,8 @@ _UNMOVED_BY_REPEATS = (
 )
 
 
-def counting_twice(project: Project, source: Table, today: date) -> str | None:
-    """The first such model. One whose SQL cannot be followed is taken to be one."""
+def find_double_counting_model(project: Project, source: Table, today: date) -> str | None:
+    """Give the first such model. One whose SQL cannot be followed is taken to be one."""
     quiet = Invocation(today, log=lambda message: None)
     for model in (model for model in project.models if source.key in model.inputs):
         if model.language == "python":
@@ -73,6 +73,6 @@ def _counts_rows(call: exp.Expr) -> bool:
 
 
 def _picks_one(call: exp.Expr) -> bool:
-    """A rank within a key, or an aggregate of all the rows."""
+    """Whether it is a rank within a key, or an aggregate of all the rows."""
     window = call.find_ancestor(exp.Window)
     return window is None or (isinstance(call, _RANKS) and bool(window.args.get("partition_by")))

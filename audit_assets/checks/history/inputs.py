@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 
 from audit_assets.engines.base import Engine
-from audit_assets.ingest.landing import Scan
+from audit_assets.ingest.landing.files import Scan
 from audit_assets.project.model.tables import Project, Source, Table
 from audit_assets.state.ledger import Batch, Ledger, TableState
 

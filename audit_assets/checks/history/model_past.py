@@ -7,9 +7,9 @@ from datetime import date, timedelta
 from audit_assets.checks.history.acceptances import find_accepted_days, pin_held_days
 from audit_assets.checks.history.inputs import HistoryInput
 from audit_assets.checks.history.past import WINDOW, AcceptedDay, Arrival, Past
-from audit_assets.checks.history.profiles import profile_days
+from audit_assets.checks.history.profile import Profile
+from audit_assets.checks.history.profiling import profile_days
 from audit_assets.checks.history.roles import is_temporal
-from audit_assets.checks.history.summary import Profile
 from audit_assets.errors import BlockedError
 from audit_assets.project.model.tables import Model
 from audit_assets.project.problems import suggest

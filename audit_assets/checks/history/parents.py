@@ -5,14 +5,14 @@ from dataclasses import replace
 from datetime import date
 from zoneinfo import ZoneInfo
 
-from audit_assets.checks.catalog import learns_parents
+from audit_assets.checks.catalog import find_monitored_relationships
 from audit_assets.checks.history.acceptances import find_unused_acceptances
 from audit_assets.checks.history.contents import FEWEST_ROWS, UNLIKELY
 from audit_assets.checks.history.inputs import HistoryInput
 from audit_assets.checks.history.past import WINDOW
-from audit_assets.checks.history.statistics import quantile, surprise
-from audit_assets.checks.history.verdicts import find_skip_reason, finished, make_result
-from audit_assets.checks.probes import orphans
+from audit_assets.checks.history.results import finalize, find_skip_reason, make_result
+from audit_assets.checks.history.statistics import quantile, score_binomial_tail
+from audit_assets.checks.probes import select_orphans
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 from audit_assets.project.model.rules import Relationship
 from audit_assets.project.model.tables import Table
@@ -27,7 +27,7 @@ def check_parents(new: HistoryInput) -> tuple[HistoryInput, list[RuleResult]]:
     table, state = new.table, new.state
     counts, results = dict(state.parents), []
     day = (state.data_at or new.now).astimezone(ZoneInfo(new.project.timezone)).date()
-    for name, test in learns_parents(table).items():
+    for name, test in find_monitored_relationships(table).items():
         found = total = 0
         is_own = test.to == table.key
         # A rule that is new learns from the rows that are there.
@@ -37,12 +37,12 @@ def check_parents(new: HistoryInput) -> tuple[HistoryInput, list[RuleResult]]:
             keyed = f"(select * from {rows} as keyed where {quote(test.column)} is not null)"
             parent = new.relation if is_own else new.relation_of(test.to)
             total = new.engine.count(keyed)
-            found = total - new.engine.count(f"({orphans(test, keyed, parent)})")
+            found = total - new.engine.count(f"({select_orphans(test, keyed, parent)})")
         # After a retraction, parents are missing for a recorded reason.
         earlier = () if state.retractions > new.published.retractions else counts.get(name, ())
         # It is tied to the version: a file that comes after `accept` moves the day.
         accepted = find_unused_acceptances(new, RuleKind.PARENTS, test.column)
-        results.append(judge_parents(table, test, earlier, found, total, day, bool(accepted)))
+        results.append(check_match_rate(table, test, earlier, found, total, day, bool(accepted)))
         if any(entry.new_normal for entry in accepted):
             earlier = ()
         if total:
@@ -50,7 +50,7 @@ def check_parents(new: HistoryInput) -> tuple[HistoryInput, list[RuleResult]]:
     return replace(new, state=replace(state, parents=counts)), results
 
 
-def judge_parents(
+def check_match_rate(
     table: Table,
     test: Relationship,
     history: Sequence[tuple[int, int]],
@@ -70,16 +70,18 @@ def judge_parents(
     message = f"{found:,} of {total:,} new values of {test.column} ({share:.0%}) are in {test.to}"
     if sum(keys for _, keys in earlier) < FEWEST_ROWS:
         message += "; too few earlier rows to know what is usual."
-        return finished(make_result(rule, Verdict.LEARNING, message, share), table, day)
+        return finalize(make_result(rule, Verdict.LEARNING, message, share), table, day)
 
     shares = [hits / keys for hits, keys in earlier]
     usual = quantile(shares, 0.5)
     least = min(quantile(shares, 0.1), max(shares[-3:]))
     # A first load finds more parents than a day's file does, as stragglers have had time to come.
     low = max(least - FALL, least / 4) if len(earlier) >= FEWEST_PUBLISHES else least / 3
-    is_off = share < low and surprise(total - found, total, max(1 - least, 0.05)) > UNLIKELY
+    is_off = (
+        share < low and score_binomial_tail(total - found, total, max(1 - least, 0.05)) > UNLIKELY
+    )
     low = low if is_off else min(low, share)
     verdict = Verdict.FAILED if is_off else Verdict.PASSED
     message += f"; expected about {usual:.0%} (range {low:.0%} to 100%)."
     result = make_result(rule, verdict, message, round(share, 4), round(usual, 4), round(low, 4), 1)
-    return finished(result, table, day, is_accepted)
+    return finalize(result, table, day, is_accepted)

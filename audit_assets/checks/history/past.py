@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 
-from audit_assets.checks.history.summary import Profile, combined
+from audit_assets.checks.history.profile import Profile, merge_profiles
 from audit_assets.outcomes import RuleKind
 
 WINDOW = 56
@@ -62,7 +62,7 @@ class Day:
 
     @cached_property
     def profile(self) -> Profile:
-        return combined([arrival.profile for arrival in self.arrivals])
+        return merge_profiles([arrival.profile for arrival in self.arrivals])
 
     @cached_property
     def rows(self) -> int:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from audit_assets.checks.history.inputs import HistoryInput
-from audit_assets.checks.history.verdicts import make_result
+from audit_assets.checks.history.results import make_result
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 from audit_assets.project.model.tables import Model, Project, Source
 from audit_assets.state.ledger import Batch, Ledger

@@ -1,4 +1,4 @@
-"""What each column of a table is to the checks on history."""
+"""Infer from names, types and declarations how the checks on history treat each column."""
 
 import re
 import unicodedata
@@ -46,12 +46,12 @@ def is_temporal(data_type: str) -> bool:
     return data_type.upper().startswith(("TIMESTAMP", "DATE")) and "[" not in data_type
 
 
-def roles_of(project: Project, table: Table, columns: Mapping[str, str]) -> Roles:
+def infer_roles(project: Project, table: Table, columns: Mapping[str, str]) -> Roles:
     types = {name: kind.upper() for name, kind in columns.items() if name not in BATCH_COLUMNS}
     watched = [name for name in types if name not in table.history.skip]
-    keys = [name for name in _keys(project, table) if name in types]
-    keys += [name for name in types if _IDENTIFIER.search(_words(name))]
-    declared = declared_categories(table)
+    keys = [name for name in _list_keys(project, table) if name in types]
+    keys += [name for name in types if _IDENTIFIER.search(_split_words(name))]
+    declared = find_declared_categories(table)
     categories = [name for name in watched if name in declared or types[name] == "BOOLEAN"]
     plain = [name for name in watched if name not in keys and name not in categories]
     keys += [name for name in types if types[name] == "VARCHAR"]
@@ -68,30 +68,30 @@ def roles_of(project: Project, table: Table, columns: Mapping[str, str]) -> Role
     )
 
 
-def declared_categories(table: Table) -> frozenset[str]:
+def find_declared_categories(table: Table) -> frozenset[str]:
     listed = {rule.test.column for rule in table.rules if isinstance(rule.test, AcceptedValues)}
     return frozenset(filter(None, {*listed, table.history.group_by}))
 
 
-def _keys(project: Project, table: Table) -> list[str]:
+def _list_keys(project: Project, table: Table) -> list[str]:
     readers = [model for model in project.models if table.key in model.inputs]
     return [*table.grain, *(name for model in readers for name in model.unique_key)]
 
 
 def _is_event(project: Project, table: Table, column: str) -> bool:
-    """A block for a time in the future cannot be accepted, so a guess needs positive evidence."""
+    """Whether it says when something happened. Doubt means no, as `future` cannot be accepted."""
     if table.event_time is not None:
         return column in table.event_time
     if column == table.freshness.loaded_at_field:
         return True
-    if _PROMISED.search(_words(column)):
+    if _PROMISED.search(_split_words(column)):
         return False
     decides_merges = isinstance(table, Source) and any(
         table.key in model.inputs and column in model.latest_by for model in project.models
     )
-    return decides_merges or bool(_HAPPENED.search(_words(column)))
+    return decides_merges or bool(_HAPPENED.search(_split_words(column)))
 
 
-def _words(column: str) -> str:
+def _split_words(column: str) -> str:
     plain = unicodedata.normalize("NFKD", column).encode("ascii", "ignore").decode()
     return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", plain).lower().strip()

@@ -11,8 +11,8 @@ from audit_assets.checks.history.acceptances import (
 )
 from audit_assets.checks.history.inputs import HistoryInput
 from audit_assets.checks.history.past import Arrival, Past
-from audit_assets.checks.history.profiles import profile_batches
-from audit_assets.checks.history.summary import Profile
+from audit_assets.checks.history.profile import Profile
+from audit_assets.checks.history.profiling import profile_batches
 from audit_assets.project.model.tables import Source
 from audit_assets.state.ledger import Batch, Ledger
 

@@ -1,4 +1,4 @@
-"""The few robust statistics, and tail chances, that the rules share."""
+"""The robust statistics and tail probabilities that the rules share."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -18,13 +18,13 @@ def median(values: Iterable[float]) -> float:
     return quantile(values, 0.5)
 
 
-def spread(deviations: Iterable[float]) -> float:
-    """A standard deviation about zero that a quarter of wild values cannot move."""
+def estimate_deviation(deviations: Iterable[float]) -> float:
+    """Estimate a standard deviation about zero that a quarter of wild values cannot move."""
     return quantile(map(abs, deviations), 0.75) / 1.15
 
 
-def surprise(count: int, trials: int, chance: float) -> float:
-    """At least -ln of the chance of `count` or more in `trials` (Chernoff's bound)."""
+def score_binomial_tail(count: int, trials: int, chance: float) -> float:
+    """Give a lower bound on -ln of the chance of `count` or more in `trials` (Chernoff's)."""
     share = count / trials
     if share <= chance:
         return 0.0
@@ -32,8 +32,8 @@ def surprise(count: int, trials: int, chance: float) -> float:
     return trials * (share * math.log(share / chance) + rest)
 
 
-def fewest_by_chance(mean: float, risk: float) -> float:
-    """The count below which a Poisson variable falls with a chance of at most `risk`."""
+def find_poisson_floor(mean: float, risk: float) -> float:
+    """Find the count below which a Poisson variable falls with a chance of at most `risk`."""
     if mean > 200:
         return mean - math.sqrt(-2 * math.log(risk) * mean)
     count, term = 0, math.exp(-mean)
@@ -45,8 +45,8 @@ def fewest_by_chance(mean: float, risk: float) -> float:
     return count
 
 
-def ceiling(day: Day, earlier: Sequence[tuple[Day, float]]) -> float:
-    """The most that a measure usually reaches on a day like this one.
+def estimate_usual_max(day: Day, earlier: Sequence[tuple[Day, float]]) -> float:
+    """Estimate the most that a measure usually reaches on a day like this one.
 
     A weekday has habits of its own, a holiday may behave like any weekday, and whatever the last
     three days all showed has become usual.

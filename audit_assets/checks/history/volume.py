@@ -7,8 +7,13 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from audit_assets.checks.history.past import FEWEST_DAYS, Day
-from audit_assets.checks.history.statistics import fewest_by_chance, median, quantile, spread
-from audit_assets.checks.history.verdicts import make_result
+from audit_assets.checks.history.results import make_result
+from audit_assets.checks.history.statistics import (
+    estimate_deviation,
+    find_poisson_floor,
+    median,
+    quantile,
+)
 from audit_assets.outcomes import RuleKind, RuleResult, Verdict
 
 WEEKS = 6
@@ -32,10 +37,12 @@ class Range:
     high: float
 
 
-def daily_range(day: Day, baseline: Sequence[Day], files: int | None = None) -> Range | None:
-    """The rows to expect, in the day's first `files` files if given; None while learning."""
-    if files is None and (per_day := _month_to_date(baseline)):
-        return _month_to_date_range(day, baseline[-1], per_day)
+def estimate_daily_range(
+    day: Day, baseline: Sequence[Day], files: int | None = None
+) -> Range | None:
+    """Estimate the rows, in the day's first `files` files if given; None while learning."""
+    if files is None and (per_day := _estimate_month_to_date_rate(baseline)):
+        return _estimate_month_to_date_range(day, baseline[-1], per_day)
     counts = {
         other.day: (
             other.rows if files is None else sum(a.profile.rows for a in other.arrivals[:files])
@@ -66,7 +73,7 @@ def daily_range(day: Day, baseline: Sequence[Day], files: int | None = None) -> 
         for before, after in pairwise(values)
         if before or after
     ]
-    noise = spread(steps) if len(steps) >= 3 else 0.3
+    noise = estimate_deviation(steps) if len(steps) >= 3 else 0.3
     share = min(max(math.exp(-9 * noise), DROP[0]), DROP[1], math.exp(-3 * noise))
     # With only a few of this weekday seen, the least of them is the safer guide to a drop.
     modest = min(expected, quantile(series[weekday][-WEEKS:], 0.3) * level)
@@ -76,8 +83,8 @@ def daily_range(day: Day, baseline: Sequence[Day], files: int | None = None) -> 
     scatter = noise * math.sqrt(expected)
     if scatter > (0.45 if len(steps) >= 10 else 0.2) or expected < 1:
         mean = (expected + modest) / 2
-        if_cut = min(fewest_by_chance(mean, RISK_OF_A_CUT), CUT * expected)
-        low = min(low, max(fewest_by_chance(mean, RISK), if_cut))
+        if_cut = min(find_poisson_floor(mean, RISK_OF_A_CUT), CUT * expected)
+        low = min(low, max(find_poisson_floor(mean, RISK), if_cut))
         high = max(high, expected + 5 * math.sqrt(expected + 1) + 2)
     if series[weekday][-WEEKS:].count(0) > 1:
         low = 0
@@ -91,12 +98,12 @@ def daily_range(day: Day, baseline: Sequence[Day], files: int | None = None) -> 
         ]
         seen = median(shares) * expected if shares else quietest
         low = min(low, HOLIDAY_DROP * expected, 0.3 * (quietest or seen), 0.5 * seen)
-        low = min(low, fewest_by_chance(max(expected / 5, min(seen, expected) / 2), RISK))
+        low = min(low, find_poisson_floor(max(expected / 5, min(seen, expected) / 2), RISK))
     return Range(expected, low, high)
 
 
-def _month_to_date(baseline: Sequence[Day]) -> float | None:
-    """The rows that a day adds, if each file holds its month so far."""
+def _estimate_month_to_date_rate(baseline: Sequence[Day]) -> float | None:
+    """Estimate the rows that a day adds, if each file holds its month so far."""
     recent = baseline[-31:]
     steps = [b.rows - a.rows for a, b in pairwise(recent) if a.day.month == b.day.month]
     if len(steps) < FEWEST_DAYS or sum(step < 0 for step in steps) > len(steps) // 10:
@@ -110,8 +117,8 @@ def _month_to_date(baseline: Sequence[Day]) -> float | None:
     return median(rates)
 
 
-def _month_to_date_range(day: Day, last: Day, per_day: float) -> Range:
-    """Within a month it does not shrink. Its first days may be any mix of busy and shut."""
+def _estimate_month_to_date_range(day: Day, last: Day, per_day: float) -> Range:
+    """Expect no shrinking within a month, whose first days may be any mix of busy and shut."""
     # A file exported in the morning ends the day before, so that of the 1st may be a whole month.
     is_same_month = (last.day.year, last.day.month) == (day.day.year, day.day.month)
     so_far, since = (last.rows, last.day.day) if is_same_month and last.day.day > 1 else (0, 0)
@@ -120,31 +127,29 @@ def _month_to_date_range(day: Day, last: Day, per_day: float) -> Range:
     return Range(expected, min(low, expected), SURGE * max(expected + per_day, last.rows))
 
 
-def never_empty(day: Day, bounds: Range) -> Range:
-    """The range for a feed that is not known to send empty files, however few its rows."""
+def exclude_zero(day: Day, bounds: Range) -> Range:
+    """Raise the lower bound to one row, for a feed that is not known to send empty files."""
     if day.holiday or bounds.expected < SELDOM_EMPTY:
         return bounds
     return replace(bounds, low=max(bounds.low, 1))
 
 
-def snapshot_total(day: Day) -> int:
-    return day.arrivals[-1].profile.rows
-
-
-def snapshot_range(baseline: Sequence[Day]) -> Range | None:
-    """A snapshot's total is close to the last one, by as much as totals have been seen to move."""
+def estimate_snapshot_range(baseline: Sequence[Day]) -> Range | None:
+    """Expect the last snapshot's rows, give or take as much as totals have been seen to move."""
     if len(baseline) < 4:
         return None
-    totals = [snapshot_total(other) for other in baseline]
+    totals = [other.arrivals[-1].profile.rows for other in baseline]
     steps = [math.log((after + 1) / (before + 1)) for before, after in pairwise(totals)]
     last = totals[-1]
-    fall = max(0.2, -2 * quantile(steps, 0.05), 5 * spread(steps) if min(steps) < 0 else 0)
+    fall = max(
+        0.2, -2 * quantile(steps, 0.05), 5 * estimate_deviation(steps) if min(steps) < 0 else 0
+    )
     low = min(last * math.exp(-fall), last - 2 * math.sqrt(last))
     high = (last + 3) * math.exp(max(0.5, 2 * quantile(steps, 0.95)))
     return Range(last, max(low, 0), high)
 
 
-def judge_volume(day: Day, rows: int, bounds: Range | None, usually: str) -> RuleResult:
+def check_volume(day: Day, rows: int, bounds: Range | None, usually: str) -> RuleResult:
     if bounds is None:
         message = f"{day.place} has {rows:,} rows; too few days like it to know what is usual."
         return make_result(RuleKind.VOLUME, Verdict.LEARNING, message, rows)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from audit_assets.checks.audit import failures_table
+from audit_assets.checks.audit import name_failures_table
 from audit_assets.engines.changes import Change, Patch, Replace
 from audit_assets.engines.duckdb.columns import id_names
 from audit_assets.engines.local import map_errors
@@ -87,7 +87,7 @@ def _load_files(
     run: RunContext, source: Source, news: list[NewFile], *, is_first: bool
 ) -> tuple[str, list[Batch], list[Change], list[str]]:
     """Stage the new files' rows. Return them, their batches, rows set aside and notices."""
-    engine, set_aside = run.engine, failures_table(source.key, "set_aside")
+    engine, set_aside = run.engine, name_failures_table(source.key, "set_aside")
     has_set_aside = engine.kind(set_aside) is not None
     into = engine.local_stage(becomes=source.key if is_first else None)
     aside_into = engine.local_stage(becomes=None if has_set_aside else set_aside)
@@ -240,5 +240,5 @@ def _check_readability(source: Source, batches: list[Batch]) -> RuleResult:
         f"{rows:,} bad row{'' if rows == 1 else 's'} set aside, within max_rejected: {files}",
         failures=rows,
         advice="Send them again, corrected, in a later file.",
-        stored_in=failures_table(source.key, "set_aside"),
+        stored_in=name_failures_table(source.key, "set_aside"),
     )

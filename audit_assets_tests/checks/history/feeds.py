@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
 from itertools import count
 
-from audit_assets.checks.history.judging import Arrival, Past, judge
-from audit_assets.checks.history.profiles import Profile
+from audit_assets.checks.history.daily import Arrival, Past, check_days
+from audit_assets.checks.history.profiling import Profile
 from audit_assets.outcomes import Verdict
 from audit_assets_tests.checks.history.replay import connect, profiles_by_day, project_of, source
 
@@ -63,7 +63,7 @@ def at(on, hour=9):
 
 def judged(arrivals, *, table=SALES, now=None, **past):
     now = now or at(day(70))
-    return judge(project_of(table), table, Past(arrivals, **past), today=now.date(), now=now)
+    return check_days(project_of(table), table, Past(arrivals, **past), today=now.date(), now=now)
 
 
 def having(verdict, results):

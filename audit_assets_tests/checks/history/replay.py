@@ -7,9 +7,9 @@ from pathlib import Path
 
 import duckdb
 
-from audit_assets.checks.history.judging import AcceptedDay, Arrival, Past, judge
-from audit_assets.checks.history.presence import days_between
-from audit_assets.checks.history.profiles import Profile, profile_batches
+from audit_assets.checks.history.daily import AcceptedDay, Arrival, Past, check_days
+from audit_assets.checks.history.delivery_pattern import list_days_between
+from audit_assets.checks.history.profiling import Profile, profile_batches
 from audit_assets.errors import Origin
 from audit_assets.outcomes import Verdict
 from audit_assets.project.model.tables import History, Project, Source
@@ -124,7 +124,7 @@ def replay(connection, feeds, first, last, *, every=1, project=None, sends_empty
     }
     if sends_empty_files:
         for key, days in true.items():
-            true[key] = dict.fromkeys(days_between(min(days), max(days)), Profile()) | days
+            true[key] = dict.fromkeys(list_days_between(min(days), max(days)), Profile()) | days
     tally = Tally()
     for feed in feeds:
         key = feed.table.key
@@ -150,7 +150,7 @@ def _replay(connection, project, feed, profiles, others, period, tally):
 
     def judged(new, companions):
         past = Past([*published, *new], acceptances, companions=companions)
-        return judge(project, feed.table, past, today=NOW.date(), now=NOW)
+        return check_days(project, feed.table, past, today=NOW.date(), now=NOW)
 
     def attempt(case, day, new, companions):
         tally.tried[case] += 1

@@ -12,7 +12,7 @@ from audit_assets.errors import UsageError
 FORMAT = 1
 DAY = 86_400
 EPOCH = date(1970, 1, 1)
-WITNESS = 8
+ROW_HASH_LENGTH = 8
 """Characters in the hash of one sampled row."""
 
 _Value = TypeVar("_Value")
@@ -44,9 +44,9 @@ class Profile:
     """The commonest values of each column that has few."""
     newest: Mapping[str, int] = field(default_factory=dict)
     """The greatest value of each event time, in seconds since 1970."""
-    middle: int | None = None
+    median_day: int | None = None
     """The day, since 1970, of the median row's latest event; at most 60 before the batch's day."""
-    witnesses: str = ""
+    row_hashes: str = ""
     """Hashes of a few rows, picked by content so that the same rows give the same hashes."""
     taken_at: int | None = field(default=None, compare=False)
     """When the batch was loaded, in seconds since 1970."""
@@ -69,8 +69,8 @@ class Profile:
             "numbers": {column: list(sums) for column, sums in self.numbers.items()},
             "mixes": {column: dict(counts) for column, counts in self.mixes.items()},
             "newest": dict(self.newest),
-            "middle": self.middle,
-            "witnesses": self.witnesses,
+            "middle": self.median_day,
+            "witnesses": self.row_hashes,
             "taken_at": self.taken_at,
         }
 
@@ -94,31 +94,31 @@ class Profile:
             numbers={column: Magnitudes(*sums) for column, sums in stored["numbers"].items()},
             mixes=stored["mixes"],
             newest=stored["newest"],
-            middle=stored["middle"],
-            witnesses=stored["witnesses"],
+            median_day=stored["middle"],
+            row_hashes=stored["witnesses"],
             taken_at=stored["taken_at"],
         )
 
 
-def combined(profiles: Sequence[Profile]) -> Profile:
-    """The profile of several batches taken as one. Its `middle` is that of the largest."""
+def merge_profiles(profiles: Sequence[Profile]) -> Profile:
+    """Give the profile of several batches taken as one. Its `median_day` is that of the largest."""
     if len(profiles) == 1:
         return profiles[0]
     groups = {
-        name: Group(sum(group.rows for group in parts), _added(group.nulls for group in parts))
-        for name, parts in _gathered(profile.groups for profile in profiles).items()
+        name: Group(sum(group.rows for group in parts), _add_counts(group.nulls for group in parts))
+        for name, parts in _group_by_key(profile.groups for profile in profiles).items()
     }
     numbers = {
         column: Magnitudes._make(map(sum, zip(*parts, strict=True)))
-        for column, parts in _gathered(profile.numbers for profile in profiles).items()
+        for column, parts in _group_by_key(profile.numbers for profile in profiles).items()
     }
     mixes = {
-        column: _added(parts)
-        for column, parts in _gathered(profile.mixes for profile in profiles).items()
+        column: _add_counts(parts)
+        for column, parts in _group_by_key(profile.mixes for profile in profiles).items()
     }
     newest = {
         column: max(parts)
-        for column, parts in _gathered(profile.newest for profile in profiles).items()
+        for column, parts in _group_by_key(profile.newest for profile in profiles).items()
     }
     largest = max(profiles, key=lambda profile: profile.rows, default=Profile())
     return Profile(
@@ -128,12 +128,12 @@ def combined(profiles: Sequence[Profile]) -> Profile:
         numbers=numbers,
         mixes=mixes,
         newest=newest,
-        middle=largest.middle,
-        witnesses="".join(profile.witnesses for profile in profiles),
+        median_day=largest.median_day,
+        row_hashes="".join(profile.row_hashes for profile in profiles),
     )
 
 
-def _gathered(mappings: Iterable[Mapping[str, _Value]]) -> dict[str, list[_Value]]:
+def _group_by_key(mappings: Iterable[Mapping[str, _Value]]) -> dict[str, list[_Value]]:
     gathered = defaultdict(list)
     for mapping in mappings:
         for key, value in mapping.items():
@@ -141,5 +141,5 @@ def _gathered(mappings: Iterable[Mapping[str, _Value]]) -> dict[str, list[_Value
     return gathered
 
 
-def _added(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    return {key: sum(parts) for key, parts in _gathered(counts).items()}
+def _add_counts(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    return {key: sum(parts) for key, parts in _group_by_key(counts).items()}

@@ -45,7 +45,7 @@ def find_skip_reason(table: Table, scope: RuleScope) -> str | None:
     return skip.get(format_rule(scope)) or skip.get(scope.kind) or skip.get(scope.column or "")
 
 
-def finished(result: RuleResult, table: Table, day: date, is_accepted: bool = False) -> RuleResult:
+def finalize(result: RuleResult, table: Table, day: date, is_accepted: bool = False) -> RuleResult:
     """Set the result's day. A failure passes if it was accepted, and else gets its advice."""
     result = set_scope(result, replace(result.scope, day=day))
     if result.verdict != Verdict.FAILED:

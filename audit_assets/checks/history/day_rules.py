@@ -7,7 +7,7 @@ from functools import cached_property
 
 from audit_assets.checks.history import contents, recency, volume
 from audit_assets.checks.history.past import Day
-from audit_assets.checks.history.roles import declared_categories
+from audit_assets.checks.history.roles import find_declared_categories
 from audit_assets.checks.history.statistics import median
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 from audit_assets.project.model.tables import Project, Source, Table
@@ -15,60 +15,64 @@ from audit_assets.project.model.tables import Project, Source, Table
 SUBSTANTIAL = 0.25
 CORRECTION_ROWS = 10
 """An additional file below that share of a usual one, or below these rows, is a correction."""
-_GRAVITY = (Verdict.PASSED, Verdict.LEARNING, Verdict.WARNED, Verdict.FAILED)
+_SEVERITY = (Verdict.PASSED, Verdict.LEARNING, Verdict.WARNED, Verdict.FAILED)
 
 
 def is_snapshot(table: Table) -> bool:
     return isinstance(table, Source) and table.extract == "snapshot"
 
 
-def _usual_files(baseline: Sequence[Day]) -> int:
+def _count_usual_files(baseline: Sequence[Day]) -> int:
     return int(median([len(other.arrivals) for other in baseline[-14:]] or [1]))
 
 
-class Measures:
+class DayRules:
     def __init__(
         self,
         project: Project,
         table: Table,
         days: Sequence[Day],
-        extras: Collection[date],
+        undated: Collection[date],
         today: date,
     ) -> None:
-        self._table, self._extras, self._today = table, extras, today
-        self._latest = max(day.day for day in days if day.day not in extras)
+        self._table, self._undated, self._today = table, undated, today
+        self._latest = max(day.day for day in days if day.day not in undated)
         self._project = project
         self._empty_days = [day.day for day in days if not day.rows and not day.is_new]
-        self._sightings = recency.Sightings(days)
-        self._categories = declared_categories(table)
+        self._seen_rows = recency.SeenRows(days)
+        self._categories = find_declared_categories(table)
 
-    def of(self, day: Day, baseline: Sequence[Day]) -> list[RuleResult]:
+    def check(self, day: Day, baseline: Sequence[Day]) -> list[RuleResult]:
         """Check the day's volume and contents. Of several files, keep each rule's worst result."""
         worst: dict[RuleScope, RuleResult] = {}
-        for part, like, is_whole in self._parts(day, baseline):
-            for result in self._contents(part, like, is_whole):
+        for part, like, is_whole in self._split(day, baseline):
+            for result in self._check_contents(part, like, is_whole):
                 other = worst.setdefault(result.scope, result)
-                if _GRAVITY.index(result.verdict) > _GRAVITY.index(other.verdict):
+                if _SEVERITY.index(result.verdict) > _SEVERITY.index(other.verdict):
                     worst[result.scope] = result
-        if (resend := recency.unusual_resend(day, baseline)) and self._counts_twice:
-            worst[RuleScope(RuleKind.OLD_ROWS)] = recency.judge_resend(
+        if (resend := recency.find_unusual_resend(day, baseline)) and self._counts_twice:
+            worst[RuleScope(RuleKind.OLD_ROWS)] = recency.report_resend(
                 day, resend, self._counts_twice
             )
-        return [self._volume(day, baseline), *worst.values()]
+        return [self._check_volume(day, baseline), *worst.values()]
 
     @cached_property
     def _counts_twice(self) -> str | None:
-        from audit_assets.checks.history.double_counts import counting_twice  # sqlglot is slow
+        from audit_assets.checks.history.double_counts import (
+            find_double_counting_model,  # sqlglot is slow
+        )
 
-        return counting_twice(self._project, self._table, self._today)
+        return find_double_counting_model(self._project, self._table, self._today)
 
-    def of_unfinished(self, day: Day, baseline: Sequence[Day]) -> RuleResult | None:
-        """A warning if a published day ended with too few files, and so with too few rows."""
-        files = _usual_files(baseline)
+    def check_unfinished(self, day: Day, baseline: Sequence[Day]) -> RuleResult | None:
+        """Warn if a published day ended with too few files, and so with too few rows."""
+        files = _count_usual_files(baseline)
         if len(day.arrivals) >= files:
             return None
         usually = f"from {files} files, and it had {len(day.arrivals)}"
-        result = volume.judge_volume(day, day.rows, volume.daily_range(day, baseline), usually)
+        result = volume.check_volume(
+            day, day.rows, volume.estimate_daily_range(day, baseline), usually
+        )
         return replace(result, verdict=Verdict.WARNED) if result.verdict.is_failure else None
 
     def _is_filling(self, day: Day) -> bool:
@@ -79,22 +83,22 @@ class Measures:
         known = (*self._empty_days, *(other.day for other in baseline if not other.rows))
         return any(0 < (day.day - empty).days < 366 for empty in known)
 
-    def _volume(self, day: Day, baseline: Sequence[Day]) -> RuleResult:
+    def _check_volume(self, day: Day, baseline: Sequence[Day]) -> RuleResult:
         if is_snapshot(self._table):
-            bounds = volume.snapshot_range(baseline)
-            return volume.judge_volume(day, day.rows, bounds, "as in the last snapshot")
+            bounds = volume.estimate_snapshot_range(baseline)
+            return volume.check_volume(day, day.rows, bounds, "as in the last snapshot")
         usually = f"on a {day.day:%A}" + (f", or fewer on {day.holiday}" if day.holiday else "")
-        files, usual_files = len(day.arrivals), _usual_files(baseline)
+        files, usual_files = len(day.arrivals), _count_usual_files(baseline)
         is_open = files < usual_files and day.day == self._latest
         if is_open:
             usually += f" from the first {files} of {usual_files} files"
-        bounds = volume.daily_range(day, baseline, files if is_open else None)
+        bounds = volume.estimate_daily_range(day, baseline, files if is_open else None)
         if bounds and not is_open and not self._was_empty(day, baseline):
-            bounds = volume.never_empty(day, bounds)
-        result = volume.judge_volume(day, day.rows, bounds, usually)
-        if result.verdict == Verdict.WARNED and (again := recency.rows_resent(day)):
+            bounds = volume.exclude_zero(day, bounds)
+        result = volume.check_volume(day, day.rows, bounds, usually)
+        if result.verdict == Verdict.WARNED and (again := recency.count_resent_rows(day)):
             usually += f", not counting about {again:,} that were sent again"
-            once = volume.judge_volume(day, day.rows - again, bounds, usually)
+            once = volume.check_volume(day, day.rows - again, bounds, usually)
             result = result if once.verdict.is_failure else once
 
         if self._is_filling(day) and result.verdict != Verdict.WARNED:
@@ -102,7 +106,7 @@ class Measures:
             return replace(result, verdict=Verdict.LEARNING, message=message, low=None)
         if result.verdict != Verdict.FAILED or not day.is_new:
             return result
-        if day.day in self._extras:
+        if day.day in self._undated:
             message = f"{result.message} With no date in its name, it is taken for a correction."
             return replace(result, verdict=Verdict.WARNED, message=message)
         settled = sum(not arrival.is_new for arrival in day.arrivals)
@@ -111,18 +115,18 @@ class Measures:
             return replace(result, verdict=Verdict.PASSED, message=message)
         return result
 
-    def _parts(
+    def _split(
         self, day: Day, baseline: Sequence[Day]
     ) -> Iterator[tuple[Day, Sequence[Day], bool]]:
         """Yield each part to check, its baseline, and whether it is a fair sample of a day."""
-        files = _usual_files(baseline)
-        if files > 1 and day.day not in self._extras:
+        files = _count_usual_files(baseline)
+        if files > 1 and day.day not in self._undated:
             # Each file may hold its own kind of rows, so like is compared with like.
             if (so_far := len(day.arrivals)) < files:
                 baseline = [replace(other, arrivals=other.arrivals[:so_far]) for other in baseline]
             yield day, baseline, True
             return
-        if len(day.arrivals) == 1 and day.day not in self._extras:
+        if len(day.arrivals) == 1 and day.day not in self._undated:
             yield day, baseline, not self._is_filling(day)
             return
         main = max(day.arrivals, key=lambda arrival: arrival.profile.rows)
@@ -130,24 +134,26 @@ class Measures:
             SUBSTANTIAL * median([other.rows for other in baseline] or [0]), CORRECTION_ROWS
         )
         for arrival in [a for a in day.arrivals if a.is_new] or [main]:
-            is_main = arrival is main and not day.is_published and day.day not in self._extras
+            is_main = arrival is main and not day.is_published and day.day not in self._undated
             is_whole = is_main or arrival.profile.rows >= least
             yield replace(day, arrivals=(arrival,)), baseline, is_whole
 
-    def _contents(self, day: Day, baseline: Sequence[Day], is_whole: bool) -> Iterator[RuleResult]:
+    def _check_contents(
+        self, day: Day, baseline: Sequence[Day], is_whole: bool
+    ) -> Iterator[RuleResult]:
         if not day.rows:
             return
-        yield from contents.judge_scale(day, baseline, signs=is_whole)
+        yield from contents.check_scale(day, baseline, signs=is_whole)
         if not is_whole:  # A correction is a few odd rows by its nature: old, and all of one kind.
             return
         is_source = isinstance(self._table, Source)
         if is_snapshot(self._table):
-            if advance := recency.judge_advance(day, baseline):
+            if advance := recency.check_snapshot_advances(day, baseline):
                 yield advance
         elif is_source:
-            yield recency.judge_old_rows(day, baseline, self._sightings)
-        yield from contents.judge_nulls(day, baseline, self._table.history.group_by)
-        for result in contents.judge_mix(day, baseline, self._categories):
+            yield recency.check_old_rows(day, baseline, self._seen_rows)
+        yield from contents.check_nulls(day, baseline, self._table.history.group_by)
+        for result in contents.check_mix(day, baseline, self._categories):
             # A model's older days have had time to mature, so its newest always differ somewhat.
             is_soft = result.verdict.is_failure and not is_source and (result.observed or 0) < 1
             yield replace(result, verdict=Verdict.WARNED) if is_soft else result

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from audit_assets.checks.history.judging import AcceptedDay, Past, volume_series
-from audit_assets.checks.history.parents import judge_parents
+from audit_assets.checks.history.daily import AcceptedDay, Past, build_volume_series
+from audit_assets.checks.history.parents import check_match_rate
 from audit_assets.outcomes import RuleKind, Verdict
 from audit_assets.project.model.rules import Relationship, Rule
 from audit_assets.project.model.tables import History, Model
@@ -275,7 +275,7 @@ def test_a_model_s_day_is_judged_once_it_has_ended():
 
 
 def test_the_chart_has_a_range_once_it_is_learned():
-    points = volume_series(project_of(SALES), SALES, Past([*published(), file(NEXT)]))
+    points = build_volume_series(project_of(SALES), SALES, Past([*published(), file(NEXT)]))
     assert (len(points), points[0].expected) == (49, None)
     assert (points[-1].day, points[-1].rows, points[-1].low) == (day(-1), 100, 50)
 
@@ -295,10 +295,10 @@ def test_the_chart_has_a_range_once_it_is_learned():
     ],
 )
 def test_keys_must_find_their_parents_about_as_often_as_before(history, found, total, verdict):
-    result = judge_parents(MODEL, MODEL.rules[0].test, history, found, total, NEXT)
+    result = check_match_rate(MODEL, MODEL.rules[0].test, history, found, total, NEXT)
     assert (result.rule, result.verdict) == ("parents:buyer_id", verdict)
 
 
 def test_lost_parents_can_be_accepted():
-    result = judge_parents(MODEL, MODEL.rules[0].test, [(98, 100)] * 20, 20, 100, NEXT, True)
+    result = check_match_rate(MODEL, MODEL.rules[0].test, [(98, 100)] * 20, 20, 100, NEXT, True)
     assert (result.verdict, result.message[:17]) == (Verdict.PASSED, "Accepted as real:")

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import date, datetime
 
+from audit_assets.checks.history.delivery_pattern import DeliveryPattern, list_days_between
 from audit_assets.checks.history.past import WINDOW, Day, Past
-from audit_assets.checks.history.presence import Habit, days_between
-from audit_assets.checks.history.recency import named_ahead
-from audit_assets.checks.history.verdicts import finished, make_result
-from audit_assets.checks.history.volume import daily_range
+from audit_assets.checks.history.recency import report_future_file
+from audit_assets.checks.history.results import finalize, make_result
+from audit_assets.checks.history.volume import estimate_daily_range
 from audit_assets.outcomes import RuleKind, RuleResult, Verdict
 from audit_assets.project.model.calendars import local_time
 from audit_assets.project.model.tables import Source, Table
@@ -17,73 +17,77 @@ MOST_LISTED = 14
 LONGEST_GAP = 400
 
 
-class Absences:
+class MissingDayRules:
     def __init__(
         self,
         table: Table,
         past: Past,
         days: Sequence[Day],
-        extras: Collection[date],
+        undated: Collection[date],
         holiday: Callable[[date], str | None],
         timezone: str,
     ) -> None:
         self._table, self._past = table, past
-        self._days = [day for day in days if day.day not in extras]
+        self._days = [day for day in days if day.day not in undated]
         self._holiday, self._timezone = holiday, timezone
-        self._present = {day.day for day in days if day.day not in extras or self._stands_in(day)}
+        self._present = {
+            day.day for day in days if day.day not in undated or self._may_be_the_days_file(day)
+        }
         self._accepted = {given.day for given in past.acceptances if given.explains_a_gap}
         self._excused = {*self._accepted, *past.explained_days}
         self._what = "file" if isinstance(table, Source) else "rows"
 
-    def _stands_in(self, extra: Day) -> bool:
+    def _may_be_the_days_file(self, extra: Day) -> bool:
         """Whether undated files may be the day's own, and not a correction that came that day."""
         earlier = [day for day in self._days if day.day < extra.day][-WINDOW:]
-        bounds = daily_range(extra, earlier)
+        bounds = estimate_daily_range(extra, earlier)
         return bounds is None or extra.rows >= bounds.low
 
-    def _habit(self, baseline: Sequence[Day]) -> Habit:
+    def _learn_pattern(self, baseline: Sequence[Day]) -> DeliveryPattern:
         expected = self._table.expected if isinstance(self._table, Source) else None
-        return Habit(
+        return DeliveryPattern(
             baseline, self._present, self._excused, self._accepted, self._holiday, expected
         )
 
-    def before(self, day: Day, baseline: Sequence[Day], today: date) -> list[RuleResult]:
+    def check_gap(self, day: Day, baseline: Sequence[Day], today: date) -> list[RuleResult]:
         """Check the gap that a new day closes."""
         if day.is_published or not baseline:
             return []
         if any(other.is_published for other in self._days if day.day < other.day <= today):
             return []  # It is late, and the gaps around it have had their verdict.
         previous = max(other.day for other in self._days if other.day < day.day)
-        gap = [absent for absent in days_between(previous, day.day) if absent not in self._present]
+        gap = [
+            absent for absent in list_days_between(previous, day.day) if absent not in self._present
+        ]
         gap = gap[:LONGEST_GAP]
-        habit = self._habit(baseline)
-        chances = habit.chances() if gap else []
-        demands = {absent: habit.demands(absent, chances) for absent in gap}
+        pattern = self._learn_pattern(baseline)
+        span = pattern.list_days() if gap else []
+        is_due = {absent: pattern.is_file_due(absent, span) for absent in gap}
         missing = [
-            absent for absent in gap if demands[absent] and absent not in self._past.explained_days
+            absent for absent in gap if is_due[absent] and absent not in self._past.explained_days
         ]
         if missing and missing[-1] > today:
             self._excused.update(missing)
             # Days that have not come cannot be missing, nor be accepted: the name is wrong.
-            return [finished(named_ahead(day.arrivals[0], today), self._table, day.day)]
-        if missing and not habit.is_made_up(missing, day):
+            return [finalize(report_future_file(day.arrivals[0], today), self._table, day.day)]
+        if missing and not pattern.came_on_another_day(missing, day):
             self._excused.update(missing)
             why = f"though {day.day} has, and such days always had"
-            if not day.dated and (slight := habit.too_slight(missing, day)):
-                why += f"; {slight[0].file} has too few rows ({slight[0].profile.rows}) to be it"
-            return list(self._failures(RuleKind.MISSING_DAY, missing, why))
-        if None in demands.values() or (not gap and len(baseline) < 4):
+            if not day.dated and (small := pattern.find_small_files(missing, day)):
+                why += f"; {small[0].file} has too few rows ({small[0].profile.rows}) to be it"
+            return list(self._report_missing(RuleKind.MISSING_DAY, missing, why))
+        if None in is_due.values() or (not gap and len(baseline) < 4):
             verdict, message = Verdict.LEARNING, "Too few days to know which always have rows."
         else:
             verdict, message = Verdict.PASSED, f"No usual day is missing before {day.day}."
         result = make_result(RuleKind.MISSING_DAY, verdict, message)
-        return [finished(result, self._table, day.day)]
+        return [finalize(result, self._table, day.day)]
 
-    def alongside(self, baseline: Sequence[Day], now: datetime) -> Iterator[RuleResult]:
+    def check_companions(self, baseline: Sequence[Day], now: datetime) -> Iterator[RuleResult]:
         """Check the days that other sources have reached and this one has not."""
         if not baseline or not any(self._past.companions.values()):
             return
-        habit = self._habit(baseline)
+        pattern = self._learn_pattern(baseline)
         last = self._days[-1].day
         overdue: dict[date, str] = {}
         waiting = None
@@ -91,7 +95,7 @@ class Absences:
             ahead = sorted(day for day in theirs if day > last)
             if not ahead:
                 continue
-            chances = [day for day in habit.chances() if day in theirs]
+            span = [day for day in pattern.list_days() if day in theirs]
             first_load = self._past.first_load_days.get(other, frozenset())
             for previous, day in zip([last, *ahead], ahead, strict=False):
                 if (day - previous).days > WINDOW:  # A file without a date, during a replay.
@@ -99,9 +103,9 @@ class Absences:
                 if (day - now.date()).days > 1:  # That file's name is at fault, in any time zone.
                     break
                 is_settled = day in first_load or day in self._past.explained_days
-                if is_settled or day in self._present or not habit.demands(day, chances):
+                if is_settled or day in self._present or not pattern.is_file_due(day, span):
                     continue
-                due = habit.due_at(day, self._timezone)
+                due = pattern.estimate_due_time(day, self._timezone)
                 if due is None or due <= now:
                     overdue.setdefault(day, other)
                 else:
@@ -109,7 +113,7 @@ class Absences:
         if overdue:
             others = " and ".join(sorted(set(overdue.values())))
             why = f"though {others} has, and they always came together"
-            yield from self._failures(RuleKind.COMPANIONS, sorted(overdue), why)
+            yield from self._report_missing(RuleKind.COMPANIONS, sorted(overdue), why)
         elif waiting:
             day, other, due = waiting
             message = (
@@ -117,17 +121,19 @@ class Absences:
                 f"{local_time(due, self._timezone)}."
             )
             result = make_result(RuleKind.COMPANIONS, Verdict.PASSED, message)
-            yield finished(result, self._table, day)
+            yield finalize(result, self._table, day)
         else:
             verdict, message = Verdict.PASSED, "No file is missing beside another source's."
             if (last - baseline[0].day).days < 13:
                 verdict, message = Verdict.LEARNING, "Too few days to know what comes together."
-            yield finished(make_result(RuleKind.COMPANIONS, verdict, message), self._table, last)
+            yield finalize(make_result(RuleKind.COMPANIONS, verdict, message), self._table, last)
 
-    def _failures(self, kind: RuleKind, days: Sequence[date], why: str) -> Iterator[RuleResult]:
+    def _report_missing(
+        self, kind: RuleKind, days: Sequence[date], why: str
+    ) -> Iterator[RuleResult]:
         for index, day in enumerate(days[: MOST_LISTED + 1]):
             more = len(days) - index - 1 if index == MOST_LISTED else 0
             rest = f" Nor for {more} more days after it." if more else ""
             message = f"{self._table.key} has no {self._what} for {day:%A} {day}, {why}.{rest}"
             result = make_result(kind, Verdict.FAILED, message, observed=0, expected=1, low=1)
-            yield finished(result, self._table, day, is_accepted=day in self._accepted)
+            yield finalize(result, self._table, day, is_accepted=day in self._accepted)

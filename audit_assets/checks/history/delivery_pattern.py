@@ -12,65 +12,65 @@ from audit_assets.project.model.calendars import is_expected, moments_after
 from audit_assets.project.model.tables import Calendar
 
 ONE_DAY = timedelta(days=1)
-FEWEST_CHANCES = 10
+FEWEST_REGULAR_DAYS = 10
 NEVER_EMPTY = 8
 """With this many rows a day, chance alone hardly ever leaves a day without any."""
 
 
-def days_between(first: date, last: date) -> Iterator[date]:
-    """The days after `first` and before `last`."""
+def list_days_between(first: date, last: date) -> Iterator[date]:
+    """Give the days after `first` and before `last`."""
     return (first + ONE_DAY * step for step in range(1, (last - first).days))
 
 
 @dataclass(frozen=True)
-class Habit:
-    """On which days a feed delivers, from its baseline."""
+class DeliveryPattern:
+    """The days and times at which a feed delivers, as learned from its baseline."""
 
     baseline: Sequence[Day]
     present: Collection[date]
     excused: Collection[date]
-    """Days whose absence was explained, and so says nothing of the habit."""
+    """Days whose absence was explained, and so says nothing of the pattern."""
     accepted: Collection[date]
     """Days that a person said really had no file."""
     holiday: Callable[[date], str | None]
     expected: Calendar | None
 
-    def chances(self) -> list[date]:
-        """Every day that the baseline spans."""
+    def list_days(self) -> list[date]:
+        """List every day that the baseline spans."""
         if not self.baseline:
             return []
         last = self.baseline[-1].day
         first = max(self.baseline[0].day, last - ONE_DAY * 2 * WINDOW)
-        return list(days_between(first - ONE_DAY, last + ONE_DAY))
+        return list(list_days_between(first - ONE_DAY, last + ONE_DAY))
 
-    def demands(self, day: date, chances: Sequence[date]) -> bool | None:
-        """Whether the feed always had a file on such days among `chances`; None if too soon."""
+    def is_file_due(self, day: date, span: Sequence[date]) -> bool | None:
+        """Whether the feed always had a file on such days within `span`; None if too soon."""
         if not is_expected(self.expected, day):
             return False
-        chances = [
-            chance
-            for chance in chances
-            if chance in self.present
-            or (chance not in self.excused and is_expected(self.expected, chance))
+        span = [
+            earlier
+            for earlier in span
+            if earlier in self.present
+            or (earlier not in self.excused and is_expected(self.expected, earlier))
         ]
         kept: dict[int, list[bool]] = {weekday: [] for weekday in range(7)}
-        for chance in chances:
-            if not self.holiday(chance):
-                kept[chance.weekday()].append(chance in self.present)
+        for earlier in span:
+            if not self.holiday(earlier):
+                kept[earlier.weekday()].append(earlier in self.present)
         regular = {weekday for weekday, had in kept.items() if sum(had) * 2 > len(had)}
         record = [
-            chance in self.present
-            for chance in chances
-            if chance.weekday() in regular and not self.holiday(chance)
+            earlier in self.present
+            for earlier in span
+            if earlier.weekday() in regular and not self.holiday(earlier)
         ]
         alike = kept[day.weekday()]
-        if len(alike) < 2 or (len(record) < FEWEST_CHANCES and len(alike) < 4):
+        if len(alike) < 2 or (len(record) < FEWEST_REGULAR_DAYS and len(alike) < 4):
             return None
         if day.weekday() not in regular or alike.count(False) > len(alike) // 6:
             return False
         if self.holiday(day):
             holidays = [
-                c in self.present for c in chances if self.holiday(c) and c.weekday() in regular
+                c in self.present for c in span if self.holiday(c) and c.weekday() in regular
             ]
             if not (all(holidays) if holidays else len(regular) == 7):
                 return False
@@ -91,8 +91,8 @@ class Habit:
         ]
         return sum((a - b) ** 2 for a, b in pairs) < 0.4 * sum(a + b for a, b in pairs)
 
-    def too_slight(self, gap: Sequence[date], after: Day) -> list[Arrival]:
-        """The files of `after` that are too small to be one of those that the gap lacks."""
+    def find_small_files(self, gap: Sequence[date], after: Day) -> list[Arrival]:
+        """List the files of `after` that are too small to be one of those that the gap lacks."""
         if any(map(self.holiday, (*gap, after.day))):
             return []
         smallest = [
@@ -110,21 +110,21 @@ class Habit:
         least = DROP[0] * usual if usual >= NEVER_EMPTY else 0
         return [arrival for arrival in after.arrivals if arrival.profile.rows < least]
 
-    def is_made_up(self, gap: Sequence[date], after: Day) -> bool:
+    def came_on_another_day(self, gap: Sequence[date], after: Day) -> bool:
         """Whether the files that a gap lacks came a little early or late, under another day."""
         missing = len(gap)
         files = median(len(other.arrivals) for other in self.baseline)
         if not after.dated:
             extra = len(after.arrivals) + len(self.baseline[-1].arrivals) - 2 * files
-            extra -= len(self.too_slight(gap, after))
+            extra -= len(self.find_small_files(gap, after))
             rows = median(other.rows for other in self.baseline)
             return extra >= missing * files or after.rows >= (missing + 0.7) * rows > 0
         is_weekly = len({other.weekday for other in self.baseline[-8:]}) <= 2
         off_day = sum(other.weekday == after.weekday for other in self.baseline[-8:]) < 2
         return missing == 1 and is_weekly and off_day
 
-    def due_at(self, day: date, timezone: str) -> datetime | None:
-        """When the day's file comes, by declaration or by habit; None if that is not known."""
+    def estimate_due_time(self, day: date, timezone: str) -> datetime | None:
+        """Give the time of the day's file, from past loads or the calendar; None if unknown."""
         zone = ZoneInfo(timezone)
 
         def start(of: date) -> datetime:

@@ -10,16 +10,16 @@ from datetime import date, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from audit_assets.checks.history.roles import Roles, is_temporal, roles_of
-from audit_assets.checks.history.summary import (
+from audit_assets.checks.history.profile import (
     DAY,
     EPOCH,
-    WITNESS,
+    ROW_HASH_LENGTH,
     Group,
     Magnitudes,
     Profile,
-    combined,
+    merge_profiles,
 )
+from audit_assets.checks.history.roles import Roles, infer_roles, is_temporal
 from audit_assets.project.model.tables import Project, Source, Table
 from audit_assets.sql.quoting import literal, quote
 
@@ -27,7 +27,7 @@ Query = Callable[[str], Sequence[tuple[Any, ...]]]
 
 MOST_GROUPS = 12
 MOST_VALUES = 8
-MOST_WITNESSES = 16
+MOST_ROW_HASHES = 16
 FEW_VALUES = 30
 SAMPLE = 5_000
 OLDEST_AGE = 60
@@ -41,21 +41,21 @@ def profile_batches(
     columns: Mapping[str, str],
     now: datetime,
 ) -> dict[int, Profile]:
-    """A profile for each `_batch_id` in `relation`, which also has `_batch_day`.
+    """Give a profile for each `_batch_id` in `relation`, which also has `_batch_day`.
 
     A batch with no rows is not in the result: its profile is `Profile()`.
     """
-    roles = roles_of(project, table, columns)
-    profiles = _profiles(query, relation, 't."_batch_id"', roles)
+    roles = infer_roles(project, table, columns)
+    profiles = _profile_units(query, relation, 't."_batch_id"', roles)
     # A snapshot repeats its rows by design.
     is_changes = not (isinstance(table, Source) and table.extract == "snapshot")
-    middles = _middles(query, relation, roles, columns) if is_changes else {}
-    witnesses = _witnesses(query, relation, roles, columns) if is_changes else {}
+    median_days = _query_median_days(query, relation, roles, columns) if is_changes else {}
+    row_hashes = _query_row_hashes(query, relation, roles, columns) if is_changes else {}
     return {
         batch_id: replace(
             profile,
-            middle=middles.get(batch_id),
-            witnesses=witnesses.get(batch_id, ""),
+            median_day=median_days.get(batch_id),
+            row_hashes=row_hashes.get(batch_id, ""),
             taken_at=int(now.timestamp()),
         )
         for batch_id, profile in profiles.items()
@@ -70,16 +70,16 @@ def profile_days(
     columns: Mapping[str, str],
     now: datetime,
 ) -> dict[date, Profile]:
-    """A profile for each day of `history.day_column`. Rows without a day are left out."""
+    """Give a profile for each day of `history.day_column`. Rows without a day are left out."""
     column = table.history.day_column
     if column is None:
         return {}
     seconds = f"epoch(t.{quote(column)})"
     if "ZONE" in columns[column].upper() or "TZ" in columns[column].upper():
         ((first,),) = query(f"select min({seconds}) from {relation} as t")
-        seconds += f" + {_utc_offset(seconds, ZoneInfo(project.timezone), first, now)}"
+        seconds += f" + {_write_utc_offset(seconds, ZoneInfo(project.timezone), first, now)}"
     day = f"floor(({seconds}) / {DAY})"
-    profiles = _profiles(query, relation, day, roles_of(project, table, columns))
+    profiles = _profile_units(query, relation, day, infer_roles(project, table, columns))
     first_day, last_day = (date.min - EPOCH).days, (date.max - EPOCH).days
     return {
         EPOCH + timedelta(days=number): profile
@@ -88,8 +88,8 @@ def profile_days(
     }
 
 
-def _utc_offset(seconds: str, zone: ZoneInfo, first: float | None, now: datetime) -> str:
-    """The zone's offset at an instant, spelled out, as engines disagree on `at time zone`."""
+def _write_utc_offset(seconds: str, zone: ZoneInfo, first: float | None, now: datetime) -> str:
+    """Write the zone's offset as a `case`, since engines disagree on `at time zone`."""
 
     def offset(at: int) -> int:
         return int((datetime.fromtimestamp(at, zone).utcoffset() or timedelta()).total_seconds())
@@ -105,19 +105,19 @@ def _utc_offset(seconds: str, zone: ZoneInfo, first: float | None, now: datetime
     return f"case {' '.join(cases)} else {last} end" if cases else last
 
 
-def _label(value: object) -> str:
+def _normalize(value: object) -> str:
     return "" if value is None else str(value).strip().lower()[:40]
 
 
-def _profiles(query: Query, relation: str, unit: str, roles: Roles) -> dict[int, Profile]:
-    mixes = _mixes(query, relation, unit, roles)
+def _profile_units(query: Query, relation: str, unit: str, roles: Roles) -> dict[int, Profile]:
+    mixes = _query_mixes(query, relation, unit, roles)
     return {
         number: replace(profile, mixes=mixes.get(number, {}))
-        for number, profile in _totals(query, relation, unit, roles).items()
+        for number, profile in _query_totals(query, relation, unit, roles).items()
     }
 
 
-def _totals(query: Query, relation: str, unit: str, roles: Roles) -> dict[int, Profile]:
+def _query_totals(query: Query, relation: str, unit: str, roles: Roles) -> dict[int, Profile]:
     group = f"t.{quote(roles.group)}" if roles.group else "0"
     inner = [f"{unit} as unit", f"{group} as grp"]
     outer = ["unit", "grp", "count(*)"]
@@ -146,19 +146,19 @@ def _totals(query: Query, relation: str, unit: str, roles: Roles) -> dict[int, P
             for column in roles.numbers
         }
         newest = {column: int(at) for column in roles.events if (at := next(values)) is not None}
-        name = _label(value) if roles.group else ""
+        name = _normalize(value) if roles.group else ""
         part = Profile(count, roles.watched, {name: Group(count, nulls)}, numbers, newest=newest)
         parts[int(number)].append((name, part))
-    return {number: _tidied(named) for number, named in parts.items()}
+    return {number: _merge_groups(named) for number, named in parts.items()}
 
 
-def _tidied(parts: list[tuple[str, Profile]]) -> Profile:
-    """One profile from those of its groups, with rare groups pooled and sums rounded."""
+def _merge_groups(parts: list[tuple[str, Profile]]) -> Profile:
+    """Make one profile from those of its groups, with rare groups pooled and sums rounded."""
     sizes: Counter[str] = Counter()
     for name, part in parts:
         sizes[name] += part.rows
     kept = sorted(sizes, key=lambda name: (-sizes[name], name))[:MOST_GROUPS]
-    whole = combined(
+    whole = merge_profiles(
         [
             part if name in kept else replace(part, groups={"": part.groups[name]})
             for name, part in parts
@@ -171,10 +171,10 @@ def _tidied(parts: list[tuple[str, Profile]]) -> Profile:
     return replace(whole, numbers=numbers)
 
 
-def _mixes(
+def _query_mixes(
     query: Query, relation: str, unit: str, roles: Roles
 ) -> dict[int, dict[str, dict[str, int]]]:
-    columns = [*roles.categories, *_with_few_values(query, relation, roles.texts)]
+    columns = [*roles.categories, *_find_few_valued(query, relation, roles.texts)]
     if not columns:
         return {}
     counted = " union all ".join(
@@ -190,7 +190,7 @@ def _mixes(
     )
     counts: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
     for number, index, value, count in rows:
-        counts[int(number), columns[index]][_label(value)] += count
+        counts[int(number), columns[index]][_normalize(value)] += count
     mixes: dict[int, dict[str, dict[str, int]]] = defaultdict(dict)
     for (number, column), values in sorted(counts.items()):
         commonest = sorted(values.items(), key=lambda item: (-item[1], item[0]))[:MOST_VALUES]
@@ -200,7 +200,7 @@ def _mixes(
     return mixes
 
 
-def _with_few_values(query: Query, relation: str, texts: Sequence[str]) -> list[str]:
+def _find_few_valued(query: Query, relation: str, texts: Sequence[str]) -> list[str]:
     if not texts:
         return []
     names = [quote(column) for column in texts]
@@ -211,7 +211,7 @@ def _with_few_values(query: Query, relation: str, texts: Sequence[str]) -> list[
     return [column for column, count in zip(texts, distinct, strict=True) if count <= FEW_VALUES]
 
 
-def _middles(
+def _query_median_days(
     query: Query, relation: str, roles: Roles, columns: Mapping[str, str]
 ) -> dict[int, int]:
     if not roles.events:
@@ -231,18 +231,18 @@ def _middles(
         if day is not None and day >= 0:
             own = (batch_day - EPOCH).days
             days[batch].append((min(max(round(day), own - OLDEST_AGE), own + 2), count))
-    middles = {}
+    median_days = {}
     for batch, counts in days.items():
         remaining = sum(count for _, count in counts) / 2
         for day, count in sorted(counts, reverse=True):
             remaining -= count
             if remaining <= 0:
-                middles[batch] = day
+                median_days[batch] = day
                 break
-    return middles
+    return median_days
 
 
-def _witnesses(
+def _query_row_hashes(
     query: Query, relation: str, roles: Roles, columns: Mapping[str, str]
 ) -> dict[int, str]:
     """Hash, for each last character of the key, the row with the greatest key.
@@ -267,5 +267,5 @@ def _witnesses(
     )
     hashes: dict[int, list[str]] = defaultdict(list)
     for batch, digest in rows:
-        hashes[batch].append(digest[-WITNESS:])
-    return {batch: "".join(sorted(found)[:MOST_WITNESSES]) for batch, found in hashes.items()}
+        hashes[batch].append(digest[-ROW_HASH_LENGTH:])
+    return {batch: "".join(sorted(found)[:MOST_ROW_HASHES]) for batch, found in hashes.items()}

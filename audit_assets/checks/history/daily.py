@@ -7,12 +7,12 @@ from datetime import date, datetime
 from functools import partial
 
 from audit_assets.checks.history import recency, volume
-from audit_assets.checks.history.absences import Absences
-from audit_assets.checks.history.measures import Measures, is_snapshot
+from audit_assets.checks.history.day_rules import DayRules, is_snapshot
+from audit_assets.checks.history.missing_days import MissingDayRules
 from audit_assets.checks.history.past import WINDOW, Arrival, Day, Past
-from audit_assets.checks.history.roles import is_temporal, roles_of
+from audit_assets.checks.history.results import finalize, find_skip_reason, make_result
+from audit_assets.checks.history.roles import infer_roles, is_temporal
 from audit_assets.checks.history.statistics import median
-from audit_assets.checks.history.verdicts import find_skip_reason, finished, make_result
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 from audit_assets.project.model.calendars import holiday_name
 from audit_assets.project.model.tables import Project, Source, Table
@@ -22,7 +22,7 @@ DAYS_IN_FULL = 7
 
 
 @dataclass(frozen=True)
-class Point:
+class VolumePoint:
     """One day on a chart of volume. The range is None while learning."""
 
     day: date
@@ -32,13 +32,13 @@ class Point:
     high: float | None
 
 
-def judge(
+def check_days(
     project: Project, table: Table, past: Past, *, today: date, now: datetime
 ) -> tuple[RuleResult, ...]:
     """Give the results of each new day or, with nothing new, those of the latest day."""
     if not table.history.enabled or not past.arrivals:
         return ()
-    found = _Judge(project, table, past, today, now).all()
+    found = _DayChecker(project, table, past, today, now).check_all()
     results = [result for result in found if not find_skip_reason(table, result.scope)]
     # What cannot be accepted comes first, so that it is what a rejection names.
     if final := [r for r in results if r.blocks and not r.scope.kind.can_be_accepted]:
@@ -50,11 +50,11 @@ def judge(
     return tuple(results)
 
 
-def unwatched_times(
+def check_event_time_is_known(
     project: Project, table: Table, columns: Mapping[str, str]
 ) -> tuple[RuleResult, ...]:
     """Report `future` as exempt if there are time columns and none is known as an event time."""
-    roles = roles_of(project, table, columns)
+    roles = infer_roles(project, table, columns)
     times = [name for name in roles.watched if is_temporal(columns[name])]
     is_skipped = find_skip_reason(table, RuleScope(RuleKind.FUTURE))
     if table.event_time is not None or roles.events or not times or is_skipped:
@@ -66,33 +66,37 @@ def unwatched_times(
     return (make_result(RuleKind.FUTURE, Verdict.EXEMPT, message),)
 
 
-def volume_series(project: Project, table: Table, past: Past, last: int = 90) -> tuple[Point, ...]:
-    """The rows of the last published days, each with the range that the days before it gave."""
-    days = _days(project, table, [arrival for arrival in past.arrivals if not arrival.is_new])
+def build_volume_series(
+    project: Project, table: Table, past: Past, last: int = 90
+) -> tuple[VolumePoint, ...]:
+    """Give the rows of the last published days, each with the range that earlier days gave."""
+    days = _group_by_day(
+        project, table, [arrival for arrival in past.arrivals if not arrival.is_new]
+    )
     points = []
     for index in range(max(len(days) - last, 0), len(days)):
         day = days[index]
-        baseline = _since_restart(days[max(index - WINDOW, 0) : index], day.day, past)
+        baseline = _trim_to_restart(days[max(index - WINDOW, 0) : index], day.day, past)
         bounds = (
-            volume.snapshot_range(baseline)
+            volume.estimate_snapshot_range(baseline)
             if is_snapshot(table)
-            else volume.daily_range(day, baseline)
+            else volume.estimate_daily_range(day, baseline)
         )
-        shown = volume.judge_volume(day, day.rows, bounds, "")
-        points.append(Point(day.day, day.rows, shown.expected, shown.low, shown.high))
+        shown = volume.check_volume(day, day.rows, bounds, "")
+        points.append(VolumePoint(day.day, day.rows, shown.expected, shown.low, shown.high))
     return tuple(points)
 
 
-def _holidays(project: Project, table: Table) -> str | None:
+def _get_holiday_code(project: Project, table: Table) -> str | None:
     own = table.expected.holidays if isinstance(table, Source) and table.expected else None
     return own or project.holidays
 
 
-def _days(project: Project, table: Table, arrivals: Sequence[Arrival]) -> list[Day]:
+def _group_by_day(project: Project, table: Table, arrivals: Sequence[Arrival]) -> list[Day]:
     by_day: dict[date, list[Arrival]] = defaultdict(list)
     for arrival in arrivals:
         by_day[arrival.day].append(arrival)
-    code = _holidays(project, table)
+    code = _get_holiday_code(project, table)
     days = []
     for day, batches in sorted(by_day.items()):
         if len(batches) > 1 and is_snapshot(table):
@@ -109,7 +113,7 @@ def _days(project: Project, table: Table, arrivals: Sequence[Arrival]) -> list[D
     return days
 
 
-def _extras(days: Sequence[Day]) -> set[date]:
+def _find_undated_days(days: Sequence[Day]) -> set[date]:
     """Find the days with only undated files, in a feed that usually dates them."""
     return {
         day.day
@@ -120,13 +124,13 @@ def _extras(days: Sequence[Day]) -> set[date]:
     }
 
 
-def _since_restart(earlier: Sequence[Day], day: date, past: Past) -> Sequence[Day]:
+def _trim_to_restart(earlier: Sequence[Day], day: date, past: Past) -> Sequence[Day]:
     restarts = [given.day for given in past.acceptances if given.new_normal and given.day < day]
     start = max(restarts, default=None)
     return [other for other in earlier if other.day >= start] if start else earlier
 
 
-class _Judge:
+class _DayChecker:
     """Walks the days in order, and decides which of them join the baseline."""
 
     def __init__(
@@ -134,48 +138,50 @@ class _Judge:
     ) -> None:
         self.project, self.table, self.past, self.today, self.now = project, table, past, today, now
         self.is_source = isinstance(table, Source)
-        self.days = _days(project, table, past.arrivals)
-        self.extras = set() if is_snapshot(table) else _extras(self.days)
-        self.measures = Measures(project, table, self.days, self.extras, today)
+        self.days = _group_by_day(project, table, past.arrivals)
+        self.undated = set() if is_snapshot(table) else _find_undated_days(self.days)
+        self.rules = DayRules(project, table, self.days, self.undated, today)
         self.accepted: dict[RuleScope, set[int]] = defaultdict(set)
         for given in past.acceptances:
             self.accepted[RuleScope(given.kind, given.column, given.day)].update(given.batch_ids)
-        holiday = partial(holiday_name, _holidays(project, table))
-        self.absences = Absences(table, past, self.days, self.extras, holiday, project.timezone)
+        holiday = partial(holiday_name, _get_holiday_code(project, table))
+        self.gaps = MissingDayRules(table, past, self.days, self.undated, holiday, project.timezone)
 
-    def all(self) -> Iterator[RuleResult]:
-        future = self._future()
+    def check_all(self) -> Iterator[RuleResult]:
+        future = self._check_future()
         yield from future
         if all(arrival.is_new for arrival in self.past.arrivals):
             last = self.days[-1]
             message = "The first load sets the baseline, and is not judged."
             result = make_result(RuleKind.VOLUME, Verdict.LEARNING, message, last.rows)
-            yield finished(result, self.table, last.day)
+            yield finalize(result, self.table, last.day)
             return
         new_days = [day.day for day in self.days if day.is_new]
         good: list[Day] = []
         for day in self.days:
             kept = day.arrivals
             if day.is_new:
-                baseline = self._baseline(good, day.day)
-                results = self._judged(day, baseline)
+                baseline = self._select_baseline(good, day.day)
+                results = self._check_new_day(day, baseline)
                 its_own = [*results, *(r for r in future if r.scope.day == day.day)]
                 if any(result.verdict == Verdict.FAILED for result in its_own):
                     kept = tuple(arrival for arrival in kept if not arrival.is_new)
-                if day.day not in self.extras and (self.is_source or day.day <= self.today):
-                    results += self.absences.before(day, baseline, self.today)
-                    results += self._left_unfinished(day, baseline)
+                if day.day not in self.undated and (self.is_source or day.day <= self.today):
+                    results += self.gaps.check_gap(day, baseline, self.today)
+                    results += self._check_previous_day(day, baseline)
                 in_full = day.day >= new_days[-DAYS_IN_FULL:][0]
                 yield from (result for result in results if in_full or self._is_notable(result))
-            if kept and day.day not in self.extras:
+            if kept and day.day not in self.undated:
                 good.append(day if kept is day.arrivals else replace(day, arrivals=kept))
         if not new_days:
-            yield from self._standing(good[-1], self._baseline(good[:-1], good[-1].day))
+            yield from self._repeat_published(
+                good[-1], self._select_baseline(good[:-1], good[-1].day)
+            )
         if self.is_source:
-            yield from self.absences.alongside(self._baseline(good, date.max), self.now)
+            yield from self.gaps.check_companions(self._select_baseline(good, date.max), self.now)
 
-    def _baseline(self, good: Sequence[Day], day: date) -> Sequence[Day]:
-        baseline = _since_restart(good[-WINDOW:], day, self.past)
+    def _select_baseline(self, good: Sequence[Day], day: date) -> Sequence[Day]:
+        baseline = _trim_to_restart(good[-WINDOW:], day, self.past)
         if len(baseline) > 1 and baseline[0] is good[0] and not is_snapshot(self.table):
             # A feed often starts with its whole history in one file, which is no day's worth.
             first, rest = baseline[0], baseline[1:]
@@ -186,56 +192,56 @@ class _Judge:
     def _is_notable(self, result: RuleResult) -> bool:
         return result.verdict in (Verdict.FAILED, Verdict.WARNED) or result.scope in self.accepted
 
-    def _future(self) -> list[RuleResult]:
+    def _check_future(self) -> list[RuleResult]:
         by_day: dict[date, list[Arrival]] = defaultdict(list)
         for arrival in self.past.arrivals:
             if arrival.is_new and arrival.profile.newest:
                 by_day[arrival.day].append(arrival)
         results = [
-            finished(result, self.table, day)
+            finalize(result, self.table, day)
             for day, arrivals in sorted(by_day.items())
-            for result in recency.judge_future(
+            for result in recency.check_future_times(
                 arrivals, self.now, self.project.timezone, are_files=self.is_source
             )
             if not find_skip_reason(self.table, result.scope)
         ]
         if self.is_source:
-            names = recency.judge_names(
+            names = recency.check_file_dates(
                 self.past.arrivals, self.today, is_snapshot=is_snapshot(self.table)
             )
-            results += [finished(result, self.table, day) for day, result in names]
+            results += [finalize(result, self.table, day) for day, result in names]
         if results or not by_day:
             return results
         passed = make_result(RuleKind.FUTURE, Verdict.PASSED, "No event time is in the future.")
-        return [finished(passed, self.table, max(by_day))]
+        return [finalize(passed, self.table, max(by_day))]
 
-    def _standing(self, day: Day, baseline: Sequence[Day]) -> Iterator[RuleResult]:
+    def _repeat_published(self, day: Day, baseline: Sequence[Day]) -> Iterator[RuleResult]:
         """Repeat the results of a published day. What failed or warned then passes."""
-        for result in self.measures.of(day, baseline):
+        for result in self.rules.check(day, baseline):
             if result.verdict in (Verdict.FAILED, Verdict.WARNED):
                 is_accepted = replace(result.scope, day=day.day) in self.accepted
                 was = "Accepted as real" if is_accepted else "Published"
                 result = replace(result, verdict=Verdict.PASSED, message=f"{was}: {result.message}")
-            yield finished(result, self.table, day.day)
+            yield finalize(result, self.table, day.day)
 
-    def _left_unfinished(self, day: Day, baseline: Sequence[Day]) -> list[RuleResult]:
+    def _check_previous_day(self, day: Day, baseline: Sequence[Day]) -> list[RuleResult]:
         """Warn if the day before ended with too few files, which shows only when this begins."""
         if len(baseline) < 2 or day.is_published or baseline[-1].is_new:
             return []
-        result = self.measures.of_unfinished(baseline[-1], baseline[:-1])
+        result = self.rules.check_unfinished(baseline[-1], baseline[:-1])
         if result is None or replace(result.scope, day=baseline[-1].day) in self.accepted:
             return []
-        return [finished(result, self.table, baseline[-1].day)]
+        return [finalize(result, self.table, baseline[-1].day)]
 
-    def _judged(self, day: Day, baseline: Sequence[Day]) -> list[RuleResult]:
+    def _check_new_day(self, day: Day, baseline: Sequence[Day]) -> list[RuleResult]:
         return [
-            finished(result, self.table, day.day, self._is_accepted(result, day, baseline))
-            for result in self.measures.of(day, baseline)
+            finalize(result, self.table, day.day, self._is_accepted(result, day, baseline))
+            for result in self.rules.check(day, baseline)
             if not find_skip_reason(self.table, result.scope)
         ]
 
     def _is_accepted(self, result: RuleResult, day: Day, baseline: Sequence[Day]) -> bool:
-        """An acceptance covers the batches it was given for; any others must pass on their own."""
+        """Whether an acceptance covers the failure. Batches that came later must pass alone."""
         is_volume = result.scope.kind is RuleKind.VOLUME
         if not self.is_source and is_volume and day.day in self.past.explained_days:
             return True  # Its file is gone for a recorded reason, and others left it a few rows.
@@ -249,5 +255,5 @@ class _Judge:
         settled = [replace(a, is_new=a.is_new and a.batch_id not in covered) for a in day.arrivals]
         return not any(
             again.scope == result.scope and again.verdict == Verdict.FAILED
-            for again in self.measures.of(replace(day, arrivals=tuple(settled)), baseline)
+            for again in self.rules.check(replace(day, arrivals=tuple(settled)), baseline)
         )

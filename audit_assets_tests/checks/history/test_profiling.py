@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import sqlglot
 
-from audit_assets.checks.history.profiles import Profile, profile_batches, profile_days
-from audit_assets.checks.history.roles import roles_of
+from audit_assets.checks.history.profiling import Profile, profile_batches, profile_days
+from audit_assets.checks.history.roles import infer_roles
 from audit_assets.errors import UsageError
 from audit_assets.project.model.tables import Freshness, History, Model
 from audit_assets_tests.checks.history.replay import (
@@ -57,7 +57,7 @@ def test_a_profile_counts_nulls_by_group_in_any_letter_case(connection):
     total = profile.numbers["total"]
     assert (total.nonzero, round(math.exp(total.logs / total.nonzero))) == (2, 100)
     assert profile.newest == {"sold_at": datetime(2026, 3, 2, 10, tzinfo=UTC).timestamp()}
-    assert profile.middle == (date(2026, 3, 1) - date(1970, 1, 1)).days
+    assert profile.median_day == (date(2026, 3, 1) - date(1970, 1, 1)).days
 
 
 def test_a_profile_survives_json_and_holds_no_name_or_id(connection):
@@ -78,7 +78,7 @@ def test_the_same_rows_in_another_order_have_the_same_profile(connection):
     reversed_rows = profile_of(connection, f"{ROWS} order by sale_id desc")
     assert reversed_rows == profile_of(connection, ROWS)
     changed = profile_of(connection, f"select * replace (total + 1 as total) from ({ROWS})")
-    assert changed.witnesses != reversed_rows.witnesses
+    assert changed.row_hashes != reversed_rows.row_hashes
 
 
 def test_odd_names_and_numbers_are_profiled(connection):
@@ -134,7 +134,7 @@ def test_the_sql_can_be_said_in_other_dialects(connection, dialect):
 
 def events(table, *names, others=()):
     columns = dict.fromkeys(names, "TIMESTAMP WITH TIME ZONE")
-    return roles_of(project_of(table, *others), table, columns).events
+    return infer_roles(project_of(table, *others), table, columns).events
 
 
 def test_event_times_are_guessed_only_from_names_that_say_something_happened():
