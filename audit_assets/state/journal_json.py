@@ -12,7 +12,9 @@ from typing import Any, Generic, SupportsFloat, TypeVar
 from pydantic import TypeAdapter
 from pydantic_core import SchemaValidator, core_schema, to_jsonable_python
 
+from audit_assets.outcomes import RuleResult
 from audit_assets.state.journal_schema import from_microseconds, to_microseconds
+from audit_assets.state.rule_text import restore_scope
 
 Record = TypeVar("Record")
 _STORED_TYPES = {
@@ -47,7 +49,11 @@ def _use_stored_types(schema: Any) -> Any:
     """Copy a pydantic schema, with `_STORED_TYPES` in place of its times and floats."""
     if isinstance(schema, dict):
         stored = _STORED_TYPES.get(str(schema.get("type")))
-        return stored or {key: _use_stored_types(part) for key, part in schema.items()}
+        copy = {key: _use_stored_types(part) for key, part in schema.items()}
+        if schema.get("cls") is RuleResult:  # its scope is stored as `rule` and `subject`
+            ref = copy.pop("ref", None)
+            return core_schema.no_info_after_validator_function(restore_scope, copy, ref=ref)
+        return stored or copy
     return [*map(_use_stored_types, schema)] if isinstance(schema, list) else schema
 
 

@@ -15,7 +15,8 @@ import time
 from datetime import date, timedelta
 from pathlib import Path
 
-from audit_assets.checks.history.daily import Past, check_days
+from audit_assets.checks.history.daily import check_days
+from audit_assets.checks.history.past import Past
 from audit_assets.checks.history.profiling import profile_batches
 from audit_assets.ingest.landing.files import scan
 from audit_assets.ingest.loader.batches import Pending

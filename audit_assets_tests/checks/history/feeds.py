@@ -5,8 +5,9 @@ from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
 from itertools import count
 
-from audit_assets.checks.history.daily import Arrival, Past, check_days
-from audit_assets.checks.history.profiling import Profile
+from audit_assets.checks.history.daily import check_days
+from audit_assets.checks.history.past import Arrival, Past
+from audit_assets.checks.history.profile import Profile
 from audit_assets.outcomes import Verdict
 from audit_assets_tests.checks.history.replay import connect, profiles_by_day, project_of, source
 

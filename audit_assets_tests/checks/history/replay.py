@@ -7,9 +7,11 @@ from pathlib import Path
 
 import duckdb
 
-from audit_assets.checks.history.daily import AcceptedDay, Arrival, Past, check_days
+from audit_assets.checks.history.daily import check_days
 from audit_assets.checks.history.delivery_pattern import list_days_between
-from audit_assets.checks.history.profiling import Profile, profile_batches
+from audit_assets.checks.history.past import AcceptedDay, Arrival, Past
+from audit_assets.checks.history.profile import Profile
+from audit_assets.checks.history.profiling import profile_batches
 from audit_assets.errors import Origin
 from audit_assets.outcomes import Verdict
 from audit_assets.project.model.tables import History, Project, Source

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from audit_assets.checks.history.daily import AcceptedDay, Past, build_volume_series
+from audit_assets.checks.history.daily import build_volume_series
 from audit_assets.checks.history.parents import check_match_rate
+from audit_assets.checks.history.past import AcceptedDay, Past
 from audit_assets.outcomes import RuleKind, Verdict
 from audit_assets.project.model.rules import Relationship, Rule
 from audit_assets.project.model.tables import History, Model

@@ -3,7 +3,7 @@ from datetime import date
 
 import pytest
 
-from audit_assets.checks.history.daily import AcceptedDay
+from audit_assets.checks.history.past import AcceptedDay
 from audit_assets.outcomes import RuleKind, Verdict
 from audit_assets.project.model.tables import Calendar
 from audit_assets_tests.checks.history.feeds import (

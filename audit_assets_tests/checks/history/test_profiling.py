@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import sqlglot
 
-from audit_assets.checks.history.profiling import Profile, profile_batches, profile_days
+from audit_assets.checks.history.profile import Profile
+from audit_assets.checks.history.profiling import profile_batches, profile_days
 from audit_assets.checks.history.roles import infer_roles
 from audit_assets.errors import UsageError
 from audit_assets.project.model.tables import Freshness, History, Model
