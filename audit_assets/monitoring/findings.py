@@ -222,15 +222,11 @@ def _check_age(
 ) -> Iterator[Finding]:
     outcome = _get_readable(table, state)
     for age in freshness.check_ages(project, table, outcome, now) if outcome else ():
-        result = age.result
-        if result.verdict is Verdict.FAILED:
-            yield Finding(
-                FindingKind.STALE, result.message, age.fails_at, result.advice, result.rule
-            )
-        elif result.verdict is Verdict.WARNED:
-            yield Finding(
-                FindingKind.AGING, result.message, age.warns_at, result.advice, result.rule, True
-            )
+        result, is_warning = age.result, age.result.verdict is Verdict.WARNED
+        if is_warning or result.verdict is Verdict.FAILED:
+            kind = FindingKind.AGING if is_warning else FindingKind.STALE
+            since = age.warns_at if is_warning else age.fails_at
+            yield Finding(kind, result.message, since, result.advice, result.rule, is_warning)
 
 
 def _check_warnings(state: TableRecord, now: datetime) -> Iterator[Finding]:
