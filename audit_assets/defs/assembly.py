@@ -22,7 +22,7 @@ def assemble(loaded: LoadedProject) -> dg.Definitions:
         executor_def=dg.in_process_executor,
         run_tags=build_run_tags(project),
     )
-    warehouse = Warehouse(database=str(loaded.settings.data.warehouse), loaded=loaded)
+    warehouse = Warehouse(database=str(loaded.settings.data.warehouse), site=loaded)
     return dg.Definitions(
         assets=assets,
         jobs=[job],

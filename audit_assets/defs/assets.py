@@ -78,7 +78,7 @@ def _define_asset(
             yield from check_results
             raise dg.Failure(results.explain_failure(outcome), allow_retries=False)
         metadata = results.build_run_metadata(outcome)
-        if table := warehouse.loaded.project.tables.get(key):
+        if table := warehouse.site.project.tables.get(key):
             metadata["dagster/column_schema"] = specs.build_column_schema(
                 table, dict(outcome.columns)
             )
@@ -96,7 +96,7 @@ def _define_asset(
 
 
 def _build_or_retry(context: dg.AssetExecutionContext, warehouse: Warehouse, key: str) -> Outcome:
-    loaded = warehouse.loaded
+    loaded = warehouse.site
     try:
         pipeline = warehouse.get_pipeline(context.run.run_id, context.log.info)
     except UsageError as refusal:

@@ -47,7 +47,7 @@ def _parse_day(name: str, text: str | None) -> date | None:
 class Warehouse(DuckDBResource):
     """The audited warehouse. Runs take turns on it, and it is closed however a run ends."""
 
-    loaded: dg.ResourceDependency[LoadedProject]
+    site: dg.ResourceDependency[LoadedProject]  # Dagster's UI shows this name.
     full_refresh: bool = Field(default=False, description="Rebuild incremental models in full.")
     as_of: str | None = Field(default=None, description="The run's logical day. Default: today.")
     from_day: str | None = Field(default=None, description="Rebuild date partitions from this day.")
@@ -68,13 +68,13 @@ class Warehouse(DuckDBResource):
         finally:
             if self._pipeline is not None:
                 self._pipeline = None
-                with Journal.open(self.loaded.settings.data) as journal:
-                    notify(self.loaded.project, journal, utc_now())
+                with Journal.open(self.site.settings.data) as journal:
+                    notify(self.site.project, journal, utc_now())
 
     def get_pipeline(self, run_id: str, log: Callable[[str], None]) -> Pipeline:
         """Open the pipeline once per run: opening DuckDB costs more than building a table."""
         if self._pipeline is None:
-            project, data = self.loaded.project, self.loaded.settings.data
+            project, data = self.site.project, self.site.settings.data
             if self.database != str(data.warehouse) or self.connection_config:
                 raise UsageError(
                     "database and connection_config cannot be changed for one run. Set "
@@ -82,8 +82,8 @@ class Warehouse(DuckDBResource):
                 )
             refuse_mixture(data, project)
             invocation, progress = (
-                self._build_invocation(self.loaded.on_log or log),
-                self.loaded.on_progress,
+                self._build_invocation(self.site.on_log or log),
+                self.site.on_progress,
             )
             opening = open_pipeline(project, data, invocation, run_id, progress=progress or log)
             self._pipeline = self._exit_stack.enter_context(opening)
@@ -93,7 +93,7 @@ class Warehouse(DuckDBResource):
         first, last = _parse_day("from_day", self.from_day), _parse_day("to_day", self.to_day)
         if first and last and first > last:
             raise UsageError(f"from_day ({first}) is after to_day ({last}).")
-        today = datetime.now(ZoneInfo(self.loaded.project.timezone)).date()
+        today = datetime.now(ZoneInfo(self.site.project.timezone)).date()
         return Invocation(
             _parse_day("as_of", self.as_of) or today,
             first,
@@ -109,7 +109,7 @@ class Warehouse(DuckDBResource):
     @contextmanager
     def get_connection(self) -> Iterator[DuckDBPyConnection]:
         """Open a connection for assets of your own. It is closed also after an exception."""
-        project = self.loaded.project
+        project = self.site.project
         if project.target.type != "duckdb":
             raise UsageError(
                 f"get_connection() is for DuckDB, and the target is {project.target.type}. "
@@ -119,5 +119,5 @@ class Warehouse(DuckDBResource):
             if self._pipeline is not None:
                 engine = self._pipeline.run.engine
             else:
-                engine = stack.enter_context(open_engine(self.loaded.settings.data, project))
+                engine = stack.enter_context(open_engine(self.site.settings.data, project))
             yield stack.enter_context(engine.local.cursor())
