@@ -179,7 +179,7 @@ def retract(
 
 
 def _reset_probe_result(found: ProbeResult, was_last: bool) -> ProbeResult:
-    """Void a result on the whole table. One on a delivery is cleared only with that delivery."""
+    """Void a result on the whole table. Deliveries that stay are not checked again as one."""
     if not found.only_new:
         return replace(found, fingerprint="")
     return replace(found, failures=0, sample=()) if was_last else found

@@ -7,6 +7,7 @@ import pytest
 
 from audit_assets.errors import BlockedError, UsageError
 from audit_assets.pipeline import recovery
+from audit_assets.state.ledger import HistoryFailure, Rejection, rejection_record
 from audit_assets_tests.drill.shop import (
     GOLD,
     GOLD_YML,
@@ -149,6 +150,16 @@ def test_accepted_orphans_stay_accepted_when_the_next_day_comes(shop):
     accept(shop, "silver.sales", new_normal=True)
     land_orphans(ago(-1)).good()
     land_orphans(ago(-2)).good()
+
+
+def test_a_new_normal_starts_at_the_first_held_day_though_the_table_also_shrinks(shop):
+    subjects = [("never_shrinks", "120 to 55 rows"), ("volume", str(ago(1))), ("mix", str(TODAY))]
+    held = [HistoryFailure(rule, subject, "Odd.") for rule, subject in subjects]
+    with shop.opened() as run:
+        run.ledger.commit([], [rejection_record(SALES, Rejection("volume: Odd.", held=held))])
+        recovery.accept(run, SALES, "It was real", new_normal=True)
+        restarts = {entry.held.rule: entry.new_normal for entry in run.ledger.acceptances(SALES)}
+    assert (restarts["volume"], restarts["mix"]) == (True, False)
 
 
 @pytest.mark.contract
