@@ -75,6 +75,17 @@ class RuleScope:
     batch_ids: tuple[int, ...] = ()
 
 
+WORST_FIRST = (
+    Verdict.ERRORED,
+    Verdict.FAILED,
+    Verdict.WAIVED,
+    Verdict.WARNED,
+    Verdict.LEARNING,
+    Verdict.PASSED,
+    Verdict.EXEMPT,
+)
+
+
 @dataclass(frozen=True)
 class RuleResult:
     """One rule's verdict on one table."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from audit_assets.cli.options import shared_options
+from audit_assets.cli.options import SHARED_OPTIONS
 from audit_assets.errors import AuditAssetsError
 
 COMMANDS = {
@@ -78,7 +78,7 @@ def _explain(error: Exception, *, debug: bool) -> int:
 
 @click.group(
     cls=_Commands,
-    params=shared_options(),
+    params=list(SHARED_OPTIONS),
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit codes: 0 published; 1 a check blocked; 2 bad usage or declarations; 3 it broke.",

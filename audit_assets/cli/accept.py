@@ -4,8 +4,9 @@ from datetime import datetime
 
 import click
 
+from audit_assets.cli.clock import day_option
 from audit_assets.cli.options import command
-from audit_assets.cli.tables import tables_called
+from audit_assets.cli.tables import find_tables
 from audit_assets.monitoring.alerts import printable
 from audit_assets.pipeline import recovery
 from audit_assets.pipeline.runner import open_run
@@ -16,26 +17,21 @@ from audit_assets.settings import Settings
 @command("accept")
 @click.argument("table")
 @click.option("--reason", required=True, help="Why it was real. It is recorded with your name.")
-@click.option(
-    "--day",
-    type=click.DateTime(["%Y-%m-%d"]),
-    metavar="DAY",
-    help="Only this one of the days held.",
-)
+@day_option("--day", help="Only this one of the days held.")
 @click.option("--new-normal", is_flag=True, help="Restart the baseline from that day.")
 def accept(
     settings: Settings, table: str, reason: str, day: datetime | None, new_normal: bool
 ) -> None:
     """Overrule the checks on history that blocked TABLE in the last run."""
     project = load_project(settings.project_dir, settings.target)
-    keys = tables_called(project, table)
+    keys = find_tables(project, table)
     recovery.require_warehouse(project, settings.data)
     with open_run(project, settings.data) as run:
         key = next((key for key in keys if key in run.ledger.rejections), keys[0])
         only = day.date() if day else None
         accepted = recovery.accept(run, key, reason, day=only, new_normal=new_normal)
         rejection = run.ledger.rejections[key]
-        settled = [*accepted, *(entry.held for entry in run.ledger.acceptances(key))]
+        covered = [*accepted, *(entry.held for entry in run.ledger.acceptances(key))]
     for held in accepted:
         click.echo(printable(f"Accepted on {key}, {held.rule}: {held.message}"))
     if new_normal:
@@ -43,7 +39,7 @@ def accept(
             f"The baseline of {key} starts again. While its checks on history are learning, one "
             "to two weeks for a daily feed, they block nothing but a time in the future."
         )
-    rest = [f"{held.rule}: {held.message}" for held in rejection.held if held not in settled]
+    rest = [f"{held.rule}: {held.message}" for held in rejection.held if held not in covered]
     # The message is that of the first failure, and those that can be accepted come last.
     if rejection.first_failure not in [held.scope for held in rejection.held]:
         rest.insert(0, rejection.message)

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from audit_assets.cli.columns import aligned
+from audit_assets.cli.columns import align
 from audit_assets.cli.options import command
-from audit_assets.cli.tables import tables_called
+from audit_assets.cli.tables import find_tables
 from audit_assets.monitoring.alerts import printable
 from audit_assets.project.loading import load_project
 from audit_assets.settings import Settings
@@ -22,12 +22,14 @@ from audit_assets.state.ledger import Acceptance, Batch, read_ledger
 def batches(settings: Settings, source: str | None, as_json: bool) -> None:
     """List the loaded files, of one SOURCE or of all, and how each was read."""
     project = load_project(settings.project_dir, settings.target)
-    keys = tables_called(project, source) if source else list(project.tables)
+    keys = find_tables(project, source) if source else list(project.tables)
     ledger = read_ledger(settings.data, project)
     listed = [batch for batch in ledger.batches() if batch.table in keys] if ledger else []
     accepted = {key: ledger.acceptances(key) if ledger else () for key in keys}
     if as_json:
-        click.echo(json.dumps([_json(batch, accepted[batch.table]) for batch in listed], indent=2))
+        click.echo(
+            json.dumps([_to_json(batch, accepted[batch.table]) for batch in listed], indent=2)
+        )
         return
     if not listed:
         click.echo(f"No file has been loaded. They go in {settings.data.landing}/<source>/")
@@ -41,11 +43,11 @@ def batches(settings: Settings, source: str | None, as_json: bool) -> None:
             b.file,
             f"{b.rows:,}",
             f"{b.loaded_at:%Y-%m-%d %H:%M}",
-            _notes(b),
+            _format_notes(b),
         )
         for b in listed
     ]
-    click.echo("\n".join(aligned(header, rows, right=("id", "rows"))))
+    click.echo("\n".join(align(header, rows, right=("id", "rows"))))
     for key, entries in accepted.items():
         for entry in entries:
             held, decision = entry.held, entry.decision
@@ -58,7 +60,7 @@ def batches(settings: Settings, source: str | None, as_json: bool) -> None:
             )
 
 
-def _notes(batch: Batch) -> str:
+def _format_notes(batch: Batch) -> str:
     notes = []
     if decision := batch.retracted:
         notes.append(f"retracted by {decision.by} at {decision.at[:16]}: {decision.reason}")
@@ -73,7 +75,7 @@ def _notes(batch: Batch) -> str:
     return "; ".join(notes)
 
 
-def _json(batch: Batch, accepted: Sequence[Acceptance]) -> dict[str, Any]:
+def _to_json(batch: Batch, accepted: Sequence[Acceptance]) -> dict[str, Any]:
     return {
         "id": batch.id,
         "table": batch.table,

@@ -1,6 +1,7 @@
-"""The `--now` option."""
+"""The options that take a day or a time, and the present moment."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import click
@@ -18,6 +19,7 @@ def _parse(context: click.Context, option: click.Parameter, text: str | None) ->
     return given
 
 
+day_option = partial(click.option, type=click.DateTime(["%Y-%m-%d"]), metavar="DAY")
 now_option = click.option(
     "--now",
     metavar="TIME",
@@ -30,3 +32,7 @@ def resolve_now(given: datetime | None, timezone: str) -> datetime:
     if given is None:
         return datetime.now(UTC)
     return (given if given.tzinfo else given.replace(tzinfo=ZoneInfo(timezone))).astimezone(UTC)
+
+
+def today_in(timezone: str) -> date:
+    return datetime.now(ZoneInfo(timezone)).date()

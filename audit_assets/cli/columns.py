@@ -1,4 +1,4 @@
-"""Rows of text, aligned. Nothing is wrapped or cut, so a name can be copied or searched for."""
+"""Aligns rows of text. Nothing is wrapped or cut, so a name can be copied or searched for."""
 
 from collections.abc import Collection, Sequence
 
@@ -7,14 +7,14 @@ import click
 from audit_assets.monitoring.alerts import printable
 
 
-def aligned(
+def align(
     header: Sequence[str],
     rows: Sequence[Sequence[str]],
     *,
     right: Collection[str] = (),
     colors: Sequence[str | None] = (),
 ) -> list[str]:
-    """`right` names the columns of numbers; `colors` has one colour for each row."""
+    """Pad cells to columns. `right` names those of numbers; `colors` has one for each row."""
     cells = [[printable(" ".join(cell.splitlines())) for cell in row] for row in (header, *rows)]
     widths = [max(len(row[index]) for row in cells) for index in range(len(header))]
     lines = [

@@ -1,4 +1,4 @@
-"""`audit-assets drill`: would this project notice?"""
+"""`audit-assets drill`: inject faults, and say which are caught."""
 
 import json
 import textwrap
@@ -8,10 +8,10 @@ from itertools import groupby
 
 import click
 
-from audit_assets.cli.columns import aligned
+from audit_assets.cli.columns import align
 from audit_assets.cli.options import command
 from audit_assets.cli.progress import Progress
-from audit_assets.cli.tables import tables_called
+from audit_assets.cli.tables import find_tables
 from audit_assets.drill.results import Drill, Fault, Result, Trial
 from audit_assets.drill.runner import MAX_ROWS, run_drill
 from audit_assets.monitoring.alerts import printable
@@ -50,35 +50,34 @@ def drill(
             project,
             settings.data,
             datetime.now(UTC),
-            tables=[key for name in select for key in tables_called(project, name)],
+            tables=[key for name in select for key in find_tables(project, name)],
             faults=[Fault(name) for name in fault],
             max_rows=max_rows,
             progress=progress,
         )
-    click.echo(json.dumps(found.to_json(), indent=2) if as_json else "\n".join(_lines(found)))
+    click.echo(
+        json.dumps(found.to_json(), indent=2) if as_json else "\n".join(_format_drill(found))
+    )
     return found.exit_code
 
 
-def _lines(found: Drill) -> Iterator[str]:
+def _format_drill(found: Drill) -> Iterator[str]:
     days = ", ".join(map(str, found.days))
     yield f"Replayed {days} in a scratch copy. The control run, with no fault, passed.\n"
-    groups = _grouped(found.trials)
-    yield from aligned(
+    groups = _group(found.trials)
+    yield from align(
         ("table", "fault", "result", "by"),
-        [_row(group) for group in groups],
+        [_format_row(group) for group in groups],
         colors=[_COLORS.get(group[0].result) for group in groups],
     )
     for trial in found.trials:
         if trial.result in (Result.MISSED, Result.BROKE):
-            title = f"{trial.result.upper()} {trial.table or 'all'}, {_fault([trial])}"
+            title = f"{trial.result.upper()} {trial.table or 'all'}, {_format_fault([trial])}"
             yield "\n" + click.style(printable(title), fg=_COLORS[trial.result], bold=True)
-            remedy = (
-                [trial.remedy.advice, textwrap.indent(trial.remedy.yaml, "  ")]
-                if trial.remedy
-                else []
-            )
-            text = "\n".join([trial.detail, *remedy]).rstrip()
-            yield from (f"  {printable(line)}" for line in text.splitlines())
+            text = trial.detail
+            if remedy := trial.remedy:
+                text += f"\n{remedy.advice}\n{textwrap.indent(remedy.yaml, '  ')}"
+            yield from (f"  {printable(line)}" for line in text.rstrip().splitlines())
     counts = [
         f"{count} {result.replace('_', ' ')}"
         for result, count in found.counts.items()
@@ -87,8 +86,8 @@ def _lines(found: Drill) -> Iterator[str]:
     yield f"\n{', '.join(counts)}."
 
 
-def _grouped(trials: Sequence[Trial]) -> list[list[Trial]]:
-    """A fault's columns share a line where they fared alike."""
+def _group(trials: Sequence[Trial]) -> list[list[Trial]]:
+    """Group the columns of one fault that had the same result, so that they share a line."""
     groups: list[list[Trial]] = []
     for _, same_fault in groupby(trials, key=lambda trial: (trial.table, trial.fault)):
         alike: dict[tuple[Result, str | None], list[Trial]] = {}
@@ -98,13 +97,13 @@ def _grouped(trials: Sequence[Trial]) -> list[list[Trial]]:
     return groups
 
 
-def _fault(group: Sequence[Trial]) -> str:
+def _format_fault(group: Sequence[Trial]) -> str:
     first = group[0]
     columns = f"{len(group)} columns" if group[1:] else first.column
     return f"{first.fault}: {columns}" if columns else first.fault
 
 
-def _row(group: Sequence[Trial]) -> tuple[str, ...]:
+def _format_row(group: Sequence[Trial]) -> tuple[str, ...]:
     first = group[0]
     rules = (trial.rule_kind or trial.rules[0] for trial in group if trial.rules)
     by = ", ".join(dict.fromkeys(rules))
@@ -112,4 +111,4 @@ def _row(group: Sequence[Trial]) -> tuple[str, ...]:
         by += f" on {first.caught_in}"
     if first.result is Result.NOT_APPLICABLE:
         by = f"({first.detail})"
-    return first.table or "all", _fault(group), _WORDS.get(first.result, first.result), by
+    return first.table or "all", _format_fault(group), _WORDS.get(first.result, first.result), by

@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime
 from textwrap import indent
-from zoneinfo import ZoneInfo
 
 import click
 
 from audit_assets.checks.catalog import describe, describe_checks, get_check_name
+from audit_assets.cli.clock import day_option, today_in
 from audit_assets.cli.options import command, is_debug
-from audit_assets.cli.tables import tables_called
+from audit_assets.cli.tables import find_tables
 from audit_assets.project.loading import load_project
 from audit_assets.project.model.exemptions import describe_reasons, describe_waivers
 from audit_assets.project.model.invocation import Bindings, Invocation
@@ -24,17 +24,12 @@ _WIDEST_VALUE = 48
 
 @command("explain")
 @click.argument("table")
-@click.option(
-    "--as-of",
-    type=click.DateTime(["%Y-%m-%d"]),
-    metavar="DAY",
-    help="Compile for this logical date. [default: today]",
-)
+@day_option("--as-of", help="Compile for this logical date. [default: today]")
 @click.option("--full-refresh", is_flag=True, help="Compile as a run with this flag would.")
 def explain(settings: Settings, table: str, as_of: datetime | None, full_refresh: bool) -> None:
     """Show each config value of TABLE and where it came from, its SQL, and its checks."""
     project = load_project(settings.project_dir, settings.target)
-    today = datetime.now(ZoneInfo(project.timezone)).date()
+    today = today_in(project.timezone)
     invocation = Invocation(
         as_of.date() if as_of else today,
         full_refresh=full_refresh,
@@ -43,13 +38,13 @@ def explain(settings: Settings, table: str, as_of: datetime | None, full_refresh
         log=lambda message: click.echo(message, err=True),
     )
     pages = (
-        "\n".join(_page(project, project.tables[key], invocation, today))
-        for key in tables_called(project, table)
+        "\n".join(_format_table(project, project.tables[key], invocation, today))
+        for key in find_tables(project, table)
     )
     click.echo("\n\n".join(pages))
 
 
-def _page(
+def _format_table(
     project: Project, table: Source | Model, invocation: Invocation, today: date
 ) -> Iterator[str]:
     yield f"{click.style(table.key, bold=True)} ({table.origin.file})"
@@ -59,48 +54,50 @@ def _page(
     yield f"  Reads: {', '.join(table.inputs) or landing}"
     yield f"  Grain: {', '.join(table.grain) or 'none'}"
     yield f"  Code version: {table.code_version}"
-    yield from _section("Config", _aligned(_config(project, table)))
+    yield from _format_section("Config", _align(_list_config(project, table)))
     if isinstance(table, Source):
-        yield from _section("Columns", _aligned(_columns(table)))
+        yield from _format_section("Columns", _align(_list_columns(table)))
     else:
-        yield from _code(project, table, invocation)
-    yield from _section("Checks", _checks(table))
-    yield from _section("Exemptions", [*describe_waivers(table, today), *describe_reasons(table)])
+        yield from _format_code(project, table, invocation)
+    yield from _format_section("Checks", _format_checks(table))
+    yield from _format_section(
+        "Exemptions", [*describe_waivers(table, today), *describe_reasons(table)]
+    )
 
 
-def _config(project: Project, table: Source | Model) -> Iterator[tuple[str, str, str]]:
+def _list_config(project: Project, table: Source | Model) -> Iterator[tuple[str, str, str]]:
     for key, setting in sorted(table.settings.items()):
         if key != "description":
             value = setting.value
             is_word = isinstance(value, str)
             shown = value if is_word else json.dumps(value, ensure_ascii=False, default=str)
-            yield key, " ".join(shown.splitlines()), _origins(setting)
+            yield key, " ".join(shown.splitlines()), _format_origins(setting)
     is_incremental = isinstance(table, Model) and table.materialized == "incremental"
     if is_incremental and "incremental_strategy" not in table.settings:
         yield "incremental_strategy", f"chosen by {project.target.type}", "default"
 
 
-def _origins(setting: Setting) -> str:
+def _format_origins(setting: Setting) -> str:
     if setting.origin is None:
         return "default"
     return " + ".join(map(str, (*setting.merged_from, setting.origin)))
 
 
-def _columns(source: Source) -> Iterator[tuple[str, str, str]]:
+def _list_columns(source: Source) -> Iterator[tuple[str, str, str]]:
     for column in source.columns:
         kind = f"{column.data_type}{', optional' if column.optional else ''}"
         yield column.name, kind, f"or {', '.join(column.aliases)}" if column.aliases else ""
 
 
-def _code(project: Project, model: Model, invocation: Invocation) -> Iterator[str]:
+def _format_code(project: Project, model: Model, invocation: Invocation) -> Iterator[str]:
     if model.language == "python":
-        yield from _section("Python", [model.code.strip()])
+        yield from _format_section("Python", [model.code.strip()])
         return
     full = render_model(project, model, invocation)
     if model.materialized != "incremental":
-        yield from _section("SQL", [full.sql])
+        yield from _format_section("SQL", [full.sql])
         return
-    yield from _section("SQL of a full build", [full.sql])
+    yield from _format_section("SQL of a full build", [full.sql])
     stand_ins = Bindings(
         is_incremental=True,
         changes=lambda key: f"<new rows of {key}>",
@@ -109,22 +106,22 @@ def _code(project: Project, model: Model, invocation: Invocation) -> Iterator[st
     )
     partial = render_model(project, model, invocation, stand_ins)
     if partial.affected_keys:
-        yield from _section("Affected keys", [partial.affected_keys])
+        yield from _format_section("Affected keys", [partial.affected_keys])
     if partial.sql != full.sql:
-        yield from _section("SQL of an incremental build", [partial.sql])
+        yield from _format_section("SQL of an incremental build", [partial.sql])
 
 
-def _checks(table: Source | Model) -> Iterator[str]:
+def _format_checks(table: Source | Model) -> Iterator[str]:
     for check, purpose in describe_checks(table).items():
         own = [rule for rule in table.rules if get_check_name(rule) == check]
         if check == "contract" and own:
             yield "contract:"
-            yield from (f"  {rule.name}: {describe(rule)} ({_terms(rule)})" for rule in own)
+            yield from (f"  {rule.name}: {describe(rule)} ({_format_terms(rule)})" for rule in own)
         else:
-            yield f"{check}: {purpose} ({_terms(own[0]) if own else 'built in'})"
+            yield f"{check}: {purpose} ({_format_terms(own[0]) if own else 'built in'})"
 
 
-def _terms(rule: Rule) -> str:
+def _format_terms(rule: Rule) -> str:
     terms = ["warns" if rule.severity == "warn" else "blocks"]
     limits = {"error_if": rule.error_if, "warn_if": rule.warn_if}
     terms += [f"{name} {limit}" for name, limit in limits.items() if limit != Threshold()]
@@ -133,14 +130,14 @@ def _terms(rule: Rule) -> str:
     return f"{', '.join(terms)}; {rule.origin}"
 
 
-def _aligned(rows: Iterable[tuple[str, str, str]]) -> list[str]:
+def _align(rows: Iterable[tuple[str, str, str]]) -> list[str]:
     cells = list(rows)
     first = max((len(name) for name, _, _ in cells), default=0)
     second = min(max((len(value) for _, value, _ in cells), default=0), _WIDEST_VALUE)
     return [f"{name:{first}}  {value:{second}}  {note}".rstrip() for name, value, note in cells]
 
 
-def _section(title: str, lines: Iterable[str]) -> Iterator[str]:
+def _format_section(title: str, lines: Iterable[str]) -> Iterator[str]:
     if body := "\n".join(lines):
         yield f"\n{click.style(title, bold=True)}"
         yield indent(body, "  ")

@@ -11,7 +11,7 @@ import click
 
 from audit_assets.settings import Settings
 
-_SHARED = (
+SHARED_OPTIONS = (
     click.Option(["--project"], metavar="DIR", help="Folder with audit_project.yml."),
     click.Option(
         ["--data-dir"],
@@ -22,10 +22,6 @@ _SHARED = (
     click.Option(["--target"], metavar="NAME|URL", help="Where to build. [default: DuckDB]"),
     click.Option(["--debug"], is_flag=True, help="Show tracebacks and Dagster's log."),
 )
-
-
-def shared_options() -> list[click.Parameter]:
-    return list(_SHARED)
 
 
 def command(name: str) -> Callable[[Callable[..., int | None]], click.Command]:
@@ -39,21 +35,21 @@ def command(name: str) -> Callable[[Callable[..., int | None]], click.Command]:
         def callback(**options: Any) -> None:
             context = click.get_current_context()
             root = context.find_root().params
-            for option in _SHARED:
+            for option in SHARED_OPTIONS:
                 assert option.name is not None
                 root[option.name] = options.pop(option.name) or root.get(option.name)
             settings = Settings.resolve(root["project"], root["data_dir"], root["target"])
             context.exit(function(settings, **options) or 0)
 
         made = click.command(name)(callback)
-        made.params.extend(_SHARED)
+        made.params.extend(SHARED_OPTIONS)
         return made
 
     return decorate
 
 
 def command_line(words: str) -> str:
-    """A command to paste, which finds the program, project and data that this one was given."""
+    """Return a command to paste, with the program, project and data that this one was given."""
     from audit_assets.redaction import redact
 
     # `make run` starts the program by its path, in an environment that is not active.
@@ -61,7 +57,7 @@ def command_line(words: str) -> str:
     root = click.get_current_context().find_root().params
     options = [
         f"{option.opts[0]} {shlex.quote(redact(value))}"
-        for option in _SHARED
+        for option in SHARED_OPTIONS
         if isinstance(value := root.get(str(option.name)), str)
     ]
     return " ".join([shlex.quote(sys.argv[0]) if is_by_path else "audit-assets", words, *options])

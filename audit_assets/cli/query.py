@@ -44,7 +44,7 @@ def query(settings: Settings, sql: str, layout: str, allow_untrusted: bool) -> N
         for doubt in answer.doubts:
             click.echo(f"Warning: {doubt}", err=True)
         if layout == "table":
-            for text in _as_table(answer):
+            for text in _format_table(answer):
                 click.echo(text, nl=False)
             return
         pieces = as_csv(answer) if layout == "csv" else as_json(answer)
@@ -53,11 +53,11 @@ def query(settings: Settings, sql: str, layout: str, allow_untrusted: bool) -> N
             click.echo((printable(text) if sys.stdout.isatty() else text).encode(), nl=False)
 
 
-def _as_table(answer: QueryResult) -> Iterator[str]:
-    """The first chunk sets the widths. A longer value later on is shown whole."""
+def _format_table(answer: QueryResult) -> Iterator[str]:
+    """Align the rows. The first chunk sets the widths, and a longer value later is shown whole."""
     pads = [str.rjust if is_number(kind) else str.ljust for kind in answer.kinds]
-    header = _cells(answer.names)
-    chunks = ([_cells(row) for row in chunk] for chunk in text_chunks(answer))
+    header = _format_cells(answer.names)
+    chunks = ([_format_cells(row) for row in chunk] for chunk in text_chunks(answer))
     first = next(chunks, [])
     widths = [max(map(len, column)) for column in zip(header, *first, strict=True)]
 
@@ -72,5 +72,5 @@ def _as_table(answer: QueryResult) -> Iterator[str]:
         click.echo("No rows.", err=True)
 
 
-def _cells(row: Sequence[str | None]) -> list[str]:
+def _format_cells(row: Sequence[str | None]) -> list[str]:
     return ["null" if cell is None else printable(" ".join(cell.splitlines())) for cell in row]

@@ -11,10 +11,11 @@ from datetime import datetime
 
 import click
 
+from audit_assets.cli.clock import day_option
 from audit_assets.cli.options import command, is_debug
 from audit_assets.cli.progress import Progress
 from audit_assets.cli.summary import RunSummary, print_summary
-from audit_assets.demo.files import marker, refuse_mixture
+from audit_assets.demo.files import marker_path, refuse_mixture
 from audit_assets.engines.validation import require_translatable
 from audit_assets.errors import UsageError
 from audit_assets.ingest.landing.files import unread_files
@@ -23,7 +24,6 @@ from audit_assets.project.loading import load_project
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import Settings
 
-_DAY = click.DateTime(["%Y-%m-%d"])
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
@@ -36,13 +36,9 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000
     help="Dagster's selection syntax, or table names.",
 )
 @click.option("--full-refresh", is_flag=True, help="Rebuild incremental models. Bronze stays.")
-@click.option(
-    "--from", "from_day", type=_DAY, metavar="DAY", help="Rebuild date partitions from this day."
-)
-@click.option(
-    "--to", "to_day", type=_DAY, metavar="DAY", help="Rebuild date partitions up to this day."
-)
-@click.option("--as-of", type=_DAY, metavar="DAY", help="The run's logical day. [default: today]")
+@day_option("--from", "from_day", help="Rebuild date partitions from this day.")
+@day_option("--to", "to_day", help="Rebuild date partitions up to this day.")
+@day_option("--as-of", help="The run's logical day. [default: today]")
 @click.option("--fail-fast", is_flag=True, help="Stop at the first table that fails.")
 @click.option("--store-failures", is_flag=True, help="Keep the offending rows of warnings too.")
 @click.option("--warn-error", is_flag=True, help="Let warnings block.")
@@ -115,7 +111,7 @@ def execute(
         is_misdeclared=any(isinstance(error, UsageError) for error in errors.values()),
         problem="" if launched.succeeded else next(iter(launched.errors), "The run failed."),
         notices=unread_files(settings.data, project),
-        is_demo=marker(settings.data).exists(),
+        is_demo=marker_path(settings.data).exists(),
         seconds=time.monotonic() - started,
     )
 

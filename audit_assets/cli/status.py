@@ -33,11 +33,11 @@ def status(settings: Settings, as_json: bool, now: datetime | None) -> int:
         if not result.receivers:
             click.echo(NO_RECEIVER, err=True)
     else:
-        click.echo("\n".join(status_lines(result, project.timezone)))
+        click.echo("\n".join(format_status(result, project.timezone)))
     return 0 if result.trusted else 1
 
 
-def status_lines(result: Trust, timezone: str) -> Iterator[str]:
+def format_status(result: Trust, timezone: str) -> Iterator[str]:
     width = max(map(len, [*result.tables, "table"]))
     yield click.style(
         f"{'table':<{width}}  {'state':<13}  {'rows':>11}  {'data age':>8}", bold=True
@@ -46,7 +46,7 @@ def status_lines(result: Trust, timezone: str) -> Iterator[str]:
         state = click.style(f"{table.state:<13}", fg=_COLORS.get(table.state, "red"))
         rows = "-" if table.rows is None else f"{table.rows:,}"
         age = span(result.now - table.data_at) if table.data_at else "-"
-        yield f"{key:<{width}}  {state}  {rows:>11}  {age:>8}  {_note(key, table)}".rstrip()
+        yield f"{key:<{width}}  {state}  {rows:>11}  {age:>8}  {_format_note(key, table)}".rstrip()
 
     for alert in result.alerts:
         color = "red" if alert.kind.is_grave else "yellow"
@@ -54,7 +54,7 @@ def status_lines(result: Trust, timezone: str) -> Iterator[str]:
         yield textwrap.indent(describe(alert, timezone, result.now), "  ")
 
     yield ""
-    yield from _not_in_alerts(result)
+    yield from _format_warnings(result)
     for message in result.undelivered:
         since = local_time(message.created_at, timezone)
         yield f"Undelivered since {since}: {message.text.title}. {message.error}".rstrip()
@@ -65,10 +65,10 @@ def status_lines(result: Trust, timezone: str) -> Iterator[str]:
             yield f"The {name} was last seen {span(result.now - seen)} ago."
     if not result.receivers:
         yield NO_RECEIVER
-    yield _verdict(result)
+    yield _format_verdict(result)
 
 
-def _note(key: str, table: TableTrust) -> str:
+def _format_note(key: str, table: TableTrust) -> str:
     notes = []
     others = [cause for cause in table.causes if cause != key]
     if others and table.state is not State.NEVER_BUILT:
@@ -78,8 +78,8 @@ def _note(key: str, table: TableTrust) -> str:
     return "; ".join(notes)
 
 
-def _not_in_alerts(result: Trust) -> Iterator[str]:
-    """Warnings and first causes that no alert above has spelled out."""
+def _format_warnings(result: Trust) -> Iterator[str]:
+    """Yield the warnings and first causes that no alert above has spelled out."""
     said = "\n".join(alert.what for alert in result.alerts)
     tables: dict[str, list[str]] = {}
     for key, table in result.tables.items():
@@ -91,7 +91,7 @@ def _not_in_alerts(result: Trust) -> Iterator[str]:
         yield printable(f"{join_names(keys, 3)}: {message}")
 
 
-def _verdict(result: Trust) -> str:
+def _format_verdict(result: Trust) -> str:
     if result.trusted:
         return click.style("All tables can be trusted.", fg="green")
     states = [table.state for table in result.tables.values() if not table.trusted]

@@ -1,17 +1,16 @@
-"""What a run came to: for a person at a glance, or as JSON."""
+"""Summarizes a run, as a table for a person or as JSON."""
 
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
-from datetime import datetime
 from functools import cached_property
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import click
 
-from audit_assets.cli.columns import aligned
+from audit_assets.cli.clock import today_in
+from audit_assets.cli.columns import align
 from audit_assets.cli.options import command_line
 from audit_assets.errors import QueryError
 from audit_assets.monitoring.alerts import printable
@@ -102,22 +101,20 @@ def _table_json(outcome: Outcome | None) -> dict[str, Any]:
 
 
 def print_summary(summary: RunSummary) -> None:
-    rows = [_row(key, outcome) for key, outcome in summary.outcomes.items()]
-    colors = [_color(outcome) for outcome in summary.outcomes.values()]
+    rows = [_format_row(key, outcome) for key, outcome in summary.outcomes.items()]
+    colors = [_choose_color(outcome) for outcome in summary.outcomes.values()]
     header = ("table", "result", "rows", "added", "checks")
-    lines = ["", *aligned(header, rows, right=("rows", "added"), colors=colors)]
-    notices = [f"{o.table}: {n}" for o in summary.attempts for n in o.notices] + list(
-        summary.notices
-    )
-    today = datetime.now(ZoneInfo(summary.project.timezone)).date()
+    lines = ["", *align(header, rows, right=("rows", "added"), colors=colors)]
+    notices = [f"{o.table}: {n}" for o in summary.attempts for n in o.notices]
+    notices += summary.notices
+    today = today_in(summary.project.timezone)
     tables = summary.project.tables.values()
     notices += [f"{t.key}: {waiver}" for t in tables for waiver in describe_waivers(t, today)]
     said: set[str] = set()
     for outcome in sorted(summary.attempts, key=lambda outcome: not outcome.status.is_good):
-        if (
-            outcome.results or outcome.message not in said
-        ):  # a lock or a server fails them all alike
-            lines += _details(outcome)
+        # A lock or a server fails every table alike, which is said once.
+        if outcome.results or outcome.message not in said:
+            lines += _format_details(outcome)
             said.add(outcome.message)
     if notices:
         lines += ["", *(printable(f"Note: {notice}") for notice in notices)]
@@ -132,12 +129,12 @@ def print_summary(summary: RunSummary) -> None:
             for kpi, value in summary.kpis.items()
         ]
         title = "KPI (synthetic data)" if summary.is_demo else "KPI"
-        lines += ["", *aligned((title, "value"), figures, right=("value",))]
+        lines += ["", *align((title, "value"), figures, right=("value",))]
     color = "green" if summary.exit_code == 0 else "red"
-    click.echo("\n".join([*lines, "", click.style(_closing(summary), fg=color, bold=True)]))
+    click.echo("\n".join([*lines, "", click.style(_format_closing(summary), fg=color, bold=True)]))
 
 
-def _row(key: str, outcome: Outcome | None) -> tuple[str, ...]:
+def _format_row(key: str, outcome: Outcome | None) -> tuple[str, ...]:
     if outcome is None:
         return key, "skipped", "", "", ""
     if outcome.status is Status.NOT_CONNECTED:
@@ -154,7 +151,7 @@ def _row(key: str, outcome: Outcome | None) -> tuple[str, ...]:
     )
 
 
-def _color(outcome: Outcome | None) -> str | None:
+def _choose_color(outcome: Outcome | None) -> str | None:
     if outcome is None:
         return "bright_black"
     if not outcome.status.is_good or any(result.verdict.is_failure for result in outcome.results):
@@ -162,7 +159,7 @@ def _color(outcome: Outcome | None) -> str | None:
     return "yellow" if any(result.verdict.is_warning for result in outcome.results) else None
 
 
-def _details(outcome: Outcome) -> Iterator[str]:
+def _format_details(outcome: Outcome) -> Iterator[str]:
     failures = [result for result in outcome.results if result.verdict.is_failure]
     warnings = [result for result in outcome.results if result.verdict.is_warning]
     if not outcome.status.is_good and not failures:
@@ -174,26 +171,26 @@ def _details(outcome: Outcome) -> Iterator[str]:
         yield "\n" + click.style(
             f"{outcome.table}: {result.rule} {result.verdict}", fg=color, bold=True
         )
-        yield textwrap.indent("\n".join(_result_lines(result)), "  ")
+        yield textwrap.indent("\n".join(_format_result(result)), "  ")
     if more := len(results[_SHOWN_PER_TABLE:]):
         yield f"\n{outcome.table}: {more} more like these; `audit-assets run --json` has them all."
 
 
-def _result_lines(result: RuleResult) -> Iterator[str]:
+def _format_result(result: RuleResult) -> Iterator[str]:
     yield printable(result.message)
     if result.sample:
         values = [
             ["null" if v is None else v if v.strip() else f'"{v}"' for v in row.values()]
             for row in result.sample
         ]
-        yield from (f"  {line}" for line in aligned(list(result.sample[0]), values))
+        yield from (f"  {line}" for line in align(list(result.sample[0]), values))
     if result.stored_in:
         yield "See them all: " + command_line(f'query "select * from {result.stored_in}"')
     if result.advice:
         yield printable(result.advice)
 
 
-def _closing(summary: RunSummary) -> str:
+def _format_closing(summary: RunSummary) -> str:
     took, release = f"in {summary.seconds:.1f} s", summary.outcomes.get(RELEASE)
     where = summary.settings.data.current_release
     if summary.status == "stale":
@@ -201,13 +198,10 @@ def _closing(summary: RunSummary) -> str:
     if summary.status == "published":
         if all(outcome.status is not Status.PUBLISHED for outcome in summary.attempts):
             return f"Nothing new. Audited {took}."
-        return f"Published {took}" + (
-            f": {where}"
-            if release
-            else ". The release was not part of this run."
-            if summary.project.released
-            else "."
-        )
+        if release:
+            return f"Published {took}: {where}"
+        note = " The release was not part of this run." if summary.project.released else ""
+        return f"Published {took}.{note}"
     failed = [outcome.table for outcome in summary.attempts if not outcome.status.is_good]
     if not failed:
         return printable(f"The run broke: {summary.problem}")

@@ -1,4 +1,4 @@
-"""Finding the table that a person means."""
+"""Finds the table that a name on the command line means."""
 
 from difflib import get_close_matches
 
@@ -6,8 +6,8 @@ from audit_assets.errors import UsageError
 from audit_assets.project.model.tables import Project
 
 
-def tables_called(project: Project, name: str) -> list[str]:
-    """`gold.fact_orders`, `gold/fact_orders`, or `fact_orders`, which several layers may have."""
+def find_tables(project: Project, name: str) -> list[str]:
+    """Match `gold.fact_orders`, `gold/fact_orders`, or `fact_orders` in every layer."""
     wanted = name.replace("/", ".")
     found = [key for key, table in project.tables.items() if wanted in (key, table.name)]
     if not found:

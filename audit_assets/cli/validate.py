@@ -1,11 +1,11 @@
 """`audit-assets validate`: load everything, write nothing."""
 
 from collections.abc import Iterator
-from datetime import date, datetime
-from zoneinfo import ZoneInfo
+from datetime import date
 
 import click
 
+from audit_assets.cli.clock import today_in
 from audit_assets.cli.options import command
 from audit_assets.engines.validation import require_translatable
 from audit_assets.monitoring.receivers import check_receivers
@@ -24,11 +24,11 @@ def validate(settings: Settings) -> None:
         from audit_assets.engines.trino.address import parse
 
         parse(project.target.url)
-    today = datetime.now(ZoneInfo(project.timezone)).date()
-    click.echo("\n".join(_summary(project, today)))
+    today = today_in(project.timezone)
+    click.echo("\n".join(_summarize(project, today)))
 
 
-def _summary(project: Project, today: date) -> Iterator[str]:
+def _summarize(project: Project, today: date) -> Iterator[str]:
     tables = project.tables.values()
     counts = {
         "source": len(project.sources),

@@ -45,10 +45,10 @@ def watchdog(settings: Settings, once: bool, now: datetime | None, forget_daemon
     if not once:
         return _loop(dog)
     project = declarations.current()
-    return _once(dog, resolve_now(now, project.timezone if project else "UTC"), now is None)
+    return _check_once(dog, resolve_now(now, project.timezone if project else "UTC"), now is None)
 
 
-def _once(dog: Watchdog, now: datetime, is_really_now: bool) -> int:
+def _check_once(dog: Watchdog, now: datetime, is_really_now: bool) -> int:
     result = dog.check(now, beat=is_really_now)
     _ping(result)
     if isinstance(result.error, DeclarationError):

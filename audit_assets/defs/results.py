@@ -6,18 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import dagster as dg
 
 from audit_assets.defs.specs import to_asset_key
-from audit_assets.outcomes import Outcome, RuleResult, Status, Verdict
+from audit_assets.outcomes import WORST_FIRST, Outcome, RuleResult, Status, Verdict
 
 _RULES_SHOWN = 30
-_WORST_FIRST = (
-    Verdict.ERRORED,
-    Verdict.FAILED,
-    Verdict.WAIVED,
-    Verdict.WARNED,
-    Verdict.LEARNING,
-    Verdict.PASSED,
-    Verdict.EXEMPT,
-)
 
 
 def build_check_results(outcome: Outcome, checks: Sequence[str]) -> Iterator[dg.AssetCheckResult]:
@@ -44,7 +35,7 @@ def _mark_unevaluated(outcome: Outcome, check: str) -> dg.AssetCheckResult:
 
 
 def _combine(outcome: Outcome, check: str, results: list[RuleResult]) -> dg.AssetCheckResult:
-    ranked = sorted(results, key=lambda result: _WORST_FIRST.index(result.verdict))
+    ranked = sorted(results, key=lambda result: WORST_FIRST.index(result.verdict))
     worst = ranked[0]
     description = f"{worst.verdict.capitalize()}: {worst.message} {worst.advice}".strip()
     if worst.verdict is Verdict.PASSED:

@@ -1,11 +1,11 @@
-"""Removing all that the demo made, and nothing else."""
+"""Removes all that the demo made, and nothing else."""
 
 import os
 import shutil
 from collections.abc import Iterator
 
 from audit_assets.checks.audit import name_failures_table
-from audit_assets.demo.files import SOURCES, demo_files, is_demo_file, marker, real_files
+from audit_assets.demo.files import SOURCES, demo_files, is_demo_file, marker_path, real_files
 from audit_assets.engines.changes import Drop, LedgerRecord
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import UsageError
@@ -17,18 +17,18 @@ from audit_assets.state.ledger import Ledger, Rejection, TableState
 _FED = tuple(f"bronze.{name}" for name in SOURCES)
 
 
-def _real_batch(ledger: Ledger) -> str | None:
+def _find_real_batch(ledger: Ledger) -> str | None:
     batches = (batch for key in _FED for batch in ledger.batches(key))
     return next((f"{b.file} in {b.table}" for b in batches if not is_demo_file(b.file)), None)
 
 
 def refuse_real_data(data: DataDir, project: Project) -> None:
-    """The demo starts only where clearing it later can cost nothing."""
+    """Refuse a folder with real data, which clearing the demo later would take with it."""
     real = next(iter(real_files(data, project)), None)
     has_warehouse = data.warehouse.exists() or project.target.type != "duckdb"
-    if real is None and has_warehouse and not marker(data).exists():
+    if real is None and has_warehouse and not marker_path(data).exists():
         with open_engine(data, project) as engine:
-            real = _real_batch(Ledger(engine))
+            real = _find_real_batch(Ledger(engine))
     if real is not None:
         raise UsageError(
             f"{data.root} has real data ({real}), and the demo's must not mix with it. "
@@ -37,13 +37,13 @@ def refuse_real_data(data: DataDir, project: Project) -> None:
 
 
 def clear(data: DataDir, project: Project) -> int:
-    """Gives the number of landing files removed."""
+    """Remove the demo's files and tables, and return the number of landing files removed."""
     files = demo_files(data)
-    if not files and not marker(data).exists():
+    if not files and not marker_path(data).exists():
         return 0
     with open_engine(data, project) as engine:
         ledger = Ledger(engine)
-        if real := _real_batch(ledger):
+        if real := _find_real_batch(ledger):
             raise UsageError(
                 f"The warehouse also has real data ({real}), which clearing would take with it. "
                 "Withdraw the demo's batches with `audit-assets retract`, or use a new data folder."
@@ -64,12 +64,12 @@ def clear(data: DataDir, project: Project) -> int:
         path.unlink(missing_ok=True)
     if not has_others and not os.environ.get("DAGSTER_HOME"):
         shutil.rmtree(data.dagster_home, ignore_errors=True)
-    marker(data).unlink(missing_ok=True)
+    marker_path(data).unlink(missing_ok=True)
     return len(files)
 
 
 def _tables_of(ledger: Ledger, keys: set[str]) -> Iterator[str]:
-    """These tables, and what is kept beside them."""
+    """Yield these tables, and their change logs and tables of failures."""
     for key in sorted(keys & {*ledger.states, *ledger.rejections}):
         state = ledger.states.get(key, TableState())
         yield key

@@ -1,4 +1,4 @@
-"""Writing the demo's files, and keeping them apart from real ones."""
+"""Writes the demo's files, and keeps them apart from real ones."""
 
 import csv
 import re
@@ -15,8 +15,8 @@ SOURCES = ("orders", "order_items", "payments", "customers")
 _NAME = re.compile(r"synthetic_demo_\w+_\d{4}-\d\d-\d\d\.csv")
 
 
-def marker(data: DataDir) -> Path:
-    """Exists from the first demo until it is cleared: its rows outlive its files."""
+def marker_path(data: DataDir) -> Path:
+    """Return the file that exists from the first demo until it is cleared. Rows outlive files."""
     return data.state / "demo"
 
 
@@ -39,7 +39,7 @@ def real_files(data: DataDir, project: Project) -> list[str]:
 
 
 def refuse_mixture(data: DataDir, project: Project) -> None:
-    if (marker(data).exists() or demo_files(data)) and (real := real_files(data, project)):
+    if (marker_path(data).exists() or demo_files(data)) and (real := real_files(data, project)):
         raise UsageError(
             f"{data.root} has the demo's synthetic data and also {real[0]}, and the two must not "
             "mix. Remove the demo with `audit-assets demo --clear`, which leaves your files."
@@ -47,8 +47,8 @@ def refuse_mixture(data: DataDir, project: Project) -> None:
 
 
 def write_missing_days(data: DataDir, project: Project, today: date) -> int:
-    """Gives the number of files written."""
-    from audit_assets.demo.shop import extracts
+    """Write the files that are missing up to today, and return their number."""
+    from audit_assets.demo.shop import make_extracts
 
     if missing := [name for name in SOURCES if f"bronze.{name}" not in project.tables]:
         raise UsageError(
@@ -57,14 +57,14 @@ def write_missing_days(data: DataDir, project: Project, today: date) -> int:
         )
     days = [day for path in demo_files(data) if (day := day_of(path.name))]
     opened = min(days, default=today - timedelta(DAYS - 1))
-    marker(data).parent.mkdir(parents=True, exist_ok=True)
-    marker(data).touch()
+    marker_path(data).parent.mkdir(parents=True, exist_ok=True)
+    marker_path(data).touch()
     written = 0
     for day in (opened + timedelta(n) for n in range((today - opened).days + 1)):
         paths = {name: data.landing / name / f"synthetic_demo_{name}_{day}.csv" for name in SOURCES}
         if all(path.exists() for path in paths.values()):
             continue
-        for source, rows in extracts(day, opened):
+        for source, rows in make_extracts(day, opened):
             if (path := paths[source]).exists():
                 continue
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -58,7 +58,7 @@ def _money(amount: float) -> Decimal:
     return Decimal(round(amount * 100)) / 100
 
 
-def _journey(rng: random.Random, day: date, transit: int) -> tuple[tuple[str, datetime], ...]:
+def _make_journey(rng: random.Random, day: date, transit: int) -> tuple[tuple[str, datetime], ...]:
     created = datetime.combine(day, time()) + timedelta(seconds=rng.randrange(86_400))
     approved = created + timedelta(minutes=rng.randrange(10, 900))
     shipped = approved + timedelta(minutes=rng.randrange(240, 3_000))
@@ -81,7 +81,7 @@ def _journey(rng: random.Random, day: date, transit: int) -> tuple[tuple[str, da
     return steps
 
 
-def _order(rng: random.Random, day: date, number: int) -> Order:
+def _make_order(rng: random.Random, day: date, number: int) -> Order:
     state = rng.choices(list(STATES), [share for share, _, _ in STATES.values()])[0]
     _, transit, postcode = STATES[state]
     items = tuple(
@@ -95,7 +95,7 @@ def _order(rng: random.Random, day: date, number: int) -> Order:
         state,
         f"{postcode + rng.randrange(900):05}",
         datetime.combine(day, time()) + timedelta(days=transit + 4),
-        _journey(rng, day, transit),
+        _make_journey(rng, day, transit),
         items,
         (total - voucher, voucher) if rng.random() < 0.05 else (total,),
         rng.choices(PAYMENT_TYPES, (45, 45, 10))[0],
@@ -115,11 +115,11 @@ def _order(rng: random.Random, day: date, number: int) -> Order:
 def orders_of(day: date) -> tuple[Order, ...]:
     rng = random.Random(day.toordinal())
     count = round(ORDERS_BY_WEEKDAY[day.weekday()] * rng.uniform(0.9, 1.1))
-    return tuple(_order(rng, day, number) for number in range(1, count + 1))
+    return tuple(_make_order(rng, day, number) for number in range(1, count + 1))
 
 
-def extracts(day: date, opened: date) -> Iterator[tuple[str, list[Row]]]:
-    """Each source's rows for one day, of a shop that took its first order on `opened`."""
+def make_extracts(day: date, opened: date) -> Iterator[tuple[str, list[Row]]]:
+    """Yield each source's rows for one day, of a shop that took its first order on `opened`."""
     first = max(opened, day - LONGEST_JOURNEY)
     recent = (o for n in range((day - first).days + 1) for o in orders_of(first + timedelta(n)))
     yield "orders", [o.as_of(day) for o in recent if any(at.date() == day for _, at in o.journey)]

@@ -1,1 +1,1 @@
-"""The fault drill: would this project notice?"""
+"""The fault drill, which injects faults into a scratch copy to see which are caught."""

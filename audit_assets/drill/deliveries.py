@@ -1,4 +1,4 @@
-"""A day's files, sound or faulty, written as Parquet from the rows that Bronze has of them."""
+"""Writes a day's files as Parquet, with or without a fault, from the rows that Bronze has."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ _serials = count()
 
 
 @dataclass(frozen=True)
-class Spoiling:
+class Injection:
     """A fault to put into a delivery, or why it cannot be put there."""
 
     fault: Fault
@@ -49,36 +49,35 @@ class Delivery:
         with map_errors():
             return float(self.connection.execute(select).fetchall()[0][0] or 0)
 
-    def filled(self, column: str) -> float:
+    def fill_rate(self, column: str) -> float:
         return self.measure(f"count({quote(column)}) / count(*)")
 
-    def spoilings(self, fault: Fault) -> Iterator[Spoiling]:
+    def list_injections(self, fault: Fault) -> Iterator[Injection]:
         if fault is Fault.TRUNCATED and all(batch.rows < 2 for batch in self.feed.delivery):
-            yield Spoiling(fault, obstacle="Its file has a single row.")
+            yield Injection(fault, obstacle="Its file has a single row.")
         elif fault is Fault.STALE and not self.feed.old:
-            yield Spoiling(fault, obstacle="It has no earlier day to send again.")
+            yield Injection(fault, obstacle="It has no earlier day to send again.")
         elif fault is Fault.MISSING and self.feed.source.optional and not self.feed.old:
-            yield Spoiling(fault, obstacle="It is optional, and this is its first file.")
+            yield Injection(fault, obstacle="It is optional, and this is its first file.")
         elif fault in (Fault.SCALED, Fault.NULLED, Fault.RENAMED):
             columns = self._columns_for(fault)
-            yield from (Spoiling(fault, column) for column in columns)
+            yield from (Injection(fault, column) for column in columns)
             if not columns:
                 kind = "amount" if fault is Fault.SCALED else "usually filled column"
-                yield Spoiling(fault, obstacle=f"It has no {kind}.")
+                yield Injection(fault, obstacle=f"It has no {kind}.")
         else:
-            yield Spoiling(fault)
+            yield Injection(fault)
 
     def _columns_for(self, fault: Fault) -> list[str]:
         source = self.feed.source
         declared = [column for column in source.columns if column.name in self.columns]
         if fault is Fault.SCALED:
             # A column that history is told to skip is tried all the same.
-            numbers = infer_roles(
-                self.project, replace(source, history=History()), self.columns
-            ).numbers
+            unskipped = replace(source, history=History())
+            numbers = infer_roles(self.project, unskipped, self.columns).numbers
             names = [column.name for column in declared if column.name in numbers]
             return [name for name in names if self.measure(f"max(abs({quote(name)}))")]
-        filled = [column for column in declared if self.filled(column.name) >= _USUALLY_FILLED]
+        filled = [column for column in declared if self.fill_rate(column.name) >= _USUALLY_FILLED]
         if fault is Fault.RENAMED:
             # The reader refuses a file without a required column, whichever it is.
             required = [column for column in filled if not column.optional][:1]
@@ -86,10 +85,10 @@ class Delivery:
         return [column.name for column in filled]
 
     def land(
-        self, data: DataDir, spoiling: Spoiling | None = None, day: date | None = None
+        self, data: DataDir, injection: Injection | None = None, day: date | None = None
     ) -> None:
         """Write the files, under their own names or as those of another `day`."""
-        fault = spoiling.fault if spoiling else None
+        fault = injection.fault if injection else None
         batches = () if fault is Fault.MISSING else self.feed.delivery
         contents = [self.feed.rows_of([batch]) for batch in batches]
         if fault is Fault.STALE:
@@ -104,33 +103,33 @@ class Delivery:
             path.parent.mkdir(parents=True, exist_ok=True)
             # The serial gives equal rows other bytes, as a second export would have.
             options = f"format parquet, kv_metadata {{drill: '{next(_serials)}'}}"
-            select = self._select(batch, rows, spoiling)
+            select = self._select(batch, rows, injection)
             with map_errors():
                 self.connection.execute(f"copy ({select}) to {literal(str(draft))} ({options})")
             draft.replace(path)
 
-    def _select(self, batch: Batch, rows: str, spoiling: Spoiling | None) -> str:
+    def _select(self, batch: Batch, rows: str, injection: Injection | None) -> str:
         cells = {name: quote(name) for name in self.columns}
         for name in batch.extra_columns:
             pointer = "/" + name.replace("~", "~0").replace("/", "~1")
             cells.setdefault(name, f"json_extract_string(_extra, {literal(pointer)})")
         limit = ""
-        match spoiling:
-            case Spoiling(Fault.TRUNCATED):
+        match injection:
+            case Injection(Fault.TRUNCATED):
                 limit = f"limit {max(batch.rows // 10, 1)}"
-            case Spoiling(Fault.EMPTY):
+            case Injection(Fault.EMPTY):
                 limit = "limit 0"
-            case Spoiling(Fault.SCALED, str(column)):
-                cells[column] = _hundredfold(column, self.columns)
-            case Spoiling(Fault.NULLED, str(column)):
+            case Injection(Fault.SCALED, str(column)):
+                cells[column] = _times_hundred(column, self.columns)
+            case Injection(Fault.NULLED, str(column)):
                 cells[column] = "cast(null as varchar)"
-            case Spoiling(Fault.RENAMED, str(column)):
+            case Injection(Fault.RENAMED, str(column)):
                 cells[f"{column}_renamed"] = cells.pop(column)
         listed = ", ".join(f"{cell} as {quote(name)}" for name, cell in cells.items())
         return f"select {listed} from {rows} order by _batch_id, _line {limit}"
 
 
-def _hundredfold(column: str, types: Mapping[str, str]) -> str:
+def _times_hundred(column: str, types: Mapping[str, str]) -> str:
     if types[column] == "DOUBLE":
         return f"{quote(column)} * 100"
     scale = types[column].partition(",")[2].rstrip(")") or "0"

@@ -1,4 +1,4 @@
-"""A model as a careless edit would leave it: about one row in ten is repeated, or lost."""
+"""Edits a model as a careless change would, so that about one row in ten is repeated or lost."""
 
 from dataclasses import replace
 
@@ -15,18 +15,18 @@ _PYTHON = {
 }
 
 
-def edited(run: RunContext, model: Model, fault: Fault) -> Model:
-    """`run` has the model as the control built it."""
+def inject_into_model(run: RunContext, model: Model, fault: Fault) -> Model:
+    """Return the model with the fault in its code. `run` has it as the control built it."""
     if model.language == "python":
-        spoiled = f"(lambda rows: {_PYTHON[fault].format(n=_ONE_IN)}.reset_index(drop=True))"
-        wrapper = f"lambda sound: lambda *given: {spoiled}(sound(*given))"
+        faulty = f"(lambda rows: {_PYTHON[fault].format(n=_ONE_IN)}.reset_index(drop=True))"
+        wrapper = f"lambda sound: lambda *given: {faulty}(sound(*given))"
         code = f"{model.code}\n\nmodel = ({wrapper})(model)\n"
     else:
-        code = _edited_sql(run, model, fault)
+        code = _inject_into_sql(run, model, fault)
     return replace(model, code=code, code_version=f"{model.code_version} {fault}")
 
 
-def _edited_sql(run: RunContext, model: Model, fault: Fault) -> str:
+def _inject_into_sql(run: RunContext, model: Model, fault: Fault) -> str:
     # Whole keys are picked, so that no earlier event of a key stands in for a lost one.
     built, columns = relation(model.key), run.state(model.key).columns
     if model.materialized in run.project.materializations:  # It may add columns of its own.

@@ -1,4 +1,4 @@
-"""Whether two warehouses give their readers the same rows."""
+"""Hashes tables, to tell whether two warehouses give their readers the same rows."""
 
 from collections.abc import Iterable, Mapping
 
@@ -10,17 +10,17 @@ Fingerprint = Mapping[str, object]
 """A hash for each column; under the empty name, the number of rows."""
 
 
-def products(project: Project) -> list[str]:
-    """Every model, and the sources that are read as they are."""
+def outputs_of(project: Project) -> list[str]:
+    """List every model, and the sources that no model reads."""
     consumed = {key for model in project.models for key in model.inputs}
     return [k for k, t in project.tables.items() if isinstance(t, Model) or k not in consumed]
 
 
-def fingerprints(run: RunContext, keys: Iterable[str]) -> dict[str, Fingerprint]:
-    return {key: _fingerprint(run, key) for key in keys if key in run.ledger.states}
+def hash_tables(run: RunContext, keys: Iterable[str]) -> dict[str, Fingerprint]:
+    return {key: _hash_table(run, key) for key in keys if key in run.ledger.states}
 
 
-def _fingerprint(run: RunContext, key: str) -> Fingerprint:
+def _hash_table(run: RunContext, key: str) -> Fingerprint:
     # Which file a row came in is no part of its value.
     types = {n: kind for n, kind in run.state(key).columns.items() if n not in BATCH_COLUMNS}
     grain = [quote(name) for name in run.project.tables[key].grain if name in types]
@@ -33,15 +33,15 @@ def _fingerprint(run: RunContext, key: str) -> Fingerprint:
     return dict(zip(("", *types), found, strict=True))
 
 
-def agreed(one: Fingerprint, other: Fingerprint) -> Fingerprint:
-    """Without the columns that differ between two sound runs, such as a time of building."""
+def intersect(one: Fingerprint, other: Fingerprint) -> Fingerprint:
+    """Drop the columns that differ between two runs with no fault, such as a time of building."""
     return {name: value for name, value in one.items() if not name or other.get(name) == value}
 
 
-def differences(control: Mapping[str, Fingerprint], run: RunContext) -> dict[str, str]:
-    """In a few words for each table that differs, how it does."""
+def compare(control: Mapping[str, Fingerprint], run: RunContext) -> dict[str, str]:
+    """Say in a few words how each table that differs from the control does."""
     found = {}
-    for key, theirs in fingerprints(run, control).items():
+    for key, theirs in hash_tables(run, control).items():
         ours = control[key]
         changed = [name for name, value in ours.items() if theirs.get(name) != value]
         if "" in changed:

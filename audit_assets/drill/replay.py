@@ -1,7 +1,7 @@
-"""One day replayed: first as it was, then with one fault at a time."""
+"""Replays one day: first as it was, then with one fault at a time."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -9,9 +9,9 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from audit_assets.drill import remedies, scratch
-from audit_assets.drill.deliveries import Delivery, Spoiling
-from audit_assets.drill.edits import edited
-from audit_assets.drill.fingerprints import Fingerprint, agreed, differences, fingerprints, products
+from audit_assets.drill.deliveries import Delivery, Injection
+from audit_assets.drill.edits import inject_into_model
+from audit_assets.drill.fingerprints import Fingerprint, compare, hash_tables, intersect, outputs_of
 from audit_assets.drill.results import Fault, Result, Trial
 from audit_assets.drill.sample import Sample
 from audit_assets.monitoring import findings, freshness
@@ -46,80 +46,76 @@ class Replay:
         self._before = DataDir(folder / "before")
         self._control = DataDir(folder / "control")
         self._expected: dict[str, Fingerprint] = {}
-        self._sound: dict[str, Outcome] = {}
+        self._baseline: dict[str, Outcome] = {}
 
-    def control(self) -> Outcome | None:
+    def run_control(self) -> Outcome | None:
         """Replay the day without a fault. Gives the first failure, if there is one."""
         scratch.seed(self.project, self._before, self.sample)
         eve = self.sample.day - timedelta(days=1)
         # This may well fail: the day can be the first on which a needed source has a file.
-        with scratch.running(self.project, self._before, eve, self._now - _INSTANT) as pipeline:
+        with scratch.start_run(self.project, self._before, eve, self._now - _INSTANT) as pipeline:
             for key in self.project.tables:
                 pipeline.build(key)
         for delivery in self.deliveries.values():
             delivery.land(self._before)
-        scratch.copy_of(self._before, self._control.root)
-        with self._running(self._control) as pipeline:
-            self._sound = build_in_order(pipeline, self.project)
-            if failures := [o for o in self._sound.values() if not o.status.is_good]:
+        scratch.copy_folder(self._before, self._control.root)
+        with self._open(self._control) as pipeline:
+            self._baseline = build_in_order(pipeline, self.project)
+            if failures := [o for o in self._baseline.values() if not o.status.is_good]:
                 return failures[0]
-            self._expected = fingerprints(pipeline.run, products(self.project))
+            self._expected = hash_tables(pipeline.run, outputs_of(self.project))
         code = (*self.project.macros.values(), *(model.code for model in self.project.models))
-        if any(map(VOLATILE.search, code)) or any(
-            m.language == "python" for m in self.project.models
-        ):
-            with self._running(self._fresh(self._before)) as pipeline:
+        has_python = any(model.language == "python" for model in self.project.models)
+        if has_python or any(map(VOLATILE.search, code)):
+            with self._open(self._copy(self._before)) as pipeline:
                 build_in_order(pipeline, self.project)
-                for key, again in fingerprints(pipeline.run, self._expected).items():
-                    self._expected[key] = agreed(self._expected[key], again)
+                for key, again in hash_tables(pipeline.run, self._expected).items():
+                    self._expected[key] = intersect(self._expected[key], again)
         return None
 
-    def _fresh(self, start: DataDir) -> DataDir:
-        return scratch.copy_of(start, self._folder / "trial")
+    def _copy(self, start: DataDir) -> DataDir:
+        return scratch.copy_folder(start, self._folder / "trial")
 
-    @contextmanager
-    def _running(
+    def _open(
         self, data: DataDir, project: Project | None = None, later: timedelta = timedelta()
-    ) -> Iterator[Pipeline]:
+    ) -> AbstractContextManager[Pipeline]:
         day, now = self.sample.day + later, self._now + later
-        with scratch.running(project or self.project, data, day, now) as pipeline:
-            yield pipeline
+        return scratch.start_run(project or self.project, data, day, now)
 
-    def source_trial(self, key: str, spoiling: Spoiling) -> Trial:
+    def try_source(self, key: str, injection: Injection) -> Trial:
         trial = Trial(
-            key, spoiling.fault, Result.NOT_APPLICABLE, spoiling.obstacle, spoiling.column
+            key, injection.fault, Result.NOT_APPLICABLE, injection.obstacle, injection.column
         )
-        if spoiling.obstacle:
+        if injection.obstacle:
             return trial
-        delivery, data = self.deliveries[key], self._fresh(self._before)
+        delivery, data = self.deliveries[key], self._copy(self._before)
         for file in (data.landing / delivery.feed.source.name).rglob("*.parquet"):
             file.unlink()
-        delivery.land(data, spoiling)
+        delivery.land(data, injection)
         # Its own gate comes first, as most faults end there.
         order = [key, *(other for other in self.project.tables if other != key)]
-        with self._running(data) as pipeline:
-            trial = self._judged(trial, pipeline, order)
+        with self._open(data) as pipeline:
+            trial = self._evaluate(trial, pipeline, order)
             outcomes = dict(pipeline.outcomes)
         if trial.result is not Result.MISSED:
             return trial
-        if spoiling.fault is Fault.MISSING:
-            with self._running(data, later=delivery.feed.interval) as pipeline:
+        if injection.fault is Fault.MISSING:
+            with self._open(data, later=delivery.feed.interval) as pipeline:
                 delivery.land(data, day=self.sample.day + delivery.feed.interval)
                 next_day = pipeline.build(key)
             gaps = [r for r in next_day.results if r.rule == "missing_day"]
             if blocking := [result for result in gaps if result.blocks]:
                 detail = f"Only when the next day's file comes: {blocking[0].message}"
-                return _caught(trial, key, ("missing_day",), detail)
+                return _mark_caught(trial, key, ("missing_day",), detail)
             outcomes[key] = replace(outcomes[key], results=(*outcomes[key].results, *gaps))
-        if spoiling.fault in (Fault.MISSING, Fault.EMPTY) and self._goes_stale(
-            delivery, outcomes[key]
-        ):
+        has_no_rows = injection.fault in (Fault.MISSING, Fault.EMPTY)
+        if has_no_rows and self._goes_stale(delivery, outcomes[key]):
             detail = "Only later: it passes error_after before the next day's file comes."
-            return _caught(trial, key, (freshness.ARRIVAL,), detail)
-        rule = remedies.HISTORY_RULE.get(spoiling.fault)
+            return _mark_caught(trial, key, (freshness.ARRIVAL,), detail)
+        rule = remedies.HISTORY_RULE.get(injection.fault)
         if rule and _is_learning(outcomes[key], rule):
             trial = replace(trial, detail=f"{trial.detail} The check {rule} is still learning.")
-        return replace(trial, remedy=trial.remedy or remedies.for_source(delivery, spoiling))
+        return replace(trial, remedy=trial.remedy or remedies.fit_source(delivery, injection))
 
     def _goes_stale(self, delivery: Delivery, outcome: Outcome) -> bool:
         interval = delivery.feed.interval
@@ -127,31 +123,31 @@ class Replay:
         ages = freshness.check_ages(self.project, delivery.feed.source, last, self._now + interval)
         return any(a.result.rule == freshness.ARRIVAL and a.result.verdict.is_failure for a in ages)
 
-    def model_trial(self, model: Model, fault: Fault) -> Trial:
+    def try_model(self, model: Model, fault: Fault) -> Trial:
         key = model.key
         trial = Trial(key, fault, Result.NOT_APPLICABLE, "It has no rows.")
-        if not self._sound[key].rows:
+        if not self._baseline[key].rows:
             return trial
         with open_run(self.project, self._control) as run:
-            project = scratch.with_tables(self.project, edited(run, model, fault))
+            project = scratch.with_tables(self.project, inject_into_model(run, model, fault))
         # An edit rebuilds most models in full. These others meet it only with new rows.
         keeps_its_past = (
             model.full_refresh is False or model.materialized in project.materializations
         )
         start = self._before if keeps_its_past else self._control
         order = list(project.tables) if keeps_its_past else [key, *project.descendants(key)]
-        with self._running(self._fresh(start), project) as pipeline:
-            trial = self._judged(trial, pipeline, order)
+        with self._open(self._copy(start), project) as pipeline:
+            trial = self._evaluate(trial, pipeline, order)
         if trial.result is Result.HARMLESS and fault is Fault.DROPPED_ROWS:
             detail = "None of the rows that it writes that day was hit."
             return replace(trial, result=Result.NOT_APPLICABLE, detail=detail)
         if trial.result is Result.MISSED and not trial.remedy:
             with open_run(self.project, self._control) as run:
-                return replace(trial, remedy=remedies.for_model(run, model, fault))
+                return replace(trial, remedy=remedies.fit_model(run, model, fault))
         return trial
 
-    def time_trial(self) -> Trial:
-        """What the sensor and the watchdog see, if the control's run was the last."""
+    def try_no_run(self) -> Trial:
+        """Find what the sensor and the watchdog would see if the control's run were the last."""
         with Journal.read(self._control) as journal:
             seen = findings.assess(self.project, journal, self._now + _SILENCE)
         alarms = [
@@ -163,24 +159,22 @@ class Replay:
         detail = "No alert would come, and every table would stay trusted."
         trial = Trial(None, Fault.NO_RUN, Result.MISSED, detail)
         if not alarms:
-            return replace(trial, remedy=remedies.for_time())
+            return replace(trial, remedy=remedies.suggest_freshness())
         since, key, rule = min(alarms, key=lambda alarm: alarm[0])
         detail = f"The sensor or the watchdog alerts {span(since - self._now)} after the last run."
-        return _caught(trial, key, (rule,), detail)
+        return _mark_caught(trial, key, (rule,), detail)
 
-    def _judged(self, trial: Trial, pipeline: Pipeline, order: Sequence[str]) -> Trial:
+    def _evaluate(self, trial: Trial, pipeline: Pipeline, order: Sequence[str]) -> Trial:
         assert trial.table is not None
         failures = scratch.build(pipeline, self.project, order, trial.table)
         released = {model.key for model in self.project.released}
         held = {k for f in failures for k in (f.table, *self.project.descendants(f.table))}
         reached = {trial.table, *self.project.descendants(trial.table)}
         if failures and (held & released or not reached & released):
-            return _stopped(trial, failures[-1])
-        wrong = differences(
-            {k: v for k, v in self._expected.items() if k not in held}, pipeline.run
-        )
+            return _mark_stopped(trial, failures[-1])
+        wrong = compare({k: v for k, v in self._expected.items() if k not in held}, pipeline.run)
         if failures and not released & set(wrong):
-            return _stopped(trial, failures[0])
+            return _mark_stopped(trial, failures[0])
         if not wrong:
             return replace(trial, result=Result.HARMLESS, detail="Every model is as without it.")
         shown = next((wrong[key] for key in wrong if key in released), next(iter(wrong.values())))
@@ -191,12 +185,12 @@ class Replay:
             detail += f" {', '.join(dict.fromkeys(warned))} only warned."
         if failures:
             detail += f" {failures[0].table} failed, but the release does not depend on it."
-        return replace(trial, result=Result.MISSED, detail=detail, remedy=remedies.for_waived(news))
+        return replace(trial, result=Result.MISSED, detail=detail, remedy=remedies.end_waiver(news))
 
     def _new_warnings(self, pipeline: Pipeline) -> list[Outcome]:
         news = []
         for key, outcome in pipeline.outcomes.items():
-            usual = {r.rule for r in self._sound[key].results if r.verdict.is_warning}
+            usual = {r.rule for r in self._baseline[key].results if r.verdict.is_warning}
             results = [r for r in outcome.results if r.verdict.is_warning and r.rule not in usual]
             news.append(replace(outcome, results=tuple(r for r in results if r.check != "fresh")))
         return news
@@ -209,16 +203,16 @@ def _is_learning(outcome: Outcome, rule: str) -> bool:
     return bool(own) and all(result.verdict is Verdict.LEARNING for result in own)
 
 
-def _caught(trial: Trial, table: str, rules: tuple[str, ...], detail: str) -> Trial:
+def _mark_caught(trial: Trial, table: str, rules: tuple[str, ...], detail: str) -> Trial:
     return replace(
         trial, result=Result.CAUGHT, caught_in=table, rules=rules, detail=detail, remedy=None
     )
 
 
-def _stopped(trial: Trial, failure: Outcome) -> Trial:
+def _mark_stopped(trial: Trial, failure: Outcome) -> Trial:
     if failure.status is not Status.BLOCKED:
         return replace(trial, result=Result.BROKE, detail=f"{failure.table}: {failure.message}")
     failed = [r for r in failure.results if r.blocks and r.verdict is Verdict.FAILED]
     rules = tuple(dict.fromkeys(result.rule for result in failed)) or ("refused",)
     trial = replace(trial, rule_kind=failed[0].scope.kind) if failed else trial
-    return _caught(trial, failure.table, rules, failed[0].message if failed else failure.message)
+    return _mark_caught(trial, failure.table, rules, (failed[0] if failed else failure).message)

@@ -1,4 +1,4 @@
-"""What a drill found."""
+"""The faults that a drill tries, and the results that it reports."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Result(StrEnum):
     CAUGHT = "caught"
     HARMLESS = "harmless"
     MISSED = "missed"
-    BROKE = "broke"  # the build crashed, so no check had its say
+    BROKE = "broke"  # the build crashed, so no check ran
     NOT_APPLICABLE = "not_applicable"
 
 

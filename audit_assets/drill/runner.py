@@ -1,4 +1,4 @@
-"""A whole drill: copy, prove the copy sound, then try each fault."""
+"""Runs a whole drill: copies recent data, proves that the copy passes, then tries each fault."""
 
 import tempfile
 from collections.abc import Callable, Collection, Iterator
@@ -39,16 +39,16 @@ def run_drill(
     max_rows: int = MAX_ROWS,
     progress: Progress = lambda message: None,
 ) -> Drill:
-    """Without `tables` or `faults`, all of them. `data` and the project's target are only read."""
+    """Try these `tables` and `faults`, by default all. `data` and the target are only read."""
     with (
         tempfile.TemporaryDirectory(prefix="audit-assets-drill-") as name,
-        scratch.own_journals(),
+        scratch.isolate_journals(),
         closing(connect(":memory:", project, spill=Path(name) / "spill")) as connection,
     ):
         folder = Path(name)
-        origin = _origin(project, data, folder, now, progress)
-        replays = _replays(*origin, folder, connection, now, Extent(max_rows), progress)
-        plan = list(_plan(project, replays, tables, faults or tuple(Fault)))
+        origin = _locate_bronze(project, data, folder, now, progress)
+        replays = _prepare_replays(*origin, folder, connection, now, Extent(max_rows), progress)
+        plan = list(_plan_trials(project, replays, tables, faults or tuple(Fault)))
         if not plan:
             raise UsageError("None of those faults is made for those tables.")
         trials = []
@@ -58,20 +58,20 @@ def run_drill(
     return Drill(project.name, tuple(sorted(r.sample.day for r in replays)), tuple(trials))
 
 
-def _origin(
+def _locate_bronze(
     project: Project, data: DataDir, folder: Path, now: datetime, progress: Progress
 ) -> tuple[Project, DataDir]:
-    """Where Bronze is. If nothing was ever run, the landing files are loaded into a scratch one."""
+    """Find Bronze. If nothing was ever run, load the landing files into a scratch warehouse."""
     if project.target.type != "duckdb" or data.warehouse.exists():
         with open_engine(data, project, read_only=True) as engine:
             if Ledger(engine).batches():
                 return project, data
     progress("Nothing is loaded yet: reading the landing files")
-    project, loaded = scratch.local(project), DataDir(folder / "loaded")
+    project, loaded = scratch.on_duckdb(project), DataDir(folder / "loaded")
     loaded.root.mkdir()
     loaded.landing.symlink_to(data.landing, target_is_directory=True)
     today = now.astimezone(ZoneInfo(project.timezone)).date()
-    with scratch.running(project, loaded, today, now) as pipeline:
+    with scratch.start_run(project, loaded, today, now) as pipeline:
         for source in project.sources:
             outcome = pipeline.build(source.key)
             if not outcome.status.is_good and pipeline.run.landing(source).files:
@@ -79,7 +79,7 @@ def _origin(
     return project, loaded
 
 
-def _replays(
+def _prepare_replays(
     project: Project,
     data: DataDir,
     folder: Path,
@@ -88,8 +88,8 @@ def _replays(
     extent: Extent,
     progress: Progress,
 ) -> list[Replay]:
-    """Each with a control run that passed."""
-    copy = scratch.reading_typed_files(scratch.local(project))
+    """Make a replay for each sampled day, each with a control run that passed."""
+    copy = scratch.without_formats(scratch.on_duckdb(project))
     problems = []
     for attempt in range(_ATTEMPTS):
         here = folder / str(attempt)
@@ -104,14 +104,14 @@ def _replays(
         replays = [Replay(copy, s, here / str(s.day), connection, now) for s in samples]
         for replay in replays:
             progress(f"Control run of {replay.sample.day}, with no fault")
-            if failure := replay.control():
+            if failure := replay.run_control():
                 break
         else:
             return replays
         problems.append(
             f"{replay.sample.day} fails with no fault. {failure.table}: {failure.message}"
         )
-        if extent == (extent := _widened(copy, extent, replay.sample, failure)):
+        if extent == (extent := _widen(copy, extent, replay.sample, failure)):
             break
     raise BrokeError(
         f"The drill cannot judge: the control run of {problems[0]}\n"
@@ -119,8 +119,8 @@ def _replays(
     )
 
 
-def _widened(project: Project, extent: Extent, sample: Sample, failure: Outcome) -> Extent:
-    """A choice of data under which the control might pass, if the choice can be to blame."""
+def _widen(project: Project, extent: Extent, sample: Sample, failure: Outcome) -> Extent:
+    """Choose data under which the control might pass, if the choice of data can be to blame."""
     if failure.status is not Status.BLOCKED or failure.table not in project.tables:
         return extent
     if failure.results and all(r.check == "history" for r in failure.results if r.blocks):
@@ -131,10 +131,10 @@ def _widened(project: Project, extent: Extent, sample: Sample, failure: Outcome)
     return replace(extent, whole=extent.whole | cut)
 
 
-def _plan(
+def _plan_trials(
     project: Project, replays: list[Replay], tables: Collection[str], faults: Collection[Fault]
 ) -> Iterator[tuple[str, Callable[[], Trial]]]:
-    """Each trial, and what to call it meanwhile."""
+    """Yield each trial, with the title that progress shows for it."""
     main = replays[0]
     for source in (s for s in project.sources if not tables or s.key in tables):
         key = source.key
@@ -144,11 +144,11 @@ def _plan(
                 idle = partial(Trial, key, fault, Result.NOT_APPLICABLE, "It has no rows yet.")
                 yield f"{key} {fault}", idle
                 continue
-            for spoiling in replay.deliveries[key].spoilings(fault):
-                title = f"{key} {fault} {spoiling.column or ''}".rstrip()
-                yield title, partial(replay.source_trial, key, spoiling)
+            for injection in replay.deliveries[key].list_injections(fault):
+                title = f"{key} {fault} {injection.column or ''}".rstrip()
+                yield title, partial(replay.try_source, key, injection)
     for model in (m for m in project.models if not tables or m.key in tables):
         for fault in (fault for fault in MODEL_FAULTS if fault in faults):
-            yield f"{model.key} {fault}", partial(main.model_trial, model, fault)
+            yield f"{model.key} {fault}", partial(main.try_model, model, fault)
     if Fault.NO_RUN in faults and not tables:
-        yield Fault.NO_RUN.value, main.time_trial
+        yield Fault.NO_RUN.value, main.try_no_run

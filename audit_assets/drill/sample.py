@@ -1,4 +1,4 @@
-"""What the drill copies from the real warehouse: one day to replay, and the past before it."""
+"""Copies from the real warehouse one day to replay, and the past before it."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -47,7 +47,8 @@ class Feed:
     is_cut: bool
 
     def rows_of(self, batches: Sequence[Batch]) -> str:
-        return f"(select * from {self.rows} where {among([b.repeat_of or b.id for b in batches])})"
+        ids = [batch.repeat_of or batch.id for batch in batches]
+        return f"(select * from {self.rows} where {batch_in(ids)})"
 
     @property
     def interval(self) -> timedelta:
@@ -66,12 +67,12 @@ class Sample:
     acceptances: dict[str, Sequence[Acceptance]]
 
 
-def among(ids: Collection[int]) -> str:
+def batch_in(ids: Collection[int]) -> str:
     return f"_batch_id in ({literals(sorted(set(ids)))})" if ids else "false"
 
 
 def take_samples(engine: Engine, project: Project, folder: Path, extent: Extent) -> list[Sample]:
-    """One for each source's latest ordinary day. The one that has the most history comes first."""
+    """Take a sample for each source's latest ordinary day, that with the most history first."""
     ledger = Ledger(engine)
     acceptances = {key: ledger.acceptances(key) for key in project.tables}
     odd = {str(day) for day in extent.avoided}
@@ -79,13 +80,16 @@ def take_samples(engine: Engine, project: Project, folder: Path, extent: Extent)
     odd |= {str(batch.day) for batch in ledger.batches() if batch.retracted and not batch.reload}
     drilled: dict[date, list[str]] = defaultdict(list)
     for source in project.sources:
-        if day := _day_to_replay(project, source, ledger.batches(source.key), odd):
+        if day := _choose_day(project, source, ledger.batches(source.key), odd):
             drilled[day].append(source.key)
     connected = [source for source in project.sources if ledger.batches(source.key)]
     samples = [
         Sample(
             day,
-            {s.key: _feed(engine, ledger, s, day, folder / str(day), extent) for s in connected},
+            {
+                s.key: _sample_source(engine, ledger, s, day, folder / str(day), extent)
+                for s in connected
+            },
             tuple(keys),
             acceptances,
         )
@@ -94,10 +98,10 @@ def take_samples(engine: Engine, project: Project, folder: Path, extent: Extent)
     return sorted(samples, key=lambda s: (-sum(len(f.earlier) for f in s.feeds.values()), s.day))
 
 
-def _day_to_replay(
+def _choose_day(
     project: Project, source: Source, batches: Sequence[Batch], odd: Collection[str]
 ) -> date | None:
-    """On a holiday, or a day that a person overruled, the checks are lenient on purpose."""
+    """Choose a recent day that is no holiday and was not overruled, as checks are lenient then."""
     days = sorted({b.day for b in batches if b.rows and not b.retracted}, reverse=True)
     code = (source.expected and source.expected.holidays) or project.holidays
     ordinary = (
@@ -108,7 +112,7 @@ def _day_to_replay(
     return next(ordinary, days[0] if days else None)
 
 
-def _feed(
+def _sample_source(
     engine: Engine, ledger: Ledger, source: Source, day: date, folder: Path, extent: Extent
 ) -> Feed:
     batches = ledger.batches(source.key)
@@ -124,7 +128,9 @@ def _feed(
     earlier += [batch for batch in batches if batch.day == day and batch.retracted]
 
     filled = [b for b in earlier if b.rows and not b.retracted]
-    copied = _within(source, earlier, None if source.key in extent.whole else extent.max_rows)
+    copied = _choose_batches(
+        source, earlier, None if source.key in extent.whole else extent.max_rows
+    )
     week_ago = day - timedelta(weeks=1)
     old_day = min(
         (b.day for b in filled if b.day < day), key=lambda d: abs(d - week_ago), default=None
@@ -132,7 +138,7 @@ def _feed(
     old = [batch for batch in filled if batch.day == old_day]
     wanted = [*copied, *(batch.id for batch in (*delivery, *old))]
     engine.export(
-        f"select * from {relation(source.key)} where {among(wanted)}", folder / source.name
+        f"select * from {relation(source.key)} where {batch_in(wanted)}", folder / source.name
     )
     state = summarize_batches(source, ledger.states[source.key], earlier)
     return Feed(
@@ -147,8 +153,8 @@ def _feed(
     )
 
 
-def _within(source: Source, batches: Sequence[Batch], max_rows: int | None) -> list[int]:
-    """The newest batches that have about that many rows; always a whole day."""
+def _choose_batches(source: Source, batches: Sequence[Batch], max_rows: int | None) -> list[int]:
+    """Choose the newest batches that have about that many rows, always in whole days."""
     if source.extract == "snapshot":
         return [latest] if (latest := latest_snapshot(batches)) else []
     by_day: dict[date, list[Batch]] = defaultdict(list)

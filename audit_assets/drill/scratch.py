@@ -1,4 +1,4 @@
-"""Scratch data folders, and the real build on them."""
+"""Makes scratch data folders, and runs the real build on them."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ from datetime import date, datetime
 from pathlib import Path
 from uuid import uuid4
 
-from audit_assets.drill.sample import Sample, among
+from audit_assets.drill.sample import Sample, batch_in
 from audit_assets.engines.changes import Replace
 from audit_assets.outcomes import Outcome
 from audit_assets.pipeline.runner import Pipeline, open_pipeline, open_run
@@ -22,8 +22,8 @@ from audit_assets.state.ledger import acceptance_record, batch_record, state_rec
 
 
 @contextmanager
-def own_journals() -> Iterator[None]:
-    """While the variable is set, every data folder shares the deployment's journal."""
+def isolate_journals() -> Iterator[None]:
+    """Unset the journal's URL for the block, or scratch runs would write to the real journal."""
     url = os.environ.pop(JOURNAL_URL, None)
     try:
         yield
@@ -32,14 +32,14 @@ def own_journals() -> Iterator[None]:
             os.environ[JOURNAL_URL] = url
 
 
-def local(project: Project) -> Project:
-    """The project on a DuckDB in whichever data folder it is given."""
+def on_duckdb(project: Project) -> Project:
+    """Return the project with DuckDB as its target, in whichever data folder it is given."""
     real = project.target
     return replace(project, target=Target(real.name, "duckdb", "", real.memory_limit, real.threads))
 
 
-def reading_typed_files(project: Project) -> Project:
-    """Replayed rows are already typed, so the conventions of the user's files must not apply."""
+def without_formats(project: Project) -> Project:
+    """Reset each source's format. Replayed rows are typed, so its conventions must not apply."""
     sources = [
         replace(source, format=Format(null_values=(), limits=source.format.limits))
         for source in project.sources
@@ -52,7 +52,7 @@ def with_tables(project: Project, *tables: Source | Model) -> Project:
 
 
 def seed(project: Project, data: DataDir, sample: Sample) -> None:
-    """Bronze and its ledger as they stood before the sample's day."""
+    """Write Bronze and its ledger as they stood before the sample's day."""
     records = [
         acceptance_record(key, accepted)
         for key, entries in sample.acceptances.items()
@@ -66,20 +66,20 @@ def seed(project: Project, data: DataDir, sample: Sample) -> None:
                     f"cast({quote(name)} as {kind}) as {quote(name)}"
                     for name, kind in feed.state.columns.items()
                 )
-                select = f"select {columns} from {feed.rows} where {among(feed.copied)}"
+                select = f"select {columns} from {feed.rows} where {batch_in(feed.copied)}"
                 changes.append(Replace(key, run.engine.stage(select, becomes=key)))
                 records += [state_record(key, feed.state), *map(batch_record, feed.earlier)]
         run.ledger.commit(changes, records)
 
 
-def copy_of(data: DataDir, root: Path) -> DataDir:
+def copy_folder(data: DataDir, root: Path) -> DataDir:
     shutil.rmtree(root, ignore_errors=True)
     shutil.copytree(data.root, root, symlinks=True)
     return DataDir(root)
 
 
 @contextmanager
-def running(project: Project, data: DataDir, as_of: date, now: datetime) -> Iterator[Pipeline]:
+def start_run(project: Project, data: DataDir, as_of: date, now: datetime) -> Iterator[Pipeline]:
     quiet = Invocation(as_of, log=lambda message: None)
     with open_pipeline(project, data, quiet, uuid4().hex, clock=lambda: now) as pipeline:
         yield pipeline

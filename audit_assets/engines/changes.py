@@ -79,3 +79,7 @@ def ledger_values(records: Sequence[LedgerRecord]) -> tuple[str, str]:
         if r.body is not None
     )
     return ", ".join(names), ", ".join(rows)
+
+
+def parse_records(rows: Sequence[Sequence[str]]) -> list[LedgerRecord]:
+    return [LedgerRecord(kind, table, key, json.loads(body)) for kind, table, key, body in rows]

@@ -34,14 +34,10 @@ def _read_retention(node: Node) -> Retention:
 
 def _read_custom_configs(node: Node) -> tuple[str, ...]:
     names = () if node.value is None else values.names(node)
-    return tuple(name for name in names if is_free_key(name, node))
-
-
-def is_free_key(name: str, node: Node) -> bool:
-    if name in config_keys.source_keys("UTC") | config_keys.model_keys("UTC"):
+    built_in = config_keys.source_keys("UTC") | config_keys.model_keys("UTC")
+    for name in filter(built_in.__contains__, names):
         node.report(f'"{name}" is a built-in config key. Remove it from {node.name}.')
-        return False
-    return True
+    return tuple(name for name in names if name not in built_in)
 
 
 _READERS: dict[str, Reader[Any]] = {

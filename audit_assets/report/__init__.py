@@ -1,1 +1,1 @@
-"""The results and their trust as one HTML file."""
+"""Writes the results, and whether they can be trusted, as one HTML file."""

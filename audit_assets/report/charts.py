@@ -1,4 +1,4 @@
-"""Where a chart's marks go, in percent of its width and height, from the top left.
+"""Places a chart's points, in percent of its width and height, from the top left.
 
 In percent a chart fills any width while its text keeps its size, which a plotting library's SVG
 cannot do.
@@ -72,14 +72,14 @@ class _Scale:
         return [Tick(self.y(value), label(value)) for value in values]
 
 
-def _short(value: float) -> str:
+def _abbreviate(value: float) -> str:
     for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
         if abs(value) >= size:
             return f"{value / size:g}{suffix}"
     return f"{value:g}"
 
 
-def _percent(value: float) -> str:
+def _format_percent(value: float) -> str:
     return f"{value * 100:g}%"
 
 
@@ -132,8 +132,8 @@ class _Periods:
         return found
 
 
-def over_time(kpi: Kpi, series: Series) -> Chart | None:
-    """Amounts as bars from zero, and rates as a line."""
+def plot_kpi(kpi: Kpi, series: Series) -> Chart | None:
+    """Plot a KPI over time: amounts as bars from zero, and rates as a line."""
     exact = {day: value for day, value in series.points if value is not None}
     if not exact:
         return None
@@ -141,7 +141,7 @@ def over_time(kpi: Kpi, series: Series) -> Chart | None:
     periods = _Periods(series.period, series.points[0][0], series.points[-1][0])
     titles = {day: f"{periods.name(day)}: {format_kpi(kpi, exact[day])}" for day in exact}
     if kpi.format == "percent":
-        return _rates(periods, values, titles)
+        return _plot_rates(periods, values, titles)
     low, high = min(0, *values.values()), max(0, *values.values())
     scale = _Scale.around(low, high, all(value.is_integer() for value in values.values()))
     partial = {day for day in values if periods.is_partial(day, series.first, series.last)}
@@ -150,11 +150,13 @@ def over_time(kpi: Kpi, series: Series) -> Chart | None:
         for day, value in values.items()
     ]
     note = f"A pale bar covers only part of a {series.period}." if partial else ""
-    return Chart(periods.ticks(), scale.ticks(_short), marks, periods.step, scale.y(0), note=note)
+    return Chart(
+        periods.ticks(), scale.ticks(_abbreviate), marks, periods.step, scale.y(0), note=note
+    )
 
 
-def _rates(periods: _Periods, values: dict[date, float], titles: dict[date, str]) -> Chart:
-    usual = _usual(list(values.values()))
+def _plot_rates(periods: _Periods, values: dict[date, float], titles: dict[date, str]) -> Chart:
+    usual = _drop_outliers(list(values.values()))
     scale = _Scale.around(min(usual), max(usual))
     beyond = [day for day, v in values.items() if not scale.low - 1e-9 <= v <= scale.high + 1e-9]
     stretches = periods.stretches([day for day in values if day not in beyond])
@@ -167,12 +169,12 @@ def _rates(periods: _Periods, values: dict[date, float], titles: dict[date, str]
         "M" + "L".join(f"{marks[day].x} {marks[day].y}" for day in stretch) for stretch in stretches
     )
     note = f"Off the scale (○): {'; '.join(titles[day] for day in beyond)}." if beyond else ""
-    ticks = scale.ticks(_percent)
+    ticks = scale.ticks(_format_percent)
     return Chart(periods.ticks(), ticks, list(marks.values()), periods.step, line=line, note=note)
 
 
-def _usual(values: list[float]) -> list[float]:
-    """A month with two orders can have a rate of 100%, which would flatten all the others."""
+def _drop_outliers(values: list[float]) -> list[float]:
+    """Drop a few extremes. A month of two orders can have a rate of 100%, flattening the rest."""
     if len(values) < 12:
         return values
     low, _, high = quantiles(values)
@@ -181,8 +183,8 @@ def _usual(values: list[float]) -> list[float]:
     return usual if reach and len(values) - len(usual) <= 5 else values
 
 
-def volume(points: Sequence[VolumePoint], held: set[date]) -> Chart:
-    """Each day's rows, over the range that the days before it gave."""
+def plot_volume(points: Sequence[VolumePoint], held: set[date]) -> Chart:
+    """Plot each day's rows, over the range that the days before it gave."""
     periods = _Periods("day", points[0].day, points[-1].day)
     scale = _Scale.around(0, max(max(point.rows, point.high or 0) for point in points), 1)
     marks, band = [], ""
@@ -196,4 +198,6 @@ def volume(points: Sequence[VolumePoint], held: set[date]) -> Chart:
         marks.append(Mark(x, scale.y(point.rows), title, "held" if point.day in held else kind))
     line = "M" + "L".join(f"{mark.x} {mark.y}" for mark in marks)
     note = "" if band else "No range yet: it is learnt from about two weeks of daily files."
-    return Chart(periods.ticks(), scale.ticks(_short), marks, periods.step, None, line, band, note)
+    return Chart(
+        periods.ticks(), scale.ticks(_abbreviate), marks, periods.step, None, line, band, note
+    )

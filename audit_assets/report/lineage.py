@@ -1,4 +1,4 @@
-"""Where each table goes in the picture of what is built from what."""
+"""Lays out the picture of which table is built from which."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,8 +20,8 @@ class Lineage:
     """The table that each starts from, its path, and whether rows flow along it."""
 
 
-def lineage(project: Project) -> Lineage | None:
-    """None if there are too many tables for a picture to help."""
+def lay_out(project: Project) -> Lineage | None:
+    """Place each table and edge. Returns None if there are too many for a picture to help."""
     if not 0 < len(project.tables) <= _MOST_TABLES:
         return None
     depths: dict[str, int] = {}
@@ -36,7 +36,7 @@ def lineage(project: Project) -> Lineage | None:
         top = (tallest - len(keys)) * _DOWN // 2
         places |= {key: (depth * _ACROSS, top + row * _DOWN) for row, key in enumerate(keys)}
     edges = [
-        (other, _curve(places[other], places[key]), other in table.inputs)
+        (other, _draw_edge(places[other], places[key]), other in table.inputs)
         for key, table in project.tables.items()
         for other in table.upstream
     ]
@@ -46,7 +46,7 @@ def lineage(project: Project) -> Lineage | None:
     )
 
 
-def _curve(start: tuple[int, int], end: tuple[int, int]) -> str:
+def _draw_edge(start: tuple[int, int], end: tuple[int, int]) -> str:
     x1, y1, x2, y2 = start[0] + WIDTH, start[1] + HEIGHT // 2, end[0], end[1] + HEIGHT // 2
     if start[0] == end[0]:  # a check against a table beside it
         return f"M{x2} {y1 + 8}C{x2 - 36} {y1 + 8} {x2 - 36} {y2 + 8} {x2} {y2 + 8}"

@@ -1,4 +1,4 @@
-"""What was loaded, from the ledger: batches, acceptances, and each day's volume."""
+"""Reads from the ledger what was loaded: batches, acceptances, and each day's volume."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from audit_assets.outcomes import RuleKind
 from audit_assets.project.model.tables import Project, Source
 from audit_assets.release.views import open_for_reading
 from audit_assets.report import charts
-from audit_assets.report.audits import Audit
+from audit_assets.report.audits import TableAudit
 from audit_assets.settings import DataDir
 from audit_assets.state.ledger import Acceptance, Batch, Ledger
 
@@ -20,7 +20,7 @@ _DAYS = 90
 
 
 @dataclass(frozen=True)
-class Feed:
+class SourceLoads:
     key: str
     batches: Sequence[Batch]
     """The newest, and every one that was retracted."""
@@ -30,19 +30,19 @@ class Feed:
 
 @dataclass(frozen=True)
 class Loads:
-    feeds: Sequence[Feed] = ()
+    feeds: Sequence[SourceLoads] = ()
     accepted: Sequence[tuple[str, Acceptance]] = ()
     problem: str = ""
     """Why the ledger could not be read."""
 
 
-def loads(data: DataDir, project: Project) -> Loads:
-    """It does not wait for a run that holds the warehouse."""
+def read_loads(data: DataDir, project: Project) -> Loads:
+    """Read the ledger, without waiting for a run that holds the warehouse."""
     if project.target.type == "duckdb" and not data.warehouse.exists():
         return Loads()
-    hurried = replace(project, target=replace(project.target, lock_timeout=timedelta(seconds=0.3)))
+    no_wait = replace(project, target=replace(project.target, lock_timeout=timedelta(seconds=0.3)))
     try:
-        with open_for_reading(data, hurried) as engine:
+        with open_for_reading(data, no_wait) as engine:
             ledger = Ledger(engine)
     except AuditAssetsError as error:
         if "is held by" in str(error):
@@ -50,7 +50,7 @@ def loads(data: DataDir, project: Project) -> Loads:
         return Loads(problem=str(error))
     return Loads(
         [
-            _feed(project, ledger, source)
+            _read_source(project, ledger, source)
             for source in project.sources
             if ledger.batches(source.key)
         ],
@@ -58,15 +58,15 @@ def loads(data: DataDir, project: Project) -> Loads:
     )
 
 
-def _feed(project: Project, ledger: Ledger, source: Source) -> Feed:
+def _read_source(project: Project, ledger: Ledger, source: Source) -> SourceLoads:
     batches = sorted(ledger.batches(source.key), key=lambda batch: batch.order, reverse=True)
     shown = [b for place, b in enumerate(batches) if place < _NEWEST_BATCHES or b.retracted]
     points = build_volume_series(project, source, read_source_past(ledger, source.key), _DAYS)
-    return Feed(source.key, shown, len(batches), points)
+    return SourceLoads(source.key, shown, len(batches), points)
 
 
-def volumes(loaded: Loads, audits: Sequence[Audit]) -> dict[str, charts.Chart]:
-    """The ledger has the days that were published, and the journal a day that was held back."""
+def plot_volumes(loaded: Loads, audits: Sequence[TableAudit]) -> dict[str, charts.Chart]:
+    """Plot each table's volume: published days from the ledger, a held day from the journal."""
     published = {feed.key: feed.points for feed in loaded.feeds}
     drawn = {}
     for audit in audits:
@@ -86,7 +86,6 @@ def volumes(loaded: Loads, audits: Sequence[Audit]) -> dict[str, charts.Chart]:
                     points[day] = VolumePoint(day, rows, result.expected, result.low, result.high)
                     held |= {day} if is_held else set()
         if len(points) > 1:
-            drawn[audit.table.key] = charts.volume(
-                [points[d] for d in sorted(points)][-_DAYS:], held
-            )
+            recent = [points[day] for day in sorted(points)][-_DAYS:]
+            drawn[audit.table.key] = charts.plot_volume(recent, held)
     return drawn

@@ -1,4 +1,4 @@
-"""Gathering what the report shows, and writing it as one file that needs no other."""
+"""Gathers what the report shows, and writes it as one file that needs no other."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from audit_assets.demo.files import marker
+from audit_assets.demo.files import marker_path
 from audit_assets.errors import BrokeError
 from audit_assets.monitoring.alerts import printable
 from audit_assets.monitoring.trust import Trust, assess_trust
@@ -20,9 +20,9 @@ from audit_assets.project.model.tables import Project
 from audit_assets.redaction import redact
 from audit_assets.release.kpis import format_kpi
 from audit_assets.report import lineage
-from audit_assets.report.audits import ATTEMPTS, audits
-from audit_assets.report.loads import loads, volumes
-from audit_assets.report.results import results
+from audit_assets.report.audits import ATTEMPTS, read_audits
+from audit_assets.report.loads import plot_volumes, read_loads
+from audit_assets.report.results import compute_results
 from audit_assets.settings import DataDir
 from audit_assets.state.journal import Journal
 from audit_assets.state.manifest import current_release
@@ -32,11 +32,11 @@ _TEMPLATES = Path(__file__).with_name("templates")
 
 
 def write_report(data: DataDir, project: Project, now: datetime, path: Path) -> Trust:
-    judged = assess_trust(project, data, now)
-    page = _render(data, project, judged)
+    trust = assess_trust(project, data, now)
+    page = _render(data, project, trust)
     if path.exists() and not path.is_file():  # a pipe or a device, which must not be replaced
         path.write_text(page, encoding="utf-8")
-        return judged
+        return trust
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
@@ -44,47 +44,47 @@ def write_report(data: DataDir, project: Project, now: datetime, path: Path) -> 
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    return judged
+    return trust
 
 
-def _render(data: DataDir, project: Project, judged: Trust) -> str:
+def _render(data: DataDir, project: Project, trust: Trust) -> str:
     with Journal.read(data) as journal:
-        audited = audits(project, journal)
+        audited = read_audits(project, journal)
     try:
         release, release_problem = current_release(data), ""
     except BrokeError as error:
         release, release_problem = None, str(error)
-    loaded = loads(data, project)
+    loaded = read_loads(data, project)
     script = (_TEMPLATES / "expiry.js").read_text(encoding="utf-8")
-    tables = judged.tables.values()
+    tables = trust.tables.values()
     limits = [at for table in tables for at in (table.valid_until, table.due_at) if at]
-    page = _environment(project).get_template("report.html")
+    page = _make_environment(project).get_template("report.html")
     return printable(
         page.render(
             project=project,
-            trust=judged,
-            today=judged.now.astimezone(ZoneInfo(project.timezone)).date(),
-            holds_until=min((at for at in limits if at > judged.now), default=None),
+            trust=trust,
+            today=trust.now.astimezone(ZoneInfo(project.timezone)).date(),
+            holds_until=min((at for at in limits if at > trust.now), default=None),
             has_run=release is not None or any(audit.attempts for audit in audited),
             is_release_good=bool(release and project.released)
-            and all(judged.tables[model.key].trusted for model in project.released),
-            is_synthetic=marker(data).exists(),
+            and all(trust.tables[model.key].trusted for model in project.released),
+            is_synthetic=marker_path(data).exists(),
             release=release,
             release_problem=release_problem,
-            results=results(data, project, release) if release else [],
+            results=compute_results(data, project, release) if release else [],
             audits=audited,
             attempts=ATTEMPTS,
-            lineage=lineage.lineage(project),
+            lineage=lineage.lay_out(project),
             node=(lineage.WIDTH, lineage.HEIGHT),
             loads=loaded,
-            volumes=volumes(loaded, audited),
+            volumes=plot_volumes(loaded, audited),
             script=Markup(script),
             script_hash=b64encode(sha256(script.encode()).digest()).decode(),
         )
     )
 
 
-def _environment(project: Project) -> Environment:
+def _make_environment(project: Project) -> Environment:
     def prose(message: str) -> Markup:
         """A message as text, with its `commands` set as code."""
         text = str(escape(redact(message, project.target.url)))

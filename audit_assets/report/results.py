@@ -1,4 +1,4 @@
-"""The declared KPIs as the report shows them."""
+"""Computes the declared KPIs as the report shows them."""
 
 from dataclasses import dataclass, replace
 
@@ -13,13 +13,13 @@ from audit_assets.release.kpis import (
     open_kpis,
     table_of,
 )
-from audit_assets.report.charts import Chart, over_time
+from audit_assets.report.charts import Chart, plot_kpi
 from audit_assets.settings import DataDir
 from audit_assets.state.manifest import Release
 
 
 @dataclass(frozen=True)
-class Result:
+class KpiResult:
     kpi: Kpi
     table: str
     total: str | None = None
@@ -35,19 +35,19 @@ class Result:
         return round(100 * abs(float(value or 0)) / longest, 1) if longest else 0
 
 
-def results(data: DataDir, project: Project, release: Release) -> list[Result]:
+def compute_results(data: DataDir, project: Project, release: Release) -> list[KpiResult]:
     with open_kpis(data, project, release) as figures:
-        return [_result(figures, Result(kpi, table_of(project, kpi))) for kpi in project.kpis]
+        return [_compute(figures, KpiResult(kpi, table_of(project, kpi))) for kpi in project.kpis]
 
 
-def _result(figures: KpiReader, result: Result) -> Result:
-    """One KPI that cannot be computed does not cost the others."""
+def _compute(figures: KpiReader, result: KpiResult) -> KpiResult:
+    """Compute one KPI. An error becomes its `problem`, so that the others are still shown."""
     kpi = result.kpi
     try:
         if has_total(kpi):
             result = replace(result, total=format_kpi(kpi, figures.total(kpi)))
         if kpi.over and (series := figures.series(kpi, kpi.over)):
-            result = replace(result, series=series, chart=over_time(kpi, series))
+            result = replace(result, series=series, chart=plot_kpi(kpi, series))
         if kpi.by:
             result = replace(result, breakdown=figures.breakdown(kpi, kpi.by))
     except QueryError as error:

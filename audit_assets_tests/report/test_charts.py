@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 
 from audit_assets.project.model.tables import Kpi
 from audit_assets.release.kpis import Series
-from audit_assets.report.charts import over_time
+from audit_assets.report.charts import plot_kpi
 
 START = date(2026, 3, 1)
 
 
 def chart(values, format="number"):
     points = tuple((START + timedelta(n), value) for n, value in enumerate(values))
-    return over_time(Kpi("x", "t", "x", format), Series("day", START, points[-1][0], points))
+    return plot_kpi(Kpi("x", "t", "x", format), Series("day", START, points[-1][0], points))
 
 
 def test_bars_start_at_zero_and_go_down_for_a_loss():
@@ -37,7 +37,7 @@ def test_a_rate_far_from_the_others_is_named_instead_of_flattening_them():
 def test_a_month_that_is_not_whole_is_marked_and_a_missing_one_keeps_its_place():
     points = ((date(2025, 11, 1), 1), (date(2025, 12, 1), 1), (date(2026, 2, 1), 1))
     for last, kind in ((date(2026, 2, 28), ""), (date(2026, 2, 27), "partial")):
-        drawn = over_time(Kpi("x", "t", "x"), Series("month", date(2025, 11, 9), last, points))
+        drawn = plot_kpi(Kpi("x", "t", "x"), Series("month", date(2025, 11, 9), last, points))
         marks = [(mark.x, mark.kind) for mark in drawn.marks]
         assert marks == [(12.5, "partial"), (37.5, ""), (87.5, kind)]
 

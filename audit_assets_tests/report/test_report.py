@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from audit_assets.demo.files import marker
+from audit_assets.demo.files import marker_path
 from audit_assets_tests.release import shop
 from audit_assets_tests.release.test_query import held_by_another_program
 
@@ -50,7 +50,7 @@ def test_a_good_run_says_yes_and_charts_the_projects_own_kpis(workspace):
 
 
 def test_demo_data_is_called_synthetic(workspace):
-    marker(shop.opened(workspace).data).touch()
+    marker_path(shop.opened(workspace).data).touch()
     assert "Synthetic data" in report(workspace).text
 
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from audit_assets.demo.shop import extracts
+from audit_assets.demo.shop import make_extracts
 from audit_assets.monitoring.trust import assess_trust
 from audit_assets.outcomes import RELEASE, Verdict
 from audit_assets.pipeline import recovery
@@ -21,7 +21,7 @@ HOLIDAY = date(2026, 5, 1)
 
 def land(shop, day, **changed):
     """Each source's file, after the function given for it. One that gives None sends no file."""
-    for source, rows in extracts(day, OPENED):
+    for source, rows in make_extracts(day, OPENED):
         sent = changed.get(source, list)(rows)
         if sent is not None:
             lines = [",".join("" if v is None else str(v) for v in row.values()) for row in sent]
@@ -37,7 +37,7 @@ def renaming(old, new):
 
 
 def last_week(source):
-    return lambda rows: dict(extracts(DAY - timedelta(weeks=1), OPENED))[source][::-1]
+    return lambda rows: dict(make_extracts(DAY - timedelta(weeks=1), OPENED))[source][::-1]
 
 
 def for_all(change):
@@ -182,7 +182,7 @@ def test_a_surge_is_published_with_a_warning_and_a_quiet_holiday_without(shop):
 def test_a_published_file_that_is_retracted_leaves_no_trace_downstream(shop):
     eve, tables = DAY - timedelta(1), [model.key for model in shop.project.models]
     before = shop.contents(*tables)
-    order = dict(extracts(eve, OPENED))["orders"][0]
+    order = dict(make_extracts(eve, OPENED))["orders"][0]
     shop.land(
         "orders/correction.csv",
         "order_id,status,purchased_at,updated_at",

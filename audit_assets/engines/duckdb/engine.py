@@ -1,6 +1,5 @@
 """The default warehouse: one DuckDB file in the data folder."""
 
-import json
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +20,7 @@ from audit_assets.engines.changes import (
     Replace,
     View,
     ledger_values,
+    parse_records,
 )
 from audit_assets.engines.duckdb.columns import column_definitions, id_names, is_text_id
 from audit_assets.engines.duckdb.upkeep import postpone_vacuum, trim_cache, vacuum_if_due
@@ -285,9 +285,7 @@ class DuckDBEngine(Engine):
         if self.kind(_LEDGER) is None:
             return []
         found = self.rows(f"select kind, table_name, entry, body from {_LEDGER}")
-        return [
-            LedgerRecord(kind, table, key, json.loads(body)) for kind, table, key, body in found
-        ]
+        return parse_records(found)
 
     def export(self, select: str, folder: Path, *, split_by: str | None = None) -> None:
         write_parquet(self.local, select, folder, split_by)

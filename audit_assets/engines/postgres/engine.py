@@ -1,11 +1,10 @@
 """PostgreSQL as a shared warehouse. Candidates are temporary tables, which nobody else can read."""
 
 import glob
-import json
 from collections.abc import Callable, Mapping, Sequence
 
 from audit_assets.engines.base import Kind, Row
-from audit_assets.engines.changes import Change, LedgerRecord, Patch, ledger_values
+from audit_assets.engines.changes import Change, LedgerRecord, Patch, ledger_values, parse_records
 from audit_assets.engines.postgres.catalog import Catalog, definitions, name_of
 from audit_assets.engines.postgres.dialect.definition import PostgresDialect
 from audit_assets.engines.postgres.dialect.types import convert
@@ -169,9 +168,7 @@ class PostgresEngine(ServerEngine):
         if self.kind(_LEDGER) is None:
             return []
         found = self._session.run(f"select kind, table_name, entry, body from {_LEDGER}")
-        return [
-            LedgerRecord(kind, table, key, json.loads(body)) for kind, table, key, body in found
-        ]
+        return parse_records(found)
 
 
 def _for_arrow(name: str, kind: str) -> str:

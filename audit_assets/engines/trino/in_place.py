@@ -63,9 +63,8 @@ class InPlace:
             try:
                 query = translator.translate(self._with_layers(self._tree))
             except QueryError as error:
-                is_told = isinstance(error, UntranslatableError) and isinstance(
-                    self._tree, exp.Query
-                )
+                is_select = isinstance(self._tree, exp.Query)
+                is_told = is_select and isinstance(error, UntranslatableError)
                 self._copy_tables(str(error) if is_told else _NOT_FOR_TRINO)
                 return self._connection.sql(self._sql)
         numbered = tuple((f"c{place}", kind) for place, (_, kind) in enumerate(query.columns))

@@ -16,7 +16,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from audit_assets.engines.base import Kind
-from audit_assets.engines.changes import LedgerRecord
+from audit_assets.engines.changes import LedgerRecord, parse_records
 from audit_assets.engines.trino.address import Address
 from audit_assets.errors import BrokeError, UsageError
 from audit_assets.redaction import redact
@@ -244,9 +244,7 @@ class Metastore:
         found = self._run(
             f"select kind, table_name, entry, body from audit_assets_ledger where {_OURS}"
         )
-        return [
-            LedgerRecord(kind, table, key, json.loads(body)) for kind, table, key, body in found
-        ]
+        return parse_records(found)
 
     def write(self, records: Sequence[LedgerRecord]) -> None:
         for record in records:

@@ -6,9 +6,7 @@ from audit_assets.engines.postgres.dialect import aggregates, numbers, operators
 from audit_assets.engines.postgres.dialect.types import in_byte_order
 from audit_assets.engines.translation import common
 from audit_assets.engines.translation.refusal import refusal
-from audit_assets.engines.translation.typed import (
-    type_of,
-)
+from audit_assets.engines.translation.typed import type_of
 from audit_assets.engines.translation.writer import Corrections, Dialect, Writer
 from audit_assets.sql.quoting import literal
 

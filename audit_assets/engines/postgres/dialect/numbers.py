@@ -4,10 +4,7 @@ from sqlglot import exp
 
 from audit_assets.engines.postgres.dialect import time
 from audit_assets.engines.postgres.dialect.types import round_half_away
-from audit_assets.engines.translation.common import (
-    SIGNS,
-    on_doubles,
-)
+from audit_assets.engines.translation.common import SIGNS, on_doubles
 from audit_assets.engines.translation.refusal import refusal
 from audit_assets.engines.translation.schema_mirror import NULL
 from audit_assets.engines.translation.typed import (

@@ -4,18 +4,10 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from audit_assets.engines.translation.common import (
-    COMPARISONS,
-    SIGNS,
-    write_case,
-)
+from audit_assets.engines.translation.common import COMPARISONS, SIGNS, write_case
 from audit_assets.engines.translation.refusal import refusal
 from audit_assets.engines.translation.schema_mirror import NULL
-from audit_assets.engines.translation.typed import (
-    INSTANT,
-    is_number,
-    type_of,
-)
+from audit_assets.engines.translation.typed import INSTANT, is_number, type_of
 from audit_assets.engines.translation.writer import Corrections, Writer
 
 _WIDEST_FIRST = (INSTANT, "TIMESTAMP", "DATE", "HUGEINT", "BIGINT", "INTEGER", "SMALLINT")

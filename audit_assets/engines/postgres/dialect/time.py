@@ -7,9 +7,7 @@ from sqlglot import exp
 
 from audit_assets.engines.postgres.dialect.text import require_constant
 from audit_assets.engines.postgres.dialect.types import fail_with
-from audit_assets.engines.translation.common import (
-    PART_OF,
-)
+from audit_assets.engines.translation.common import PART_OF
 from audit_assets.engines.translation.refusal import refusal
 from audit_assets.engines.translation.typed import INSTANT, MOMENTS, type_of
 from audit_assets.engines.translation.writer import Correction, Corrections, Writer
@@ -197,8 +195,7 @@ def _to_char(pattern: str) -> Correction:
 CORRECTIONS: Corrections = {
     **dict.fromkeys(PART_OF, lambda w, n: _write_part(w, n, PART_OF[type(n)], n.this)),
     **dict.fromkeys((exp.Extract, "date_part", "datepart"), _write_extract),
-    exp.DateTrunc: _write_date_trunc,
-    exp.TimestampTrunc: _write_date_trunc,
+    **dict.fromkeys((exp.DateTrunc, exp.TimestampTrunc), _write_date_trunc),
     exp.DateDiff: _write_date_diff,
     "date_sub": _write_date_sub,
     exp.Interval: _write_interval,
@@ -215,6 +212,5 @@ CORRECTIONS: Corrections = {
     exp.DateFromParts: (
         "make_date(cast({year} as integer), cast({month} as integer), cast({day} as integer))"
     ),
-    exp.CurrentTimestamp: "current_timestamp",
-    "now": "current_timestamp",
+    **dict.fromkeys((exp.CurrentTimestamp, "now"), "current_timestamp"),
 }

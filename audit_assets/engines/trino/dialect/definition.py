@@ -7,11 +7,7 @@ from sqlglot.dialects.trino import Trino as SqlglotTrino
 
 from audit_assets.engines.translation import common
 from audit_assets.engines.translation.refusal import refusal
-from audit_assets.engines.translation.typed import (
-    INSTANT,
-    INTEGERS,
-    type_of,
-)
+from audit_assets.engines.translation.typed import INSTANT, INTEGERS, type_of
 from audit_assets.engines.translation.writer import Corrections, Dialect, Writer
 from audit_assets.engines.trino.dialect import aggregates, numbers, operators, text, time
 from audit_assets.engines.trino.dialect.types import convert, spelling

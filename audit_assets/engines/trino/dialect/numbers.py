@@ -2,18 +2,9 @@
 
 from sqlglot import exp
 
-from audit_assets.engines.translation.common import (
-    SIGNS,
-    on_doubles,
-)
+from audit_assets.engines.translation.common import SIGNS, on_doubles
 from audit_assets.engines.translation.refusal import refusal
-from audit_assets.engines.translation.typed import (
-    FLOATS,
-    INTEGERS,
-    MOMENTS,
-    is_number,
-    type_of,
-)
+from audit_assets.engines.translation.typed import FLOATS, INTEGERS, MOMENTS, is_number, type_of
 from audit_assets.engines.translation.writer import Corrections, Writer
 from audit_assets.engines.trino.dialect import time
 from audit_assets.engines.trino.dialect.types import convert

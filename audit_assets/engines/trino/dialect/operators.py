@@ -2,11 +2,7 @@
 
 from sqlglot import exp
 
-from audit_assets.engines.translation.common import (
-    COMPARISONS,
-    SIGNS,
-    write_case,
-)
+from audit_assets.engines.translation.common import COMPARISONS, SIGNS, write_case
 from audit_assets.engines.translation.refusal import refusal
 from audit_assets.engines.translation.schema_mirror import NULL
 from audit_assets.engines.translation.typed import FLOATS, INSTANT, is_number, type_of

@@ -5,18 +5,12 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from audit_assets.engines.translation.common import (
-    PART_OF,
-)
+from audit_assets.engines.translation.common import PART_OF
 from audit_assets.engines.translation.refusal import refusal
 from audit_assets.engines.translation.schema_mirror import NULL
 from audit_assets.engines.translation.typed import INSTANT, INTEGERS, MOMENTS, type_of
 from audit_assets.engines.translation.writer import Corrections, Writer
-from audit_assets.engines.trino.dialect.types import (
-    convert,
-    instant_of,
-    wall_clock,
-)
+from audit_assets.engines.trino.dialect.types import convert, instant_of, wall_clock
 from audit_assets.sql.quoting import literal
 
 _CALENDAR = ("year", "quarter", "month", "week", "day")
