@@ -33,6 +33,10 @@ class BrokeError(AuditAssetsError):
     retryable = True
 
 
+class WarehouseHeldError(BrokeError):
+    """Another program has the warehouse's file open."""
+
+
 class QueryError(BrokeError):
     """The engine is well, and rejected one statement."""
 

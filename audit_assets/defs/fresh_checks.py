@@ -26,7 +26,7 @@ def report_fresh_checks(instance: dg.DagsterInstance, assessment: Assessment) ->
     stored = fetch_last_evaluations(instance, [*checks.values()])
     for key, findings in late.items():
         faults = ", ".join(sorted({finding.kind.name.lower() for finding in findings}))
-        if assessment.is_mid_run and "missed" not in faults:
+        if assessment.is_mid_run and all(f.kind is not FindingKind.MISSED for f in findings):
             continue  # The run is about to evaluate it.
         is_error = any(finding.kind is not FindingKind.AGING for finding in findings)
         severity = dg.AssetCheckSeverity.ERROR if is_error else dg.AssetCheckSeverity.WARN

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 from audit_assets.checks.history.daily import VolumePoint, build_volume_series
 from audit_assets.checks.history.source_past import read_source_past
-from audit_assets.errors import AuditAssetsError
+from audit_assets.errors import AuditAssetsError, WarehouseHeldError
 from audit_assets.outcomes import RuleKind
 from audit_assets.project.model.tables import Project, Source
 from audit_assets.release.views import open_for_reading
@@ -44,9 +44,9 @@ def read_loads(data: DataDir, project: Project) -> Loads:
     try:
         with open_for_reading(data, no_wait) as engine:
             ledger = Ledger(engine)
+    except WarehouseHeldError:
+        return Loads(problem="A run or another program holds the warehouse. Try again after.")
     except AuditAssetsError as error:
-        if "is held by" in str(error):
-            return Loads(problem="A run or another program holds the warehouse. Try again after.")
         return Loads(problem=str(error))
     return Loads(
         [

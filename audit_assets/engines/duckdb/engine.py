@@ -25,7 +25,7 @@ from audit_assets.engines.changes import (
 from audit_assets.engines.duckdb.columns import column_definitions, id_names, is_text_id
 from audit_assets.engines.duckdb.upkeep import postpone_vacuum, trim_cache, vacuum_if_due
 from audit_assets.engines.local import connect, map_errors, write_parquet
-from audit_assets.errors import BrokeError
+from audit_assets.errors import BrokeError, WarehouseHeldError
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
 from audit_assets.sql.quoting import literal, quote, quote_all, relation, same_key
@@ -49,7 +49,7 @@ def open_warehouse(
             if holder is None and "Could not set lock" not in str(error):
                 raise BrokeError(f"Cannot open {data.warehouse}: {error}") from error
             if time.monotonic() >= give_up:
-                raise BrokeError(
+                raise WarehouseHeldError(
                     f"{data.warehouse} is held by {holder[1] if holder else 'another program'}, "
                     f"which did not let go in {timeout:g} s. Close it there, and point dashboards "
                     f"at {data.current_release}, which needs no lock."
