@@ -1,17 +1,15 @@
 """Rules as SQL. A probe is a condition on one row, or a query that gives the offending rows."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import accumulate
 
 from audit_assets.checks.catalog import get_check_name
 from audit_assets.checks.fingerprints import fingerprint, spell
 from audit_assets.project.model import rules
 from audit_assets.project.model.tables import Model, Source, Table
 from audit_assets.project.templating.templates import list_snippets
+from audit_assets.sql.analysis import analyze, analyze_snippet
 from audit_assets.sql.quoting import (
-    VOLATILE,
     literal,
     literals,
     quote,
@@ -20,27 +18,6 @@ from audit_assets.sql.quoting import (
     subquery,
 )
 from audit_assets.state.ledger import Watermark
-
-_LOOKS_BEYOND_ITS_ROW = re.compile(r"\b(select|from|over)\b", re.IGNORECASE)
-_OUTSIDE = re.compile(  # the project's own tables are always quoted
-    r"""\b(from|join)\s+(\w+\.[\w"]|')|\b(read_\w+|\w+_scan|glob)\s*\(""", re.IGNORECASE
-)
-_WORDS = re.compile(r"""("[^"]*"|'[^']*')|--[^\n]*|/\*.*?\*/""", re.DOTALL)
-_FROM_A_VALUE = re.compile(
-    r"\b(extract|trim|substring|overlay)\s*\([^()]*?\bfrom\b|\bis\s+(not\s+)?distinct\s+from\b",
-    re.IGNORECASE,
-)
-
-
-def _strip_text(sql: str) -> str:
-    """Remove comments, what is inside quotes, and each `from` that names no table."""
-    bare = _WORDS.sub(lambda found: found[0][0] * 2 if found[1] else " ", sql)
-    return _FROM_A_VALUE.sub(" ", bare)
-
-
-def reads_outside(sql: str) -> bool:
-    """Whether it reads a file or a table that can change without the ledger knowing."""
-    return bool(_OUTSIDE.search(_strip_text(sql)))
 
 
 @dataclass(frozen=True)
@@ -137,11 +114,14 @@ def _is_blank(column: str, data_type: str) -> str:
 def build_rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool, proven: str) -> Probe:
     """Write the rule as SQL. `proven` is the fingerprint with which it last passed, if it did."""
     # Scratch tables change their names from run to run, so they stay out of the fingerprint.
-    text = "\n".join(subject.render(template, "this", False) for template in list_snippets(rule))
+    texts = [subject.render(template, "this", False) for template in list_snippets(rule)]
+    analyses = list(map(analyze_snippet, texts))
     limits = (rule.severity, rule.error_if, rule.warn_if, rule.store_failures, is_waived)
-    definition = fingerprint(rule.test, text, limits, subject.timezone)
+    definition = fingerprint(rule.test, "\n".join(texts), limits, subject.timezone)
     versions = [spell(subject.watermark_of(key)) for key in rule.reads if key != subject.table.key]
-    can_change_alone = VOLATILE.search(_strip_text(text)) or reads_outside(text)
+    can_change_alone = any(
+        a.find_outside_read(["this", *rule.reads]) or a.find_volatility() for a in analyses
+    )
 
     def render(template: str, this: str = subject.relation) -> str:
         return subject.render(template, this, proven.startswith(definition))
@@ -163,8 +143,8 @@ def build_rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool, proven
         case rules.Expression(expression, allow_null):
             holds = render(expression)
             condition = _violates(f"\n{holds}\n", allow_null)
-            words = set(re.findall(r"\w+", holds.lower()))
-            shows = tuple(name for name in subject.columns if name.lower() in words)
+            named = analyze_snippet(holds).columns
+            shows = tuple(name for name in subject.columns if name.lower() in named)
         case rules.Unique(columns):
             query, query_on_new = _select_repeats(subject, columns, where)
         case rules.Relationship(column, to) as test:
@@ -195,7 +175,7 @@ def build_rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool, proven
         condition,
         query,
         query_on_new,
-        bool(_LOOKS_BEYOND_ITS_ROW.search(_strip_text(text))),
+        any(analysis.has_subquery or analysis.combines_rows for analysis in analyses),
         shows,
         exempt,
     )
@@ -251,19 +231,12 @@ def select_orphans(test: rules.Relationship, rows: str, parent: str, where: str 
     return f"select * from {rows} as audited where {where} and {counted} and not exists ({found})"
 
 
-def _is_subquery(measure: str) -> bool:
-    """Whether it is one select in parentheses, and so needs no scan of its table."""
-    text = measure.strip()
-    depths = list(accumulate((char == "(") - (char == ")") for char in text))
-    return bool(re.match(r"\(\s*select\b", text, re.IGNORECASE)) and 0 not in depths[:-1]
-
-
 def _select_disagreements(
     measures: tuple[rules.Measure, ...], here: str, there: str, render: Callable[[str], str]
 ) -> str:
     def totals(templates: list[str], rows: str) -> str:
         each = ", ".join(f"(\n{render(text)}\n) as m{i}" for i, text in enumerate(templates))
-        if all(map(_is_subquery, templates)):
+        if analyze(f"select {each}").selects_only_subqueries:  # Its table needs no scan.
             return f"(select {each})"
         # The count keeps this to one row, even if no measure turns out to be an aggregate.
         return f"(select {each}, count(*) as counted from {rows} as measured)"

@@ -16,11 +16,11 @@ from audit_assets.drill.results import Fault, Result, Trial
 from audit_assets.drill.sample import Sample
 from audit_assets.monitoring import findings, freshness
 from audit_assets.outcomes import Outcome, Status, Verdict
+from audit_assets.pipeline.models.evaluation import Evaluation
 from audit_assets.pipeline.runner import Pipeline, build_in_order, open_run
 from audit_assets.project.model.calendars import span
 from audit_assets.project.model.tables import Model, Project
 from audit_assets.settings import DataDir
-from audit_assets.sql.quoting import VOLATILE
 from audit_assets.state.journal import Journal
 
 _INSTANT = timedelta(microseconds=1)
@@ -64,9 +64,9 @@ class Replay:
             if failures := [o for o in self._baseline.values() if not o.status.is_good]:
                 return failures[0]
             self._expected = hash_tables(pipeline.run, outputs_of(self.project))
-        code = (*self.project.macros.values(), *(model.code for model in self.project.models))
-        has_python = any(model.language == "python" for model in self.project.models)
-        if has_python or any(map(VOLATILE.search, code)):
+            models = [Evaluation(pipeline.run, model) for model in self.project.models]
+            may_differ = any(model.find_instability() for model in models)
+        if may_differ:
             with self._open(self._copy(self._before)) as pipeline:
                 build_in_order(pipeline, self.project)
                 for key, again in hash_tables(pipeline.run, self._expected).items():

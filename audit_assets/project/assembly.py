@@ -24,6 +24,7 @@ from audit_assets.project.templating.materializations import Materialization
 from audit_assets.project.templating.scope import ProjectInfo
 from audit_assets.project.templating.templates import list_snippets, locate_mistake
 from audit_assets.project.validation import consistency
+from audit_assets.sql.analysis import analyze_snippet
 from audit_assets.project.validation.hardcoded_tables import refuse_hardcoded_tables
 
 _DECIDES_ROWS = (
@@ -134,7 +135,7 @@ class Assembler:
         for text in list_snippets(rule):
             with self.problems.collecting(rule.origin):
                 if not has_jinja(text):
-                    refuse_hardcoded_tables(text, self.info.keys, ())
+                    refuse_hardcoded_tables(analyze_snippet(text), self.info.keys, ())
                     continue
                 in_branches = Problems()
                 try:

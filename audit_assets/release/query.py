@@ -33,6 +33,7 @@ from audit_assets.release.views import (
     open_for_reading,
 )
 from audit_assets.settings import DataDir
+from audit_assets.sql.analysis import analyze
 from audit_assets.sql.quoting import literal, literals, quote, relation
 from audit_assets.state.manifest import current_release
 
@@ -40,7 +41,6 @@ if TYPE_CHECKING:
     from audit_assets.engines.trino.in_place import InPlace
 
 _LEDGER = "audit.ledger"
-_FAILURES = re.compile(r'failures"?\s*\.\s*(?:"((?:[^"]|"")+)"|(\w+))', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -129,19 +129,22 @@ class _Resolver:
 
 
 def _names(project: Project, sql: str) -> dict[str, list[str]]:
-    """The names that the statement may be using, each with the tables it could stand for."""
-    text = sql.lower().replace('""', '"')
+    """List the names that the statement may be using, each with the tables it could stand for."""
+    analysis = analyze(sql)
+    named = set(analysis.tables)
+    if not analysis.names_all_tables:  # `query('from ...')` names its tables in a string.
+        named |= {name for text in analysis.strings for name in analyze(text).tables}
+    paths = [name.split(".") for name in named]
+    last_parts = {path[-1] for path in paths}
     names: dict[str, list[str]] = {}
     for key, table in project.tables.items():
-        if table.name.lower() in text:
+        if table.name.lower() in last_parts or not analysis.names_all_tables:
             names[key] = [key]
             if table.layer != "main":
                 names.setdefault(f"main.{table.name.lower()}", []).append(key)
-    stored = [
-        (quoted.replace('""', '"') or bare).lower() for quoted, bare in _FAILURES.findall(sql)
-    ]
-    others = [f"failures.{name}" for name in stored if not name.startswith("_unaudited_")]
-    return names | {key: [key] for key in (*others, *[_LEDGER] * ("ledger" in text))}
+    stored = (name.partition("failures.")[2] for name in named)
+    others = [f"failures.{name}" for name in stored if name and not name.startswith("_unaudited_")]
+    return names | {key: [key] for key in (*others, *[_LEDGER] * ("ledger" in last_parts))}
 
 
 class _Tables(ExitStack):

@@ -1,16 +1,12 @@
-"""Refuses anything but one read-only statement, using DuckDB's own parser."""
-
-import json
-import re
-from collections.abc import Iterator
-from typing import Any
+"""Refuses anything but one read-only statement on the project's tables."""
 
 import duckdb
 
 from audit_assets.errors import UsageError
+from audit_assets.sql.analysis import analyze
+from audit_assets.sql.syntax import list_keywords
 
 NO_FILES = "query reads the project's tables by name, and no files: select from gold.NAME."
-_READING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
 _WRITING_WORDS = {"copy", "create", "alter", "insert", "update", "delete", "merge", "set", "call"}
 _CATALOGS = {"duckdb_tables", "duckdb_views", "duckdb_columns", "sqlite_master"}
 
@@ -19,56 +15,18 @@ def check_statement(connection: duckdb.DuckDBPyConnection, sql: str) -> None:
     statements = connection.extract_statements(sql)
     if len(statements) != 1:
         raise UsageError(f"Give one SQL statement; this is {len(statements)}.")
-    kind = statements[0].type.name
-    if kind == "MULTI" and not _WRITING_WORDS & set(_keywords(sql)):
-        return  # a pivot, which first looks up its own columns
-    if kind != "SELECT":
-        raise _not_a_select(next(_keywords(sql), kind))
-    tree = connection.execute("select json_serialize_sql(?)", [sql]).fetchall()[0][0]
-    for node in _nodes(json.loads(tree)):
-        kind = str(node.get("type"))
-        if kind.endswith("_NODE") and kind not in _READING_NODES:
-            raise _not_a_select(kind.partition("_")[0])
-        if _opens_a_database(node):
-            raise UsageError(NO_FILES)
-        if _lists_tables(node):
-            # Only the tables that a statement names exist for it, so the list would be wrong.
-            raise UsageError(
-                "`audit-assets status` lists the tables, and `describe gold.NAME` their columns."
-            )
-
-
-def _not_a_select(word: str) -> UsageError:
-    return UsageError(f"query only reads: it takes one SELECT, not {word.upper()}.")
-
-
-def _opens_a_database(node: dict[str, Any]) -> bool:
-    """The warehouse's file is within reach, and would give its tables unjudged."""
-    name = str(node.get("table_name") or node.get("function_name")).lower()
-    return name == "read_duckdb" or name.endswith(".duckdb")
-
-
-def _lists_tables(node: dict[str, Any]) -> bool:
-    return (
-        node.get("show_type") in ("SHOW_SPECIAL", "SHOW_FROM")
-        or str(node.get("schema_name")).lower() == "information_schema"
-        or str(node.get("table_name") or node.get("function_name")).lower() in _CATALOGS
-    )
-
-
-def _keywords(sql: str) -> Iterator[str]:
-    encoded = sql.encode()
-    for start, kind in duckdb.tokenize(sql):
-        if kind == duckdb.token_type.keyword and (word := re.match(rb"\w+", encoded[start:])):
-            yield word[0].decode().lower()
-
-
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    waiting = [tree]
-    while waiting:
-        item = waiting.pop()
-        if isinstance(item, dict):
-            yield item
-            waiting.extend(item.values())
-        elif isinstance(item, list):
-            waiting.extend(item)
+    kind, keywords, analysis = statements[0].type.name, list_keywords(sql), analyze(sql)
+    is_pivot = kind == "MULTI" and not _WRITING_WORDS & set(keywords)
+    if verb := (analysis.writes if kind == "SELECT" or is_pivot else [*keywords, kind][0]):
+        raise UsageError(f"query only reads: it takes one SELECT, not {verb.upper()}.")
+    hidden = [] if analysis.names_all_tables else analysis.strings
+    names = [name.split(".") for name in (*analysis.tables, *analysis.table_functions, *hidden)]
+    # The warehouse's file is within reach, and would give its tables unjudged.
+    if any(name[-1] == "read_duckdb" or (name[1:] and name[-1] == "duckdb") for name in names):
+        raise UsageError(NO_FILES)
+    lists_tables = any(name[-1] in _CATALOGS or "information_schema" in name for name in names)
+    if lists_tables or analysis.shows_the_catalog:
+        # Only the tables that a statement names exist for it, so the list would be wrong.
+        raise UsageError(
+            "`audit-assets status` lists the tables, and `describe gold.NAME` their columns."
+        )

@@ -1,17 +1,9 @@
-"""The one place where names and values become SQL text, in DuckDB's dialect."""
+"""Writes names and values as SQL text, in DuckDB's dialect. No other module does."""
 
 import re
 from collections.abc import Iterable
 from datetime import date, datetime
 from decimal import Decimal
-
-VOLATILE = re.compile(
-    r"\b(now|today|random|uuid\w*|gen_random_uuid|get_current_\w+|transaction_timestamp|age|glob"
-    r"|read_\w+|\w+_scan)\s*\(|\b(current_(date|time\w*|localtime\w*)|localtime\w*)\b"
-    r"|\b(from|join)\s+'",
-    re.IGNORECASE,
-)
-"""SQL whose answer can change while no table does."""
 
 _TOKEN = re.compile(r"""(?P<comment>--[^\n]*|/\*.*?\*/)|'[^']*'|"[^"]*"|\S""", re.DOTALL)
 

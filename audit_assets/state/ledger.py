@@ -80,7 +80,7 @@ class TableState:
     partitions: Mapping[str, int] = field(default_factory=dict)
     """The version in which each day last changed, within this epoch."""
     is_rowwise: bool | None = None
-    """The model's shape, once it has been worked out for this code version."""
+    """Set only by format 1, whose test of a model's shape let some unsafe patches through."""
     parents: Mapping[str, tuple[tuple[int, int], ...]] = field(default_factory=dict)
     """By relationship: how many of each publish's new rows found a parent, and of how many."""
     days: Mapping[_Date, Any] = field(default_factory=dict)

@@ -1,9 +1,9 @@
 """Chooses how to build a model's candidate: not at all, as a patch, or in full."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import replace
 
-from audit_assets.checks.probes import reads_outside
 from audit_assets.engines.changes import Change, Patch, Replace, View
 from audit_assets.pipeline.candidate import Candidate, new_epoch
 from audit_assets.pipeline.context import RunContext
@@ -15,12 +15,14 @@ from audit_assets.pipeline.models.columns import (
     refuse_repeated_columns,
 )
 from audit_assets.pipeline.models.evaluation import Evaluation
-from audit_assets.pipeline.models.incremental import Delta, Incremental
+from audit_assets.pipeline.models.incremental import Delta, Incremental, UnsafePatchError
 from audit_assets.pipeline.models.latest import stage_latest
+from audit_assets.pipeline.models.merge_order import keep_last_merged
 from audit_assets.project.model.tables import Model
 from audit_assets.project.templating.materializations import render_materialization
 from audit_assets.release.parquet import ANY_DAY
-from audit_assets.sql.quoting import VOLATILE, quote, relation, subquery
+from audit_assets.sql.analysis import analyze
+from audit_assets.sql.quoting import quote, relation, subquery
 from audit_assets.state.ledger import TableState
 
 
@@ -40,7 +42,6 @@ def build_model_candidate(run: RunContext, declared: Model) -> Candidate:
         retractions=run.retractions(model),
         is_connected=not inputs or any(other.is_connected for other in inputs),
         data_at=max((other.data_at for other in inputs if other.data_at), default=None),
-        is_rowwise=before.is_rowwise if before.code_version == model.code_version else None,
     )
     if not inputs:
         state = replace(state, data_at=run.clock())
@@ -50,14 +51,41 @@ def build_model_candidate(run: RunContext, declared: Model) -> Candidate:
         # With another partition_by or time zone, the rows that stay may belong to other days.
         state = replace(state, partitions={**state.partitions, ANY_DAY: state.mark.version + 1})
 
-    is_volatile = model.language == "python" or bool(VOLATILE.search(evaluation.full.sql))
     has_news = (state.consumed, state.as_of) != (before.consumed, before.as_of)
     if model.materialized == "incremental":
-        return _build_incremental(evaluation, before, state, has_news, is_volatile)
+        return _build_incremental(evaluation, before, state, has_news)
     is_rewritten = (state.sql_hash, state.code_version) != (before.sql_hash, before.code_version)
-    if has_news or is_rewritten or is_volatile or not inputs or reads_outside(evaluation.full.sql):
+    if has_news or is_rewritten or not inputs:
         return _build_full(evaluation, state, "rebuilt")
+    if reason := evaluation.find_instability() or _find_custom_instability(evaluation, state):
+        return _build_full(evaluation, state, f"rebuilt: {reason}")
     return _keep_table(model, state)
+
+
+def _find_custom_instability(evaluation: Evaluation, state: TableState) -> str | None:
+    model = evaluation.model
+    if not _is_custom(model):
+        return None
+    rows = evaluation.all_rows()
+    analysis = analyze(_materialize(evaluation, state, rows, evaluation.run.engine.describe(rows)))
+    # One that builds on its own past may well stamp each change with the time.
+    volatility = None if model.builds_on_this else analysis.find_volatility()
+    return analysis.find_outside_read([*model.inputs, model.key]) or volatility
+
+
+def _materialize(
+    evaluation: Evaluation, state: TableState, rows: str, columns: Mapping[str, str]
+) -> str:
+    """Give the select that the model's custom materialization makes of its rows."""
+    run, model = evaluation.run, evaluation.model
+    was_this = run.state(model.key).materialized == model.materialized
+    continues = was_this and run.engine.kind(model.key) and not _refresh_is_asked(run, model)
+    added = {name: kind for name, kind in columns.items() if name not in state.columns}
+    widened = {**state.columns, **added}
+    this = conform(relation(model.key), state.columns, widened) if continues else None
+    if model.language == "python":  # Its rows are in a staged table.
+        rows = f"(select * from {rows} as built)"
+    return render_materialization(run.project, model, run.invocation, rows, this, tuple(columns))
 
 
 def _is_custom(model: Model) -> bool:
@@ -88,7 +116,7 @@ def _reason_to_start_again(run: RunContext, model: Model, before: TableState) ->
 
 
 def _build_incremental(
-    evaluation: Evaluation, before: TableState, state: TableState, has_news: bool, is_volatile: bool
+    evaluation: Evaluation, before: TableState, state: TableState, has_news: bool
 ) -> Candidate:
     model, invocation = evaluation.model, evaluation.run.invocation
     build = Incremental(evaluation, before)
@@ -107,24 +135,25 @@ def _build_incremental(
         candidate = _apply_patch(evaluation, unread, window)
         notice = "Changes to its inputs outside --from and --to wait for the next run."
         return replace(candidate, notices=(*candidate.notices, notice))
-    if model.tracked and model.language == "sql" and reads_outside(evaluation.full.sql):
-        return _build_full(
-            evaluation, state, "recomputed: it reads a file or a table outside the project"
-        )
-    may_differ = is_volatile or state.code_version != before.code_version
-    notice = ""
-    if state.code_version != before.code_version:
-        notice = (
-            "Its code changed. With full_refresh: false, the rows already built stay as they are."
-        )
-    if not has_news and not (may_differ and not model.tracked and build.strategy != "append"):
-        return _keep_table(model, state, notice)
-    if model.tracked and state.is_rowwise is None and not build.names_its_keys:
-        state = replace(state, is_rowwise=evaluation.is_rowwise())
-    build = Incremental(evaluation, replace(before, is_rowwise=state.is_rowwise))
-    if obstacle := build.obstacle():
-        return _build_full(evaluation, state, f"recomputed: {obstacle}")
-    return replace(_apply_patch(evaluation, state, build.delta()), bindings=build.bindings())
+    is_sql = model.language == "sql"
+    if is_sql and not model.keeps_its_past:
+        reason = evaluation.find_instability(allow_time_stamps=True)
+        if before.is_rowwise and not reason and evaluation.find_row_combination():
+            reason = "an earlier release patched it, and that is not proved safe"
+        if reason:
+            state = replace(state, is_rowwise=None)
+            return _build_full(evaluation, state, f"recomputed: {reason}")
+    is_rewritten = state.code_version != before.code_version
+    notice = "Its code changed. With full_refresh: false, the rows already built stay as they are."
+    if not has_news and not (
+        build.can_run_again and (is_rewritten or evaluation.find_instability())
+    ):
+        return _keep_table(model, state, notice if is_rewritten else "")
+    try:
+        delta = build.delta()
+    except UnsafePatchError as error:
+        return _build_full(evaluation, state, f"recomputed: {error}")
+    return replace(_apply_patch(evaluation, state, delta), bindings=build.bindings())
 
 
 def _keep_table(model: Model, state: TableState, notice: str = "") -> Candidate:
@@ -145,17 +174,7 @@ def _build_full(
         model, columns, [name for key in model.inputs for name in run.state(key).columns]
     )
     if _is_custom(model):
-        was_this = run.state(model.key).materialized == model.materialized
-        continues = was_this and engine.kind(model.key) and not _refresh_is_asked(run, model)
-        widened = {
-            **state.columns,
-            **{n: kind for n, kind in columns.items() if n not in state.columns},
-        }
-        this = conform(relation(model.key), state.columns, widened) if continues else None
-        select = render_materialization(
-            run.project, model, run.invocation, rows, this, tuple(columns)
-        )
-        rows = subquery(select)
+        rows = subquery(_materialize(evaluation, state, rows, columns))
         columns = engine.describe(rows)
     elif model.materialized == "incremental" and not restart:
         selected = columns
@@ -168,6 +187,8 @@ def _build_full(
             run, model, state, rows, View(model.key, f"select * from {rows} as viewed"), how
         )
     staged = stage_latest(evaluation, rows, columns, becomes=model.key)
+    if model.materialized == "incremental" and not model.latest_by:
+        staged = keep_last_merged(evaluation, staged, columns)
     return _replace_table(run, model, state, staged, how, notice, restart=restart)
 
 
@@ -239,7 +260,8 @@ def _next_version(
         f"select _day, _removed, count(*) from {images} group by _day, _removed"
     )
     if not groups:
-        return _keep_table(model, state, notice)
+        kept = _keep_table(model, state, notice)
+        return replace(kept, how=f"{kept.how}; {how}") if ":" in how else kept
     version = state.mark.version + 1
     removed = sum(count for _, is_removed, count in groups if is_removed)
     added = sum(count for _, is_removed, count in groups if not is_removed)

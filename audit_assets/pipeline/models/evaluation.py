@@ -1,27 +1,30 @@
 """Turns a model into a relation, whether it is written in SQL or in Python."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from audit_assets.engines.local import map_errors
 from audit_assets.pipeline.context import RunContext
-from audit_assets.project.model.invocation import Bindings
+from audit_assets.project.model.invocation import (
+    Bindings,
+    bind_placeholders,
+    name_changes,
+    name_whole,
+)
 from audit_assets.project.model.tables import BATCH_ORDER, Model, Source
 from audit_assets.project.templating.python_models import run_python_model
 from audit_assets.project.templating.templates import Compiled, render_model
+from audit_assets.sql.analysis import analyze
+from audit_assets.sql.key_locality import KEY_MARKER, find_key_crossing
 from audit_assets.sql.quoting import quote, subquery
+from audit_assets.sql.rowwise import carry_columns, find_row_combination
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 ARRIVAL = tuple(f"_arrival{name}" for name in BATCH_ORDER)
-_FOLLOWED, _WHOLE = "__followed__", "__whole__"
-
-
-def _placeholder(prefix: str) -> Callable[[str], str]:
-    return lambda key: quote(prefix + key)
 
 
 @dataclass(frozen=True)
@@ -66,39 +69,63 @@ class Evaluation:
     @cached_property
     def outline(self) -> Compiled:
         """The incremental SQL, with placeholders that show how it reads each input."""
-        followed = _placeholder(_FOLLOWED)
+        bindings = replace(
+            bind_placeholders(is_incremental=True),
+            is_affected=lambda key: f"{KEY_MARKER}({', '.join(key)})",
+        )
         quiet = replace(self.run.invocation, log=lambda message: None)
-        bindings = Bindings(True, _placeholder(_WHOLE), followed, followed)
         return render_model(self.run.project, self.model, quiet, bindings)
 
+    def find_instability(self, *, allow_time_stamps: bool = False) -> str | None:
+        """Say why a full build might give other rows while no input has changed, if it might."""
+        if self.model.language == "python":
+            return "it is written in Python"
+        analysis = analyze(self.full.sql)
+        return analysis.find_outside_read(self.model.inputs) or analysis.find_volatility(
+            allow_time_stamps=allow_time_stamps
+        )
+
     def reads_whole(self, key: str) -> bool:
-        """Whether an incremental build reads all of an input, and not only its changes."""
+        """Whether an incremental build reads all of a table, and not only its changes."""
         if self.model.language == "python":
             return key not in self.model.tracked
-        return quote(_WHOLE + key) in self.outline.sql
+        return bool({name_whole(key), key.lower()} & set(analyze(self.outline.sql).tables))
 
-    def is_rowwise(self) -> bool:
+    @property
+    def asks_if_incremental(self) -> bool:
+        """Whether the model selects other rows under `is_incremental()`."""
         if self.model.language == "python":
-            return True  # one that combines rows was given no changes() when it was loaded
-        from audit_assets.sql import rowwise
+            return "is_incremental" in self.model.code
+        return self.compile(Bindings(True, self.run.relation)).sql != self.full.sql
 
-        return rowwise.is_rowwise(subquery(self.outline.sql)[1:-1], _FOLLOWED)
+    def find_row_combination(self) -> str | None:
+        """Name what keeps the model from treating each row of `changes()` by itself."""
+        if self.model.language == "python":
+            return None  # One that is not proved to was given no changes() when it was loaded.
+        return find_row_combination(self.outline.sql, list(map(name_changes, self.model.tracked)))
+
+    def find_key_crossing(self, key: Sequence[str]) -> str | None:
+        """Name what lets the rows of one key affect those of another."""
+        changing = self.model.tracked or self.model.inputs
+        names = [*map(name_whole, changing), *map(name_changes, changing), *changing]
+        return find_key_crossing(self.outline.sql, key, names)
+
+    @property
+    def followed_sources(self) -> list[str]:
+        keys = self.model.tracked or self.model.inputs
+        return [key for key in keys if isinstance(self.run.project.tables[key], Source)]
 
     def all_rows_with_arrival(self) -> str | None:
-        """The full build, with where each row stood in its file as the ARRIVAL columns."""
-        tables = self.run.project.tables
-        followed = [
-            k for k in self.model.tracked or self.model.inputs if isinstance(tables[k], Source)
-        ]
+        """Give the full build, with where each row stood in its file as the ARRIVAL columns."""
+        followed = self.followed_sources
         if self.model.language == "python" or not followed:
             return None
-        from audit_assets.sql import rowwise
 
         def relation(key: str) -> str:
-            return quote(_FOLLOWED + key) if key in followed else self.run.relation(key)
+            return quote(name_changes(key)) if key in followed else self.run.relation(key)
 
         select = subquery(self.compile(Bindings(relation=relation)).sql)[1:-1]
-        carried = rowwise.carry_columns(select, _FOLLOWED, ARRIVAL)
+        carried = carry_columns(select, list(map(name_changes, followed)), ARRIVAL)
         if carried is None:
             return None
         places = ", ".join(f"{old} as {new}" for old, new in zip(BATCH_ORDER, ARRIVAL, strict=True))

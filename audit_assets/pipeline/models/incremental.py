@@ -5,13 +5,19 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from audit_assets.engines.changes import Patch
+from audit_assets.errors import BlockedError
 from audit_assets.pipeline.models import changelog
 from audit_assets.pipeline.models.columns import apply_schema_policy, conform
 from audit_assets.pipeline.models.evaluation import Evaluation
 from audit_assets.pipeline.models.latest import stage_latest
+from audit_assets.pipeline.models.merge_order import list_load_positions
 from audit_assets.project.model.invocation import Bindings
 from audit_assets.sql.quoting import literal, quote, quote_all, relation, same_key, subquery
 from audit_assets.state.ledger import TableState
+
+
+class UnsafePatchError(Exception):
+    """Patching the table could give other rows than building it anew. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -82,18 +88,27 @@ class Incremental:
         model = self.evaluation.model
         return model.partition_by not in model.grain and bool(self._lost_rows)
 
-    def obstacle(self) -> str | None:
-        """Why patching the table could give other rows than building it anew."""
+    @property
+    def can_run_again(self) -> bool:
+        """Whether the model chooses its own rows, and a second build would add none twice."""
+        model = self.evaluation.model
+        if model.tracked or self.strategy != "append":
+            return not model.tracked
+        return model.language == "sql" and self.evaluation.reads_whole(model.key)
+
+    def _find_obstacle(self) -> str | None:
         run, model = self.evaluation.run, self.evaluation.model
         if self.evaluation.model.keeps_its_past:
             return None
         for key in self.changed:
             if not changelog.can_follow(run, key, self.state.consumed.get(key)):
                 return f"{key} was rebuilt"
+        if self.names_its_keys and (crossing := self.evaluation.find_key_crossing(self.key)):
+            return f"{crossing} combines the rows of different {', '.join(self.key)}"
         if not model.tracked:
             if lost := self._lost_rows:
                 return f"rows of {lost[0]} were replaced or removed"
-            return None if self._asks_if_incremental else "it selects all of its rows"
+            return None if self.evaluation.asks_if_incremental else "it selects all of its rows"
         has_new_date = model.uses_as_of and self.state.as_of != run.invocation.as_of
         if has_new_date and not model.keys_follow_as_of and model.language == "sql":
             return "it reads as_of, which changed"
@@ -103,17 +118,21 @@ class Incremental:
         for key in self.changed:
             if self.evaluation.reads_whole(key):
                 return f"{key} changed, and it reads all of that table"
-        if not self.state.is_rowwise:
-            return "it combines rows of changes(), and has no affected_keys block"
+        if combination := self.evaluation.find_row_combination():
+            return f"it combines rows of changes() ({combination}), and has no affected_keys block"
+        if not model.latest_by and self.key and (source := self._find_reloaded_source()):
+            return f"a file of {source} was read again, and must not replace later rows"
         if self.strategy == "append" and (lost := self._lost_rows):
             return f"rows of {lost[0]} were replaced or removed"
         return None
 
-    @property
-    def _asks_if_incremental(self) -> bool:
-        if self.evaluation.model.language == "python":
-            return "is_incremental" in self.evaluation.model.code
-        return self.evaluation.compile(self.bindings()).sql != self.evaluation.full.sql
+    def _find_reloaded_source(self) -> str | None:
+        for key in self.changed:
+            positions = list_load_positions(self.evaluation.run.ledger.batches(key))
+            last = self.state.consumed[key].last_batch
+            if any(position <= last < number for number, position in positions.items()):
+                return key
+        return None
 
     def bindings(self) -> Bindings:
         run, since = self.evaluation.run, self.state.consumed
@@ -125,6 +144,36 @@ class Incremental:
         )
 
     def delta(self) -> Delta:
+        """Work out the patch, or raise UnsafePatchError."""
+        if obstacle := self._find_obstacle():
+            raise UnsafePatchError(obstacle)
+        delta = self._select_delta()
+        self._refuse_null_keys(delta)
+        return delta
+
+    def _refuse_null_keys(self, delta: Delta) -> None:
+        """A row with a null key would never match its replacement, nor be named as affected.
+
+        A table with a grain has no such row, and its audit refuses one among the patch's rows.
+        """
+        model, engine = self.evaluation.model, self.evaluation.run.engine
+        if delta.patch.keys is None or (model.grain and not self.names_its_keys):
+            return
+        nulls = " or ".join(f"{quote(name)} is null" for name in self.key)
+        suspects = [delta.patch.keys] if model.grain else [delta.patch.keys, delta.patch.staged]
+        if not model.grain and not model.keeps_its_past:
+            suspects.append(delta.current)
+        if not any(engine.rows(f"select 1 from {s} as s where {nulls} limit 1") for s in suspects):
+            return
+        problem = f"some rows have no {' or no '.join(self.key)}"
+        if not model.keeps_its_past:
+            raise UnsafePatchError(problem)
+        raise BlockedError(
+            f"{model.origin}: {problem}, so no later run could replace them. Give them a value "
+            "with coalesce(), or leave them out."
+        )
+
+    def _select_delta(self) -> Delta:
         evaluation, bindings = self.evaluation, self.bindings()
         model = evaluation.model
         if not self.key:

@@ -1,29 +1,25 @@
 """Applies `latest_by`: a key's last event wins, and among equal events the later batch."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 from audit_assets.engines.changes import Patch
 from audit_assets.pipeline.models.columns import conform
 from audit_assets.pipeline.models.evaluation import ARRIVAL, Evaluation
-from audit_assets.sql.quoting import VOLATILE, quote_all, same_key
-
-_DEPENDS_ON_THREADS = re.compile(
-    r"\b(group\s+by|over|distinct|limit|fetch|pivot|\w*sample|nextval"
-    r"|any_value|arbitrary|first|last|arg_?m(in|ax)|m(in|ax)_by|sum|avg)\b",
-    re.IGNORECASE,
-)
+from audit_assets.sql.analysis import analyze
+from audit_assets.sql.quoting import quote_all, same_key
 
 
 def _reads_the_same_twice(evaluation: Evaluation, rows: str, columns: Mapping[str, str]) -> bool:
     """Doubles added in another order differ in their last bits, and `first` picks any row."""
     run, model = evaluation.run, evaluation.model
     types = {name.lower(): kind for name, kind in columns.items()}
+    analysis = analyze(f"select * from {rows}")
     return not (
         types.get(model.latest_by[0].lower()) in ("DOUBLE", "FLOAT")
-        or VOLATILE.search(rows)
-        or _DEPENDS_ON_THREADS.search(rows)
+        or analysis.combines_rows
+        or analysis.table_functions
+        or analysis.find_volatility()
         or any(run.state(key).materialized == "view" for key in model.inputs)
     )
 

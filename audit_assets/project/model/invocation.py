@@ -44,3 +44,22 @@ class Bindings:
     """For `touched()`; None means the whole relation."""
     is_affected: Callable[[Sequence[str]], str] = _every_row
     """For `is_affected(*expressions)`: a condition that holds for the keys being rebuilt."""
+
+
+def name_whole(key: str) -> str:
+    """Name the placeholder for all of a table's rows."""
+    return f"__whole__{key}".lower()
+
+
+def name_changes(key: str) -> str:
+    """Name the placeholder for a table's `changes()` or `touched()`."""
+    return f"__changes__{key}".lower()
+
+
+def bind_placeholders(*, is_incremental: bool) -> Bindings:
+    """Bind each table to a placeholder, so that the SQL shows how the template reads it."""
+
+    def changes(key: str) -> str:
+        return quoting.quote(name_changes(key))
+
+    return Bindings(is_incremental, lambda key: quoting.quote(name_whole(key)), changes, changes)

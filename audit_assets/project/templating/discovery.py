@@ -8,8 +8,14 @@ from datetime import date
 from typing import Any
 
 from audit_assets.errors import Origin
-from audit_assets.project.model.invocation import Bindings, Invocation
-from audit_assets.project.model.tables import Model, Table
+from audit_assets.project.model.invocation import (
+    Bindings,
+    Invocation,
+    bind_placeholders,
+    name_changes,
+    name_whole,
+)
+from audit_assets.project.model.tables import Table
 from audit_assets.project.parsing.documents import Node
 from audit_assets.project.problems import MistakeError, Problems
 from audit_assets.project.templating.compiler import Outline, Template, TemplateCall
@@ -20,12 +26,8 @@ from audit_assets.project.templating.config_access import (
     table_after_sets,
 )
 from audit_assets.project.templating.scope import ProjectInfo, Scope
-from audit_assets.project.validation.hardcoded_tables import (
-    reads,
-    refuse_hardcoded_tables,
-    selects_from,
-)
-from audit_assets.sql.quoting import relation
+from audit_assets.project.validation.hardcoded_tables import refuse_hardcoded_tables
+from audit_assets.sql.analysis import Analysis, analyze, analyze_snippet
 
 # Fixed, so that no code version depends on today. They differ in every part of a date.
 _DAY, _OTHER_DAY = date(2001, 2, 15), date(2012, 11, 6)
@@ -117,10 +119,11 @@ def discover(info: ProjectInfo, table: Table, template: Template, problems: Prob
             _record_calls(info, table, template.outline.calls, found, problems)
             raise
         usage = scope.usage
+        body, keys = _analyze_outline(info, table, template, is_incremental)
         with problems.collecting(Origin(template.file or table.origin.file, 1)):
-            whole = f"{sql}\n{usage.affected_keys or ''}"
-            refuse_hardcoded_tables(whole, info.keys, [*usage.inputs, table.key])
-        found.reads_itself |= not is_incremental and selects_from(sql, table.key)
+            for analysis in filter(None, (body, keys)):
+                refuse_hardcoded_tables(analysis, info.keys, set(usage.inputs) - {table.key})
+        found.reads_itself |= not is_incremental and name_whole(table.key) in body.tables
         after = table_after_sets(scope.config)
         build_options.append([getattr(after, key, None) for key in BUILD_OPTIONS])
         found.inputs |= usage.inputs
@@ -132,8 +135,10 @@ def discover(info: ProjectInfo, table: Table, template: Template, problems: Prob
         dispatched |= usage.macros
     found.has_affected_keys = usage.affected_keys is not None
     found.sets_only_when_patching = build_options[0] != build_options[1]
-    if found.has_affected_keys and isinstance(table, Model):
-        found.partial_inputs = _find_partial_inputs(info, table, template)
+    # Beside a table that it reads whole, changes may be no more than a filter.
+    reads_whole = any(name_whole(key) in body.tables for key in (*usage.inputs, table.key))
+    if found.has_affected_keys and not reads_whole:
+        found.partial_inputs = tuple(k for k in usage.tracked if name_changes(k) in body.tables)
 
     macros = _find_macros(info, template.outline, dispatched)
     for outline in (template.outline, *(macros[name] for name in sorted(macros))):
@@ -147,16 +152,15 @@ def discover(info: ProjectInfo, table: Table, template: Template, problems: Prob
     return found
 
 
-def _find_partial_inputs(info: ProjectInfo, model: Model, template: Template) -> tuple[str, ...]:
-    def marked(key: str) -> str:
-        return relation(f"changes of {key}")
-
-    scope = _scope(info, model)
-    scope.bindings = Bindings(True, changes=marked, touched=marked)
-    sql = template.render(scope.names())
-    followed = [key for key in scope.usage.tracked if reads(sql, f"changes of {key}")]
-    # Beside a table that it reads whole, changes may be no more than a filter.
-    return () if any(reads(sql, key) for key in (*scope.usage.inputs, model.key)) else (*followed,)
+def _analyze_outline(
+    info: ProjectInfo, table: Table, template: Template, is_incremental: bool
+) -> tuple[Analysis, Analysis | None]:
+    """Analyse the SQL and its `affected_keys` block, with a placeholder for each table."""
+    scope = _scope(info, table)
+    scope.bindings = bind_placeholders(is_incremental=is_incremental)
+    body = analyze_snippet(template.render(scope.names()))
+    keys = scope.usage.affected_keys
+    return body, analyze(keys) if keys else None
 
 
 def find_tables(

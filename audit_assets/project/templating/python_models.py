@@ -14,7 +14,7 @@ from audit_assets.project.model.invocation import Bindings, Invocation
 from audit_assets.project.model.tables import Model, Project
 from audit_assets.project.parsing.documents import Node
 from audit_assets.project.problems import MistakeError, Problems, collect_problems
-from audit_assets.project.templating import scripts
+from audit_assets.project.templating import python_rowwise, scripts
 from audit_assets.project.templating.compiler import bind_names
 from audit_assets.project.templating.discovery import Discovery
 from audit_assets.project.templating.scope import ProjectInfo, Scope
@@ -23,20 +23,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _TRACKING = ("changes", "touched")
-_COMBINES_ROWS = frozenset(
-    {
-        *("groupby", "agg", "aggregate", "pivot", "pivot_table", "crosstab", "resample", "unstack"),
-        *("rolling", "expanding", "ewm", "cumsum", "cumprod", "cummax", "cummin", "rank", "shift"),
-        *("diff", "pct_change", "ffill", "bfill", "interpolate", "drop_duplicates", "duplicated"),
-        *("value_counts", "unique", "nunique", "sum", "mean", "median", "min", "max", "count"),
-        *("std", "quantile", "qcut", "head", "tail", "nlargest", "nsmallest", "sample"),
-        *("shape", "size", "index", "iloc", "iat", "idxmax", "idxmin", "argmax", "argmin", "mode"),
-        *("prod", "sem", "skew", "kurt", "corr", "cov", "describe", "factorize", "get_dummies"),
-        *("cut", "percentile", "average", "arange", "argsort", "first_valid_index", "transform"),
-    }
-)
-_TAKES_A_COLUMN = frozenset({"len", "sum", "min", "max", "sorted", "set", "enumerate", "Counter"})
-_JOINS = frozenset({"merge", "merge_asof", "merge_ordered", "join", "isin", "combine_first"})
 
 
 @dataclass(frozen=True)
@@ -114,15 +100,11 @@ def discover(info: ProjectInfo, model: Model, script: Script, problems: Problems
                 read_whole.add(key)
     # Run on the new rows alone, it would not give a full build's rows. So it is given all.
     is_users_own = "is_incremental" in found.names or model.incremental_strategy == "append"
-    called = {ast.unparse(n.func) for n in ast.walk(script.tree) if isinstance(n, ast.Call)}
-    combines = (
-        found.names & _COMBINES_ROWS
-        or called & _TAKES_A_COLUMN
-        or read_whole & found.tracked.keys()
-        # Which side of a join the changes are on cannot be told without running it.
-        or (len(found.inputs) > 1 and found.names & _JOINS)
+    reads_one_table = len(found.inputs) == 1 and not read_whole
+    is_rowwise = reads_one_table and python_rowwise.is_rowwise(
+        script.tree, {"dbt", script.parameters[0]}
     )
-    if combines and not is_users_own:
+    if not is_rowwise and not is_users_own:
         found.tracked.clear()
 
     scope = Scope(info, model, Invocation(as_of=date.min), Bindings(), loaded=False)
