@@ -24,8 +24,8 @@ from audit_assets.project.templating.materializations import Materialization
 from audit_assets.project.templating.scope import ProjectInfo
 from audit_assets.project.templating.templates import list_snippets, locate_mistake
 from audit_assets.project.validation import consistency
-from audit_assets.sql.analysis import analyze_snippet
 from audit_assets.project.validation.hardcoded_tables import refuse_hardcoded_tables
+from audit_assets.sql.analysis import analyze_snippet
 
 _DECIDES_ROWS = (
     *("materialized", "incremental_strategy", "unique_key", "latest_by", "partition_by"),

@@ -51,7 +51,9 @@ def carry_columns(select: str, followed: Collection[str], columns: Sequence[str]
             query, alias = tracer.steps[step]
             stars = [item for item in query["select_list"] if _is_star_of(item, alias)]
             is_midway = bool(stars) and stars[0] is not query["select_list"][-1]
-            if any(_sees_added_columns(node, alias, is_midway) for node in walk(tracer.statement.root)):
+            if any(
+                _sees_added_columns(node, alias, is_midway) for node in walk(tracer.statement.root)
+            ):
                 return None
             if not stars:
                 select = _extend_select_list(select, query, columns)

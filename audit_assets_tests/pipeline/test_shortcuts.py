@@ -20,7 +20,11 @@ from audit_assets_tests.sales import (
 
 SALES = "{{ changes(source('sales')) }}"
 MERGED = {"materialized": "incremental", "unique_key": "sale_id"}
-BY_DAY = {"materialized": "incremental", "incremental_strategy": "delete+insert", "partition_by": "day"}
+BY_DAY = {
+    "materialized": "incremental",
+    "incremental_strategy": "delete+insert",
+    "partition_by": "day",
+}
 
 
 @pytest.fixture
@@ -46,16 +50,22 @@ def withdraw(shop, file, **options):
         retract(run, [file], "It was sent by mistake.", **options)
 
 
-WATERMARK = "{% if is_incremental() %} where sold_at > (select max(sold_at) from {{ this }}) {% endif %}"
+WATERMARK = (
+    "{% if is_incremental() %} where sold_at > (select max(sold_at) from {{ this }}) {% endif %}"
+)
 
 
 @pytest.mark.parametrize("rates", [", 'ROOT/rate.csv'", ", raw.fx", 'join "raw"."fx" on true'])
 def test_every_kind_of_model_follows_what_it_reads_outside_the_project(shop, rates):
-    select = "select sale_id, sold_at, total * rate as total from {} " + rates.replace("ROOT", str(shop.root))
+    select = "select sale_id, sold_at, total * rate as total from {} " + rates.replace(
+        "ROOT", str(shop.root)
+    )
     whole = select.format("{{ source('sales') }}")
     declare_model(shop, "gold.plain", whole, unique_key="sale_id")
     declare_model(shop, "gold.patched", select.format(SALES), **MERGED)
-    declare_model(shop, "gold.filtered", f"{whole} {WATERMARK}", **MERGED, incremental_strategy="append")
+    declare_model(
+        shop, "gold.filtered", f"{whole} {WATERMARK}", **MERGED, incremental_strategy="append"
+    )
     set_rate(shop, 2)
     deliver(shop, 1, sale("a"))
     set_rate(shop, 3)
@@ -69,7 +79,11 @@ def test_every_kind_of_model_follows_what_it_reads_outside_the_project(shop, rat
 
 def test_a_log_of_an_outside_table_gets_its_new_rows_and_keeps_its_old_ones(workspace):
     code = "select rate from raw.fx {% if is_incremental() %} except from {{ this }} {% endif %}"
-    config = {"materialized": "incremental", "incremental_strategy": "append", "full_refresh": False}
+    config = {
+        "materialized": "incremental",
+        "incremental_strategy": "append",
+        "full_refresh": False,
+    }
     declare_model(workspace, "gold.rates", code, unique_key="rate", **config)
     for rate in (2, 3, 3):
         set_rate(workspace, rate)
@@ -105,7 +119,9 @@ def test_a_comment_makes_nothing_volatile(shop):
 
 def test_the_clock_stops_a_patch_unless_it_only_stamps_the_rows(shop):
     declare_model(shop, "gold.stamped", f"select sale_id, now() as seen from {SALES}", **MERGED)
-    declare_model(shop, "gold.aged", f"select sale_id, now() - sold_at as age from {SALES}", **MERGED)
+    declare_model(
+        shop, "gold.aged", f"select sale_id, now() - sold_at as age from {SALES}", **MERGED
+    )
     deliver(shop, 1, sale("a"))
     outcomes = deliver(shop, 2, sale("b"))
     assert outcomes["gold.stamped"].message == "merged: 1 in, 0 out"
@@ -177,7 +193,9 @@ def test_every_property_of_a_frame_is_known():
 
 
 def test_a_python_model_can_have_a_custom_materialization(shop):
-    shop.write("materializations/copy.py", "def build(context):\n    return f'from {context.sql}'\n")
+    shop.write(
+        "materializations/copy.py", "def build(context):\n    return f'from {context.sql}'\n"
+    )
     code = "def model(dbt):\n    return dbt.source('sales')[['sale_id']]\n"
     declare_model(shop, "gold.copied", code, suffix="py", materialized="copy", unique_key="sale_id")
     assert deliver(shop, 1, sale("a"))["gold.copied"].rows == 1
@@ -196,8 +214,9 @@ def test_a_row_with_no_day_is_there_once(shop):
 
 def test_a_row_with_no_day_is_not_lost_to_affected_keys_nor_repeated_in_a_kept_past(shop):
     days = "select cast(sold_at as date) as day, count(*) as n from {{ source('sales') }}"
-    keys = "{% call affected_keys() %} select sold_at::date from {{ touched(source('sales')) }} {% endcall %}"
-    code = keys + days + " where {{ is_affected('sold_at::date') }} group by 1"
+    keys = "select sold_at::date from {{ touched(source('sales')) }}"
+    code = "{% call affected_keys() %}" + keys + "{% endcall %}" + days
+    code += " where {{ is_affected('sold_at::date') }} group by 1"
     declare_model(shop, "gold.named", code, grain="day", **BY_DAY)
     config = {"no_grain": "It is a log.", "full_refresh": False, **BY_DAY}
     declare_model(shop, "gold.kept", f"{days} group by 1", **config)

@@ -33,7 +33,8 @@ def run(root, last_line):
 
 def test_a_python_model_fetches_only_the_changes_it_asks_for(tmp_path):
     line = "return dbt.changes(dbt.ref('latest')) * dbt.config.get('cadence') + dbt.source('sales')"
-    scores, frame, fetched = run(tmp_path, line)
+    assert run(tmp_path, line)[0].tracked == ()  # Adding two tables pairs their rows by position.
+    scores, frame, fetched = run(tmp_path, f"{line} if dbt.is_incremental else None")
     assert (frame["a"].tolist(), len(fetched)) == ([11], 2)
     assert (scores.inputs, scores.tracked) == (
         ("silver.latest", "bronze.sales"),

@@ -123,7 +123,8 @@ def discover(info: ProjectInfo, table: Table, template: Template, problems: Prob
         with problems.collecting(Origin(template.file or table.origin.file, 1)):
             for analysis in filter(None, (body, keys)):
                 refuse_hardcoded_tables(analysis, info.keys, set(usage.inputs) - {table.key})
-        found.reads_itself |= not is_incremental and name_whole(table.key) in body.tables
+        if body.statement and not is_incremental:
+            found.reads_itself = name_whole(table.key) in body.tables
         after = table_after_sets(scope.config)
         build_options.append([getattr(after, key, None) for key in BUILD_OPTIONS])
         found.inputs |= usage.inputs
