@@ -49,7 +49,7 @@ def watchdog(settings: Settings, once: bool, now: datetime | None, forget_daemon
 
 
 def _check_once(dog: Watchdog, now: datetime, is_really_now: bool) -> int:
-    result = dog.check(now, beat=is_really_now)
+    result = dog.check(now, beat=is_really_now, verify_all=True)
     _ping(result)
     if isinstance(result.error, DeclarationError):
         raise result.error

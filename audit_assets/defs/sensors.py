@@ -23,6 +23,7 @@ from audit_assets.monitoring.deadlines import (
 )
 from audit_assets.monitoring.declarations import Declarations
 from audit_assets.monitoring.findings import FindingKind
+from audit_assets.monitoring.verification import Scrubber
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import Settings
 from audit_assets.state.journal import Journal
@@ -32,6 +33,7 @@ _Status = dg.DagsterRunStatus
 _WAITING = [_Status.NOT_STARTED, _Status.QUEUED, _Status.STARTING]
 _ARRIVAL_INTERVAL = 10
 _PRUNE_INTERVAL = 600
+_MEBIBYTES_PER_TICK = 128
 _RECENT = timedelta(minutes=10)
 
 
@@ -41,6 +43,7 @@ class MissingMaterializationsError(AuditAssetsError):
 
 def build_sensors(settings: Settings, project: Project, job: Job) -> list[dg.SensorDefinition]:
     declarations = Declarations(settings, project)
+    scrubber = Scrubber(settings.data)
 
     @contextmanager
     def record_heartbeats(name: str, interval: timedelta) -> Iterator[tuple[Project, Journal]]:
@@ -62,6 +65,7 @@ def build_sensors(settings: Settings, project: Project, job: Job) -> list[dg.Sen
     )
     def missing_materializations(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         with record_heartbeats(MISSING_SENSOR, project.monitor_interval) as (current, journal):
+            scrubber.verify(current, journal, _MEBIBYTES_PER_TICK)
             notified = notify(current, journal, datetime.now(UTC), RETRY_PAUSE)
             report_fresh_checks(context.instance, notified.assessment)
         # Raising discards whatever a tick yields, so all of the above is stored directly.

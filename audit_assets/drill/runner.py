@@ -40,6 +40,10 @@ def run_drill(
     progress: Progress = lambda message: None,
 ) -> Drill:
     """Try these `tables` and `faults`, by default all. `data` and the target are only read."""
+    if not project.sources:
+        raise UsageError(
+            f"The drill replays a day of a source's files, and {project.name} declares no source."
+        )
     with (
         tempfile.TemporaryDirectory(prefix="audit-assets-drill-") as name,
         scratch.isolate_journals(),

@@ -20,6 +20,8 @@ from audit_assets.state.manifest import MANIFEST
 WAIVER_NOTICE = timedelta(days=7)
 IGNORED_AFTER = timedelta(days=14)
 RUN_AGAIN = "Run `audit-assets run`."
+DAMAGED = "damaged"
+"""The `rule` of a finding that the release's files are not as they were published."""
 
 
 class FindingKind(Enum):
@@ -88,7 +90,10 @@ class Assessment:
         return _get_readable(self.project.tables.get(key), self.snapshot.tables.get(key))
 
 
-def assess(project: Project, journal: Journal, now: datetime) -> Assessment:
+def assess(
+    project: Project, journal: Journal, now: datetime, damage: str | None = None
+) -> Assessment:
+    """`damage` is what the caller found in the release, and perhaps could not record."""
     snapshot = journal.snapshot()
     due = find_next_due(project, snapshot)
     found = {
@@ -104,6 +109,8 @@ def assess(project: Project, journal: Journal, now: datetime) -> Assessment:
             if state
             else []
         )
+        if damage := damage or (state.damage if state else None):
+            found[RELEASE].append(Finding(FindingKind.GONE, damage, None, RUN_AGAIN, DAMAGED))
     for key, message in find_missing_data(project, journal, snapshot):
         found[key].append(Finding(FindingKind.GONE, message, None, RUN_AGAIN))
     findings = {

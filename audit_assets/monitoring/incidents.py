@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from audit_assets.monitoring.deadlines import DAEMON, find_stopped
 from audit_assets.monitoring.findings import (
+    DAMAGED,
     RUN_AGAIN,
     Assessment,
     Finding,
@@ -217,6 +218,7 @@ def _report_lost(assessment: Assessment) -> Iterator[Incident]:
             f"nothing that can be trusted of {join_names(list(gone))}.",
             next(iter(gone.values())).advice,
             is_explained=set(gone) == {RELEASE}
+            and gone[RELEASE].rule != DAMAGED
             and assessment.has_any(assessment.findings, *_FAILED),
             may_pass=True,
         )

@@ -63,6 +63,6 @@ def _check_release(project: Project, journal: Journal, snapshot: Snapshot) -> st
                 return f"The release in {folder} lacks {model.key}."
             if table.version < min(state.released.version, state.good.version):
                 return f"The release in {folder} is not the last one published."
-            if damage := release.find_damage(model.key):
-                return damage
+            if damage := next(release.compare_listing(model.key), None):
+                return str(damage)
     return None

@@ -113,9 +113,11 @@ class Trust:
         }
 
 
-def assess_trust(project: Project, data: DataDir, now: datetime) -> Trust:
+def assess_trust(
+    project: Project, data: DataDir, now: datetime, damage: str | None = None
+) -> Trust:
     with Journal.read(data) as journal:
-        assessment = assess(project, journal, now)
+        assessment = assess(project, journal, now, damage)
         waiting = journal.alerts.read_undelivered()
     return Trust(
         project.name,

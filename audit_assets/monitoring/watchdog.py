@@ -1,4 +1,7 @@
-"""The monitor outside Dagster. It needs the declarations and the journal, and nothing else."""
+"""The monitor outside Dagster. It needs only the declarations and the journal.
+
+Where it sees the release, it also verifies its files.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +13,7 @@ from audit_assets.monitoring.deadlines import RUN_POLL_INTERVAL, WATCHDOG, compu
 from audit_assets.monitoring.declarations import Declarations
 from audit_assets.monitoring.incidents import Incident
 from audit_assets.monitoring.receivers import read_receivers, send
+from audit_assets.monitoring.verification import Scrubber
 from audit_assets.project.model.tables import Project
 from audit_assets.redaction import redact
 from audit_assets.settings import DataDir
@@ -18,6 +22,7 @@ from audit_assets.state.journal import Journal
 
 _OUTAGE_OVER = "the watchdog sees again"
 _OUTAGE_REMINDER = timedelta(hours=24)
+_MEBIBYTES_PER_CHECK = 32
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,7 @@ class Watchdog:
     def __init__(self, declarations: Declarations, data: DataDir) -> None:
         self._declarations = declarations
         self._data = data
+        self._scrubber = Scrubber(data)
         self._project: Project | None = None
         # An outage is remembered outside the journal, and in memory in case the disk failed.
         self._marker = data.state / "watchdog_blind"
@@ -57,9 +63,17 @@ class Watchdog:
         return self._project.monitor_interval if self._project else timedelta(seconds=30)
 
     def check(
-        self, now: datetime, *, beat: bool = True, pause: timedelta = timedelta()
+        self,
+        now: datetime,
+        *,
+        beat: bool = True,
+        pause: timedelta = timedelta(),
+        verify_all: bool = False,
     ) -> WatchdogResult:
-        """Assess the project and send alerts. An error is not raised but sent as an alert."""
+        """Assess the project and send alerts. An error is not raised but sent as an alert.
+
+        Each check verifies a further part of the release, or with `verify_all` the whole of it.
+        """
         self._project = self._declarations.current()
         error = self._declarations.error
         notified: NotifyResult | None = None
@@ -68,6 +82,8 @@ class Watchdog:
                 with Journal.open(self._data) as journal:
                     if beat:
                         journal.beat(WATCHDOG, now, compute_tolerance(RUN_POLL_INTERVAL))
+                    limit = None if verify_all else _MEBIBYTES_PER_CHECK
+                    self._scrubber.verify(self._project, journal, limit)
                     notified = notify(self._project, journal, now, pause)
         except Exception as failure:
             error = failure

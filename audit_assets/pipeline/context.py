@@ -25,6 +25,8 @@ class RunContext:
     progress: Callable[[str], None]
     held_logs: dict[tuple[str, str, int], str] = field(default_factory=dict)
     """By table, epoch and version, the logs of changes that are not stored."""
+    withdrawn: list[str] = field(default_factory=list)
+    """The tables that this run took out of the release."""
     _scans: dict[str, Scan] = field(default_factory=dict)
 
     @property

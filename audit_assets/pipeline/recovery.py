@@ -15,6 +15,7 @@ from audit_assets.outcomes import RELEASE, RuleKind
 from audit_assets.pipeline.candidate import new_epoch
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.models import changelog
+from audit_assets.pipeline.release import withdraw_unreleased
 from audit_assets.pipeline.sources.candidate import summarize_batches
 from audit_assets.project.model.tables import Model, Project, Source
 from audit_assets.release.writing import withdraw_release
@@ -171,6 +172,7 @@ def retract(
         journal.note_retraction({*sources, *downstream, *released}, run.clock(), gone)
     if withdraws:
         withdraw_release(run.data)
+    withdraw_unreleased(run, at_any_cost=True)
     run.ledger.commit(changes, records)
     unrebuilt = [
         m.key for m in run.project.models if find_retracted_inputs(run.project, run.ledger, m)

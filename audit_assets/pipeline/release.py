@@ -1,24 +1,32 @@
-"""The last step of a run: decides whether the released models make a new release, and makes it."""
+"""Decides whether the released models make a new release, and makes it or withdraws from it."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from pathlib import Path
 
-from audit_assets.errors import BrokeError
+from audit_assets.errors import BrokeError, UsageError
 from audit_assets.monitoring.freshness import find_valid_until
 from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.gate import find_upstream_failure
 from audit_assets.project.model.tables import Model
-from audit_assets.release.parquet import export_table
-from audit_assets.release.writing import open_draft, prune_releases, switch_current, write_manifest
+from audit_assets.release.parquet import VerifiedTable, export_table, link_table
+from audit_assets.release.writing import (
+    open_draft,
+    prune_releases,
+    switch_current,
+    withdraw_release,
+    write_manifest,
+)
+from audit_assets.state.checksums import find_damage
 from audit_assets.state.ledger import release_record
 from audit_assets.state.manifest import (
+    Damage,
+    DamagedReleaseError,
     Release,
     ReleasedCheck,
     ReleasedTable,
     current_release,
-    measure_files,
 )
 
 
@@ -28,15 +36,26 @@ def publish_release(run: RunContext, outcomes: Mapping[str, Outcome]) -> Outcome
     involved = [*run.project.ancestors(*keys), *keys]
     if obstacle := find_upstream_failure(run, involved) or _find_lagging_table(run, involved):
         return Outcome(RELEASE, Status.HELD, run.clock(), obstacle)
-    previous = None
-    with suppress(BrokeError):  # the warehouse has all that a new release needs
+    previous, damage = None, []
+    try:
         previous = current_release(run.data)
+    except DamagedReleaseError as error:
+        damage = [error.damage]
+    except BrokeError:  # the warehouse has all that a new release needs
+        pass
     tables = {model.key: _describe_table(run, model, outcomes) for model in run.project.released}
-    reusable = _find_reusable_tables(run, previous) if previous else {}
-    if previous and _essence(previous.tables) == _essence(reusable) == _essence(tables):
-        status, release = Status.UNCHANGED, previous
-    else:
-        status, release = Status.PUBLISHED, _write_release(run, tables, reusable)
+    reusable: dict[str, VerifiedTable] = {}
+    is_same = False
+    if previous and _is_ours(run, previous):
+        reusable, damage = _verify(previous, _list_reusable(previous, tables))
+        is_same = not damage and _essence(previous.tables) == _essence(tables)
+
+    def export(model: Model, into: Path) -> ReleasedTable:
+        key = model.key
+        return export_table(run.engine, model, run.state(key), tables[key], into, reusable.get(key))
+
+    release = previous if previous and is_same else _write_release(run, tables, export)
+    status = Status.UNCHANGED if is_same and not run.withdrawn else Status.PUBLISHED
     prune_releases(run.data, run.project.retention.releases)
     states, now = [run.state(key) for key in keys], run.clock()
     return Outcome(
@@ -45,10 +64,61 @@ def publish_release(run: RunContext, outcomes: Mapping[str, Outcome]) -> Outcome
         now,
         f"release {release.release}" if status is Status.PUBLISHED else "nothing new",
         results=(_check_validity(release.valid_until, now),),
+        notices=tuple(f"{found} The release was written again." for found in damage[:3]),
         rows=sum(state.rows for state in states),
         version=sum(state.mark.version for state in states),
         data_at=max((state.data_at for state in states if state.data_at), default=None),
     )
+
+
+def withdraw_unreleased(run: RunContext, *, at_any_cost: bool = False) -> None:
+    """Take the tables that the project does not release out of `published/current`.
+
+    Every run starts with this, as one that is partial, blocked or releases nothing has no release
+    step. The other tables stay as they were released. If that cannot be done, it is left to the
+    release step, or `at_any_cost` the whole release goes.
+    """
+    released = {model.key for model in run.project.released}
+    try:
+        previous = current_release(run.data)
+    except UsageError:  # a newer format, which the release step refuses
+        return
+    except BrokeError:
+        if at_any_cost or not released:
+            withdraw_release(run.data)
+        return
+    if previous is None or previous.project != run.project.name:
+        return
+    kept = {key: table for key, table in previous.tables.items() if key in released}
+    if not (gone := [key for key in previous.tables if key not in kept]):
+        return
+    if not (kept and _release_again(run, previous, kept)):
+        if kept and not at_any_cost:
+            return
+        withdraw_release(run.data)
+        gone = list(previous.tables)
+    run.withdrawn.extend(gone)
+    run.invocation.log(f"Withdrawn from {run.data.current_release}: {', '.join(gone)}.")
+
+
+def _release_again(run: RunContext, previous: Release, kept: Mapping[str, ReleasedTable]) -> bool:
+    """Make a release of some of the previous one's tables. Tell whether their rows were at hand."""
+    verified, _ = _verify(previous, list(kept))
+    is_ours = _is_ours(run, previous)
+    for key, table in kept.items():
+        mark = run.state(key).mark
+        is_in_warehouse = is_ours and (mark.epoch, mark.version) == (table.epoch, table.version)
+        if not (verified[key].is_whole or is_in_warehouse):
+            return False
+
+    def export(model: Model, into: Path) -> ReleasedTable:
+        table, earlier = kept[model.key], verified[model.key]
+        if earlier.is_whole:
+            return link_table(table, into, earlier)
+        return export_table(run.engine, model, run.state(model.key), table, into, earlier)
+
+    _write_release(run, kept, export, is_ours=is_ours)
+    return True
 
 
 def _find_lagging_table(run: RunContext, involved: list[str]) -> str | None:
@@ -95,14 +165,36 @@ def _describe_table(
     )
 
 
-def _find_reusable_tables(run: RunContext, previous: Release) -> dict[str, ReleasedTable]:
-    # Restored from a backup, a warehouse gives the same version numbers to other rows.
-    is_ours = previous.release == run.ledger.last_release
-    return {
-        key: table
-        for key, table in previous.tables.items()
-        if table.snapshot or (is_ours and not previous.find_damage(key))
-    }
+def _is_ours(run: RunContext, previous: Release) -> bool:
+    """Restored from a backup, a warehouse gives the same version numbers to other rows."""
+    is_in_place = all(table.snapshot for table in previous.tables.values())
+    return is_in_place or previous.release == run.ledger.last_release
+
+
+def _list_reusable(previous: Release, tables: Mapping[str, ReleasedTable]) -> list[str]:
+    """List the tables of which a file might be kept. The others need not be read."""
+    return [
+        key
+        for key, old in previous.tables.items()
+        if (new := tables.get(key))
+        and old.epoch == new.epoch
+        and (old.split or old.version == new.version)
+    ]
+
+
+def _verify(
+    previous: Release, keys: Sequence[str]
+) -> tuple[dict[str, VerifiedTable], list[Damage]]:
+    """Read these tables' files. One without a checksum is not damaged, but is not intact either."""
+    damage = find_damage(previous, keys)
+    damaged = {found.path for found in damage}
+    verified = {}
+    for key in keys:
+        table = previous.tables[key]
+        folder = previous.folder / table.name
+        intact = (name for name in table.sha256 if folder / name not in damaged)
+        verified[key] = VerifiedTable(table, folder, frozenset(intact))
+    return verified, damage
 
 
 def _essence(tables: Mapping[str, ReleasedTable]) -> dict[str, object]:
@@ -113,7 +205,7 @@ def _essence(tables: Mapping[str, ReleasedTable]) -> dict[str, object]:
     """
     return {
         key: (
-            table.model_dump(exclude={"files", "split", "checks"}),
+            table.model_dump(exclude={"files", "sha256", "split", "checks"}),
             [check for check in table.checks if check.check != "history"],
         )
         for key, table in tables.items()
@@ -121,18 +213,18 @@ def _essence(tables: Mapping[str, ReleasedTable]) -> dict[str, object]:
 
 
 def _write_release(
-    run: RunContext, tables: dict[str, ReleasedTable], reusable: Mapping[str, ReleasedTable]
+    run: RunContext,
+    entries: Mapping[str, ReleasedTable],
+    export: Callable[[Model, Path], ReleasedTable],
+    *,
+    is_ours: bool = True,
 ) -> Release:
-    now = run.clock()
+    """`export` fills a table's folder. `is_ours` says that the rows are from this warehouse."""
+    now, tables = run.clock(), dict(entries)
     with open_draft(run.data, now) as (name, folder):
         for model in run.project.released:
-            key, table = model.key, tables[model.key]
-            if table.snapshot is None:
-                into, earlier = folder / table.name, reusable.get(key)
-                split = export_table(run.engine, run.data, model, run.state(key), into, earlier)
-                tables[key] = table.model_copy(
-                    update={"split": split, "files": measure_files(into)}
-                )
+            if (table := tables.get(model.key)) and table.snapshot is None:
+                tables[model.key] = export(model, folder / table.name)
         draft = Release(
             project=run.project.name,
             release=name,
@@ -142,7 +234,7 @@ def _write_release(
             folder=folder,
         )
         write_manifest(draft)
-        if any(table.files for table in tables.values()):
+        if is_ours and any(table.files for table in tables.values()):
             run.ledger.commit([], [release_record(name)])
         switch_current(run.data, draft)
     return draft

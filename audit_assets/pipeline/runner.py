@@ -14,7 +14,7 @@ from audit_assets.outcomes import RELEASE, Outcome, Status
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.gate import build_table, escalate_warning, make_outcome
 from audit_assets.pipeline.models.changelog import store_unread
-from audit_assets.pipeline.release import publish_release
+from audit_assets.pipeline.release import publish_release, withdraw_unreleased
 from audit_assets.project.model.invocation import Invocation
 from audit_assets.project.model.tables import Project
 from audit_assets.release.writing import list_kept_snapshots
@@ -76,7 +76,9 @@ class Pipeline:
 
     def maintain_storage(self) -> None:
         if self._run and any(o.status is Status.PUBLISHED for o in self.outcomes.values()):
-            self._run.engine.maintain(list_kept_snapshots(self._run.data))
+            kept = list_kept_snapshots(self._run.data)
+            if kept is not None:
+                self._run.engine.maintain(kept)
 
     def _attempt(self, key: str) -> Outcome:
         # Every table would wait for the same lock or server. A retry of the first one does try.
@@ -179,6 +181,7 @@ def open_pipeline(
             held = warehouse.enter_context(run)
             # The warehouse may be new, or restored, and so behind what the journal remembers.
             journal.note_warehouse({key: s.mark.version for key, s in held.ledger.states.items()})
+            withdraw_unreleased(held)
             return held
 
         pipeline = Pipeline(opened, journal, run_id, clock)

@@ -10,11 +10,12 @@ from typing import Any, Literal
 from audit_assets.engines.base import Engine, Row
 from audit_assets.engines.local import connect, map_errors
 from audit_assets.errors import QueryError
+from audit_assets.monitoring.verification import read_verified_manifest
 from audit_assets.project.model.tables import Kpi, Project
 from audit_assets.release.views import open_for_reading, parquet_relation
 from audit_assets.settings import DataDir
 from audit_assets.sql.quoting import literal, quote
-from audit_assets.state.manifest import Release, current_release
+from audit_assets.state.manifest import Release
 
 Number = int | float | Decimal
 Period = Literal["day", "week", "month", "year"]
@@ -63,6 +64,7 @@ class KpiReader:
         self._release = release
         self._local = stack.enter_context(connect(":memory:", project))
         self._engine: Engine | None = None
+        self._verified: dict[str, str] = {}
 
     def _select(self, kpi: Kpi, columns: str, rest: str = "") -> list[Row]:
         key = table_of(self._project, kpi)
@@ -70,7 +72,11 @@ class KpiReader:
             raise QueryError(f"{key} is not in the release yet.")
         name = quote(kpi.table)
         if (snapshot := self._release.tables[key].snapshot) is None:
-            files = parquet_relation(self._release, key)
+            if key not in self._verified:
+                self._verified[key] = parquet_relation(
+                    self._data, self._project, self._release, key
+                )
+            files = self._verified[key]
             with map_errors():
                 select = f"select {columns} from {files} as {name} {rest}"
                 return self._local.execute(select).fetchall()
@@ -142,7 +148,7 @@ def has_total(kpi: Kpi) -> bool:
 def compute_totals(data: DataDir, project: Project) -> dict[Kpi, Number | QueryError | None]:
     """Compute each KPI over its whole table."""
     totals: dict[Kpi, Number | QueryError | None] = {}
-    with open_kpis(data, project, current_release(data)) as figures:
+    with open_kpis(data, project, read_verified_manifest(project, data)) as figures:
         for kpi in filter(has_total, project.kpis):
             try:
                 totals[kpi] = figures.total(kpi)

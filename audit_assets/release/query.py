@@ -20,10 +20,12 @@ import duckdb
 
 from audit_assets.engines.base import Engine
 from audit_assets.engines.local import connect, map_errors
-from audit_assets.errors import BrokeError, QueryError, UsageError
+from audit_assets.errors import AuditAssetsError, BrokeError, QueryError, UsageError
 from audit_assets.monitoring.trust import assess_trust
+from audit_assets.monitoring.verification import read_verified_manifest, verify_tables
+from audit_assets.outcomes import RELEASE
 from audit_assets.project.model.tables import Project
-from audit_assets.release.refusals import describe_distrust, make_refusal
+from audit_assets.release.refusals import describe_distrust, make_refusal, refuse_damaged
 from audit_assets.release.statements import NO_FILES, check_statement
 from audit_assets.release.views import (
     as_pattern,
@@ -35,7 +37,7 @@ from audit_assets.release.views import (
 from audit_assets.settings import DataDir
 from audit_assets.sql.analysis import analyze
 from audit_assets.sql.quoting import literal, literals, quote, relation
-from audit_assets.state.manifest import current_release
+from audit_assets.state.manifest import DamagedReleaseError
 
 if TYPE_CHECKING:
     from audit_assets.engines.trino.in_place import InPlace
@@ -77,6 +79,7 @@ class _Resolver:
         self._trust = assess_trust(project, data, now).tables
         self._released = {model.key for model in project.released}
         self._names = _names(project, sql)
+        self._now = now
         self._mark = f"_{uuid4().hex}_"
 
     def answer(self, stack: ExitStack, allow_untrusted: bool, option: str) -> QueryResult:
@@ -105,14 +108,32 @@ class _Resolver:
                 judged = self._trust.get(key)
                 if judged is not None and not judged.trusted:
                     if not allow_untrusted or judged.built_at is None:
+                        if RELEASE in judged.causes and self._is_damaged(key):
+                            raise refuse_damaged(key, judged, self._project.timezone)
                         raise make_refusal(key, judged, self._project.timezone, option)
                     doubts.append(describe_distrust(key, judged, self._project.timezone))
                 connection.execute(f"drop view {relation(key)}")
-                tables.admit(key, is_released=key in self._released)
+                try:
+                    tables.admit(key, is_released=key in self._released)
+                except DamagedReleaseError as error:
+                    if allow_untrusted:
+                        raise
+                    trust = assess_trust(self._project, self._data, self._now, str(error.damage))
+                    raise refuse_damaged(key, trust.tables[key], self._project.timezone) from error
                 admitted.append(key)
             if name != key:
                 connection.execute(f"drop view {relation(name)}")
                 define_view(connection, name, relation(key))
+
+    def _is_damaged(self, key: str) -> bool:
+        """Verify a table that is refused anyway, so that its damage raises an alert."""
+        try:
+            release = read_verified_manifest(self._project, self._data)
+            if release and key in release.tables:
+                verify_tables(self._project, self._data, release, [key])
+        except AuditAssetsError as error:
+            return isinstance(error, DamagedReleaseError)
+        return False
 
     def _meant(self, name: str) -> str:
         keys = self._names[name]
@@ -162,7 +183,9 @@ class _Tables(ExitStack):
 
     def seal(self, released: set[str]) -> None:
         """`released` names the tables whose files stay within reach."""
-        self._release = release = current_release(self._data) if released else None
+        self._release = release = (
+            read_verified_manifest(self._project, self._data) if released else None
+        )
         files = (
             [f for k in released & set(release.tables) for f in release.paths(k)] if release else []
         )

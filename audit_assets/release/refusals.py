@@ -29,6 +29,11 @@ def describe_distrust(key: str, trust: TableTrust, timezone: str) -> str:
     return printable(f"{key} cannot be trusted: {state}{since}.{reasons}")
 
 
+def refuse_damaged(key: str, trust: TableTrust, timezone: str) -> UntrustedError:
+    way = "`audit-assets run` writes the release again."
+    return UntrustedError(f"{describe_distrust(key, trust, timezone)}\n{way}", key, trust)
+
+
 def make_refusal(key: str, trust: TableTrust, timezone: str, option: str) -> UntrustedError:
     """`option` is how this reader overrules the refusal."""
     if trust.built_at is None:

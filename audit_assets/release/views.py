@@ -10,11 +10,11 @@ import duckdb
 from audit_assets.engines.base import Engine
 from audit_assets.engines.local import connect, map_errors
 from audit_assets.engines.opening import open_engine
-from audit_assets.errors import BrokeError
+from audit_assets.monitoring.verification import read_verified_manifest, verify_tables
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
 from audit_assets.sql.quoting import literals, quote, relation
-from audit_assets.state.manifest import Release, current_release
+from audit_assets.state.manifest import Release
 
 
 def as_pattern(file: Path) -> str:
@@ -22,9 +22,9 @@ def as_pattern(file: Path) -> str:
     return re.sub(r"[\[*?]", r"[\g<0>]", str(file))
 
 
-def parquet_relation(release: Release, key: str) -> str:
-    if damage := release.find_damage(key):
-        raise BrokeError(f"{damage} `audit-assets run` writes the release again.")
+def parquet_relation(data: DataDir, project: Project, release: Release, key: str) -> str:
+    """Verify a table's files, and return the SQL that reads them."""
+    verify_tables(project, data, release, [key])
     files = literals(map(as_pattern, release.paths(key)))
     return f"read_parquet([{files}], hive_partitioning = false)"
 
@@ -58,7 +58,7 @@ def define_released(
     key: str,
 ) -> None:
     if (snapshot := release.tables[key].snapshot) is None:
-        define_view(connection, key, parquet_relation(release, key))
+        define_view(connection, key, parquet_relation(data, project, release, key))
         return
     with open_for_reading(data, project) as engine:
         copy_from(engine, engine.pinned(snapshot), connection, key)
@@ -66,7 +66,7 @@ def define_released(
 
 @contextmanager
 def open_release(data: DataDir, project: Project) -> Iterator[duckdb.DuckDBPyConnection]:
-    release = current_release(data)
+    release = read_verified_manifest(project, data)
     with map_errors(), connect(":memory:", project) as connection:
         if release:
             for key in release.tables:

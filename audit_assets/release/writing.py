@@ -9,6 +9,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from audit_assets.engines.base import Pin
+from audit_assets.errors import AuditAssetsError
 from audit_assets.settings import DataDir
 from audit_assets.state.manifest import MANIFEST, Release, read_release
 
@@ -27,7 +28,7 @@ def open_draft(data: DataDir, now: datetime) -> Iterator[tuple[str, Path]]:
 
 def write_manifest(draft: Release) -> None:
     """Complete a draft with its manifest, and flush all of it to the disk."""
-    (draft.folder / MANIFEST).write_text(draft.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    (draft.folder / MANIFEST).write_text(draft.to_manifest(), encoding="utf-8")
     for path in (*draft.folder.rglob("*"), draft.folder):
         if path.is_dir() or path.stat().st_nlink == 1:
             _flush(path)
@@ -40,15 +41,23 @@ def switch_current(data: DataDir, draft: Release) -> None:
     link, current = data.published / ".next", data.current_release
     link.unlink(missing_ok=True)
     link.symlink_to(Path(data.releases.name) / draft.release, target_is_directory=True)
-    if current.is_dir() and not current.is_symlink():
-        # A copy or a restore that follows links leaves a real folder here.
-        current.rename(data.releases / f"0-copied-{uuid4().hex[:4]}")
+    _move_copy_away(data)
     link.replace(current)
     _flush(data.published)
 
 
 def withdraw_release(data: DataDir) -> None:
-    data.current_release.unlink(missing_ok=True)
+    _move_copy_away(data)
+    if data.current_release.is_symlink():
+        data.current_release.unlink()
+        _flush(data.published)
+
+
+def _move_copy_away(data: DataDir) -> None:
+    """A copy or a restore that follows links leaves a real folder in the place of `current`."""
+    if data.current_release.is_dir() and not data.current_release.is_symlink():
+        data.releases.mkdir(exist_ok=True)
+        data.current_release.rename(data.releases / f"0-copied-{uuid4().hex[:4]}")
 
 
 def _flush(path: Path) -> None:
@@ -60,9 +69,15 @@ def _flush(path: Path) -> None:
         os.close(descriptor)
 
 
-def list_kept_snapshots(data: DataDir) -> list[Pin]:
-    """List the engine's table versions that kept releases name, and that must not be expired."""
-    releases = filter(None, map(read_release, data.releases.glob("*/")))
+def list_kept_snapshots(data: DataDir) -> list[Pin] | None:
+    """List the engine's table versions that kept releases name, and that must not be expired.
+
+    None means that a manifest cannot be read, so that any version may be among them.
+    """
+    try:
+        releases = [*filter(None, map(read_release, data.releases.glob("*/")))]
+    except AuditAssetsError:
+        return None
     return [t.snapshot for release in releases for t in release.tables.values() if t.snapshot]
 
 

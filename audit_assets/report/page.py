@@ -12,8 +12,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from audit_assets.demo.files import marker_path
-from audit_assets.errors import BrokeError
 from audit_assets.monitoring.alerts import printable
+from audit_assets.monitoring.incidents import join_names
 from audit_assets.monitoring.trust import Trust, assess_trust
 from audit_assets.project.model.calendars import local_time, span
 from audit_assets.project.model.tables import Project
@@ -22,18 +22,20 @@ from audit_assets.release.kpis import format_kpi
 from audit_assets.report import lineage
 from audit_assets.report.audits import ATTEMPTS, read_audits
 from audit_assets.report.loads import plot_volumes, read_loads
-from audit_assets.report.results import compute_results
+from audit_assets.report.results import Figures, compute_figures
+from audit_assets.report.validity import find_expiry, find_overdue
 from audit_assets.settings import DataDir
 from audit_assets.state.journal import Journal
-from audit_assets.state.manifest import current_release
 
 _MINUTE = timedelta(minutes=1)
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
 def write_report(data: DataDir, project: Project, now: datetime, path: Path) -> Trust:
-    trust = assess_trust(project, data, now)
-    page = _render(data, project, trust)
+    # The figures come first, as damage that is found in reading them decides the verdict.
+    figures = compute_figures(data, project)
+    trust = assess_trust(project, data, now, figures.damage)
+    page = _render(data, project, trust, figures)
     if path.exists() and not path.is_file():  # a pipe or a device, which must not be replaced
         path.write_text(page, encoding="utf-8")
         return trust
@@ -47,31 +49,28 @@ def write_report(data: DataDir, project: Project, now: datetime, path: Path) -> 
     return trust
 
 
-def _render(data: DataDir, project: Project, trust: Trust) -> str:
+def _render(data: DataDir, project: Project, trust: Trust, figures: Figures) -> str:
     with Journal.read(data) as journal:
         audited = read_audits(project, journal)
-    try:
-        release, release_problem = current_release(data), ""
-    except BrokeError as error:
-        release, release_problem = None, str(error)
+    release = figures.release
     loaded = read_loads(data, project)
     script = (_TEMPLATES / "expiry.js").read_text(encoding="utf-8")
-    tables = trust.tables.values()
-    limits = [at for table in tables for at in (table.valid_until, table.due_at) if at]
     page = _make_environment(project).get_template("report.html")
     return printable(
         page.render(
             project=project,
             trust=trust,
             today=trust.now.astimezone(ZoneInfo(project.timezone)).date(),
-            holds_until=min((at for at in limits if at > trust.now), default=None),
+            overdue=find_overdue(trust),
+            expiry=find_expiry(project, trust),
             has_run=release is not None or any(audit.attempts for audit in audited),
             is_release_good=bool(release and project.released)
             and all(trust.tables[model.key].trusted for model in project.released),
             is_synthetic=marker_path(data).exists(),
             release=release,
-            release_problem=release_problem,
-            results=compute_results(data, project, release) if release else [],
+            release_problem=figures.problem,
+            is_damaged=figures.damage is not None,
+            results=figures.results,
             audits=audited,
             attempts=ATTEMPTS,
             lineage=lineage.lay_out(project),
@@ -99,6 +98,7 @@ def _make_environment(project: Project) -> Environment:
     )
     environment.filters |= {
         "prose": prose,
+        "names": lambda names: join_names(list(names), 3),
         "at": lambda moment: local_time(moment, project.timezone),
         "span": lambda age: span(age - age % _MINUTE) if age >= _MINUTE else "<1m",
         "values_first": lambda names: sorted(names, key=lambda name: name.startswith("_")),

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from audit_assets.errors import AuditAssetsError, QueryError
+from audit_assets.errors import AuditAssetsError, BrokeError, QueryError
+from audit_assets.monitoring.verification import read_verified_manifest
 from audit_assets.project.model.tables import Kpi, Project
 from audit_assets.release.kpis import (
     Breakdown,
@@ -15,7 +16,7 @@ from audit_assets.release.kpis import (
 )
 from audit_assets.report.charts import Chart, plot_kpi
 from audit_assets.settings import DataDir
-from audit_assets.state.manifest import Release
+from audit_assets.state.manifest import DamagedReleaseError, Release
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class KpiResult:
     chart: Chart | None = None
     breakdown: Breakdown | None = None
     problem: str = ""
+    damage: str | None = None
 
     def share(self, value: float | None) -> float:
         """The length of a group's bar, in percent of the longest."""
@@ -35,9 +37,28 @@ class KpiResult:
         return round(100 * abs(float(value or 0)) / longest, 1) if longest else 0
 
 
-def compute_results(data: DataDir, project: Project, release: Release) -> list[KpiResult]:
-    with open_kpis(data, project, release) as figures:
-        return [_compute(figures, KpiResult(kpi, table_of(project, kpi))) for kpi in project.kpis]
+@dataclass(frozen=True)
+class Figures:
+    release: Release | None
+    results: tuple[KpiResult, ...] = ()
+    problem: str = ""
+    """Why the manifest cannot be read."""
+
+    @property
+    def damage(self) -> str | None:
+        return next((result.damage for result in self.results if result.damage), None)
+
+
+def compute_figures(data: DataDir, project: Project) -> Figures:
+    try:
+        release = read_verified_manifest(project, data)
+    except BrokeError as error:
+        return Figures(None, problem=str(error))
+    if release is None:
+        return Figures(None)
+    with open_kpis(data, project, release) as reader:
+        results = [_compute(reader, KpiResult(kpi, table_of(project, kpi))) for kpi in project.kpis]
+    return Figures(release, tuple(results))
 
 
 def _compute(figures: KpiReader, result: KpiResult) -> KpiResult:
@@ -52,6 +73,8 @@ def _compute(figures: KpiReader, result: KpiResult) -> KpiResult:
             result = replace(result, breakdown=figures.breakdown(kpi, kpi.by))
     except QueryError as error:
         return replace(result, problem=f"Look at its entry under `kpis`. {error}")
+    except DamagedReleaseError as error:
+        return replace(result, problem=str(error), damage=str(error.damage))
     except AuditAssetsError as error:
         return replace(result, problem=str(error))
     return result

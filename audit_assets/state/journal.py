@@ -164,6 +164,13 @@ class Journal:
                     state = replace(state, good=None, released=None, unreleased_since=None)
                 self._store(replace(state, retracted_at=state.retracted_at or at))
 
+    def note_damage(self, message: str) -> None:
+        """Note that the release is damaged, until a run next finds it whole or replaces it."""
+        with self.transaction():
+            state = self._read_states(TABLES.c.table_key == RELEASE).get(RELEASE)
+            if state and not state.damage:
+                self._store(replace(state, damage=redact(message)))
+
     def _store(self, state: TableRecord) -> None:
         changes = {"state": _TABLE_JSON.encode(state)}
         self.connection.upsert(TABLES, {"table_key": state.latest.table, **changes}, changes)

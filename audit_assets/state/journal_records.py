@@ -52,6 +52,8 @@ class TableRecord:
     """The warehouse was found without the version in `good`."""
     retracted_at: datetime | None = None
     """When a batch was retracted that it has not been rebuilt without."""
+    damage: str | None = None
+    """What was found wrong with the release's files since a run last verified them."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,7 @@ def apply_outcome(state: TableRecord | None, run_id: str, outcome: Outcome) -> T
         changed_at=outcome.at if has_changed else state.changed_at,
         is_lost=False,
         retracted_at=None,
+        damage=None,
         good=replace(outcome, results=(), notices=(), columns={}),
         warnings=_update_warnings(state.warnings, outcome),
         unreleased_since=None if is_released else state.unreleased_since or outcome.at,

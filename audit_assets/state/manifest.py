@@ -1,10 +1,12 @@
-"""The stored format of a release's manifest, and the test of a release's files against it."""
+"""The stored format of a release's manifest, and the quick test of its files against it."""
 
+import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, ValidationError
 
@@ -13,6 +15,7 @@ from audit_assets.settings import DataDir
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+_OWN_CHECKSUM = "manifest_sha256"
 
 Timestamp = Annotated[
     datetime,
@@ -20,6 +23,34 @@ Timestamp = Annotated[
     PlainSerializer(datetime.isoformat),
 ]
 Split = Literal["day", "month"]
+
+
+@dataclass(frozen=True)
+class Damage:
+    """One way in which a release differs from what was published."""
+
+    path: Path
+    problem: str
+    is_denied: bool = False
+    """This process may not read the file, which says nothing about its bytes."""
+
+    @classmethod
+    def from_error(cls, path: Path, error: OSError) -> Self:
+        return cls(path, f"cannot be read: {error.strerror}", isinstance(error, PermissionError))
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.problem}."
+
+
+class DamagedReleaseError(BrokeError):
+    """A released file or the manifest is not as it was published."""
+
+    def __init__(self, damage: Damage) -> None:
+        super().__init__(damage)
+        self.damage = damage
+
+    def __str__(self) -> str:
+        return f"{self.damage} `audit-assets run` writes the release again."
 
 
 class ReleasedCheck(BaseModel, frozen=True):
@@ -44,6 +75,8 @@ class ReleasedTable(BaseModel, frozen=True):
     """What each file holds. None means that one file holds the whole table."""
     files: Mapping[str, int]
     """The size of each file, by its name."""
+    sha256: Mapping[str, str] = {}
+    """The checksum of each file, by its name. Early releases of format 1 have none."""
 
 
 class Release(BaseModel, frozen=True):
@@ -60,27 +93,44 @@ class Release(BaseModel, frozen=True):
         table = self.tables[key]
         return [self.folder / table.name / name for name in table.files]
 
-    def find_damage(self, key: str) -> str | None:
-        """Say how a table's folder differs from what was published, if it does.
+    def list_checksums(self, keys: Iterable[str]) -> list[tuple[Path, str]]:
+        tables = [self.tables[key] for key in keys]
+        return [(self.folder / t.name / name, t.sha256[name]) for t in tables for name in t.sha256]
+
+    def compare_listing(self, key: str) -> Iterator[Damage]:
+        """Compare the names and sizes in a table's folder with the manifest. It reads no file.
 
         A stray file is damage too, since a reader's `*.parquet` would take it in.
         """
         table = self.tables[key]
         if table.snapshot:
-            return None
+            return
         folder = self.folder / table.name
         try:
             found = measure_files(folder)
         except OSError as error:
-            return f"{folder} cannot be read: {error.strerror}."
+            yield Damage.from_error(folder, error)
+            return
         for name in sorted({*table.files, *found}):
             if name not in found:
-                return f"{folder / name} is missing."
-            if name not in table.files:
-                return f"{folder / name} was not published, and is not audited."
-            if found[name] != table.files[name]:
-                return f"{folder / name} has changed since it was published."
-        return None if found else f"{folder} has no file."
+                yield Damage(folder / name, "is missing")
+            elif name not in table.files:
+                yield Damage(folder / name, "was not published, and is not audited")
+            elif found[name] != table.files[name]:
+                yield Damage(folder / name, "has changed since it was published")
+        if not found and not table.files:
+            yield Damage(folder, "has no file")
+
+    def to_manifest(self) -> str:
+        stored = self.model_dump(mode="json")
+        stored[_OWN_CHECKSUM] = _hash_manifest(stored)
+        return json.dumps(stored, indent=2, ensure_ascii=False) + "\n"
+
+
+def _hash_manifest(stored: Mapping[str, Any]) -> str:
+    """Hash a manifest's keys and values, whatever their order and spacing in the file."""
+    text = json.dumps(stored, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def measure_files(folder: Path) -> dict[str, int]:
@@ -101,7 +151,13 @@ def read_release(folder: Path) -> Release | None:
                 f"The current release has format {version}, and this version of audit-assets knows "
                 f"formats up to {FORMAT_VERSION}. Upgrade audit-assets."
             )
-        return Release.model_validate({**stored, "folder": folder})
+        release = Release.model_validate({**stored, "folder": folder})
+        # Either kind of checksum calls for the other, so one damaged key cannot hide both.
+        has_checksums = any("sha256" in table for table in stored["tables"].values())
+        written = stored.pop(_OWN_CHECKSUM, None)
+        if (has_checksums or written) and written != _hash_manifest(stored):
+            raise DamagedReleaseError(Damage(path, "is damaged (its checksum differs)"))
+        return release
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -111,6 +167,4 @@ def read_release(folder: Path) -> Release | None:
         if isinstance(error, ValidationError):
             first = error.errors()[0]
             why = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-        raise BrokeError(
-            f"{path} is damaged ({why}). `audit-assets run` writes the release again."
-        ) from error
+        raise DamagedReleaseError(Damage(path, f"is damaged ({why})")) from error

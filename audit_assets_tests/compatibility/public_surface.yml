@@ -372,6 +372,7 @@ keys of drill --json:
 
 keys of manifest.json:
 - format_version
+- manifest_sha256
 - project
 - published_at
 - release
@@ -387,6 +388,7 @@ keys of manifest.json:
 - tables.*.files
 - tables.*.name
 - tables.*.rows
+- tables.*.sha256
 - tables.*.snapshot
 - tables.*.split
 - tables.*.valid_until

@@ -231,7 +231,7 @@ def build(context):
     return f"select * from {context.sql} as built"
 """,
 }
-_KEYED_BY_USERS = {"tables", "kpis", "columns", "files", "skipped"}
+_KEYED_BY_USERS = {"tables", "kpis", "columns", "files", "sha256", "skipped"}
 _CUT = "models/bronze/cut_waiting.yml"
 _TRUST = ("trusted", "tables", "to_json")
 

@@ -296,3 +296,10 @@ def test_a_project_that_promises_nothing_would_not_notice_that_it_never_runs(sho
         "audit_project.yml", f"name: shop\nschedule: null\nsources: {exempt}\nmodels: {exempt}\n"
     )
     assert only(shop, None, Fault.NO_RUN).result is Result.MISSED
+
+
+def test_a_project_with_no_source_is_told_that_there_is_nothing_to_replay(workspace):
+    workspace.write("models/gold/one.sql", "select 1 as id")
+    workspace.write("models/gold/one.yml", "models: [{name: one, config: {unique_key: id}}]")
+    result = workspace.invoke("drill")
+    assert (result.exit_code, "declares no source" in result.stderr) == (2, True)

@@ -11,6 +11,8 @@ from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
 from audit_assets.project.model.rules import NotNull, Rule, Waiver
 from audit_assets.project.model.tables import Calendar, Freshness
 from audit_assets.redaction import JOURNAL_URL
+from audit_assets.release.writing import write_manifest
+from audit_assets.state.manifest import Release
 from audit_assets_tests.monitoring.shop import (
     DAY,
     DUPLICATES,
@@ -129,14 +131,21 @@ def edit_manifest(folder, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
+def replace_manifest(folder, old, new):
+    """As a whole manifest of another release would be: with a checksum that fits."""
+    edited = json.loads((folder / "manifest.json").read_text().replace(old, new))
+    write_manifest(Release(**edited, folder=folder))
+
+
 DAMAGE = {
     "withdrawn or removed": shutil.rmtree,
     "is missing": lambda folder: (folder / "facts/rows.parquet").unlink(),
     "has changed": lambda folder: (folder / "facts/rows.parquet").write_text("ro"),
     "is not audited": lambda folder: (folder / "facts/rows copy.parquet").write_text("rows"),
     "is damaged": lambda folder: (folder / "manifest.json").write_text("[]"),
-    "lacks gold.kpis": lambda folder: edit_manifest(folder, KPIS, "gold.other"),
-    "not the last one": lambda folder: edit_manifest(folder, '"version": 2', '"version": 1'),
+    "lacks gold.kpis": lambda folder: replace_manifest(folder, KPIS, "gold.other"),
+    "not the last one": lambda folder: replace_manifest(folder, '"version": 2', '"version": 1'),
+    "its checksum differs": lambda folder: edit_manifest(folder, '"rows": 10', '"rows": 11'),
     "Upgrade": lambda folder: edit_manifest(folder, '"format_version": 1', '"format_version": 2'),
 }
 
