@@ -9,14 +9,14 @@ concurrency:
   runs:
     max_concurrent_runs: 1
 
-# Ends runs that hang or whose process is gone. The pipeline's job carries its own limit, from
-# run_deadline; this one is for runs launched without that job.
+# Ends a run that passes the limit in its own tags, which ours take from run_deadline. A limit
+# here would end everyone's runs. So none is set, and the two that Dagster cannot turn off are ten
+# years: the sensor run_deadlines applies shorter ones to our runs.
 run_monitoring:
   enabled: true
   poll_interval_seconds: 10
-  start_timeout_seconds: 180
-  cancel_timeout_seconds: 60
-  max_runtime_seconds: 1815
+  start_timeout_seconds: 315360000
+  cancel_timeout_seconds: 315360000
   free_slots_after_run_end_seconds: 30
 
 # A slow look by one sensor must not delay the other.

@@ -1,12 +1,16 @@
 """The Dagster code location. AUDIT_ASSETS_PROJECT and its kin say which project it shows."""
 
+import os
+
 import dagster as dg
 
 from audit_assets.defs.assembly import assemble
 from audit_assets.defs.warehouse import LoadedProject
 from audit_assets.project.loading import load_project
-from audit_assets.settings import Settings
+from audit_assets.settings import WORKING_DIR, Settings
 
+if WORKING_DIR in os.environ:
+    os.chdir(os.environ[WORKING_DIR])
 _settings = Settings.resolve()
 _loaded = LoadedProject(_settings, load_project(_settings.project_dir, _settings.target))
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PROJECT_FILE = "audit_project.yml"
+WORKING_DIR = "_AUDIT_ASSETS_WORKING_DIR"
+"""The variable in which `dev` tells the code location where it was started."""
 DELIVERY_AUDIT = Path(__file__).parent / "delivery"
 
 

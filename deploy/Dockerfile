@@ -7,7 +7,8 @@ COPY audit_assets audit_assets
 RUN pip install --no-cache-dir --constraint constraints.txt '.[postgres]' \
     && rm -r audit_assets \
     && useradd --uid 10001 --create-home audit-assets \
-    && install -d -o audit-assets /var/lib/audit-assets/data /var/lib/audit-assets/dagster
+    && install -d -o audit-assets /var/lib/audit-assets/data /var/lib/audit-assets/dagster \
+        /var/lib/audit-assets/tmp
 COPY deploy/check_storage_url.py deploy/health.py deploy/end_orphaned_runs.py deploy/
 COPY deploy/dagster.yaml /var/lib/audit-assets/dagster/
 

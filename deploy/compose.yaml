@@ -14,7 +14,10 @@ x-process: &process
     DAGSTER_POSTGRES_URL: postgresql+psycopg2://audit_assets:${AUDIT_ASSETS_DB_PASSWORD:?}@postgres/operations
     AUDIT_ASSETS_ALERT_URLS: ${AUDIT_ASSETS_ALERT_URLS:-}
     AUDIT_ASSETS_HEARTBEAT_URL: ${AUDIT_ASSETS_HEARTBEAT_URL:-}
+    # The UI ends a run through a socket in the daemon's temporary folder, so the two share one.
+    TMPDIR: /var/lib/audit-assets/tmp
   volumes:
+    - tmp:/var/lib/audit-assets/tmp
     - ${PROJECT_DIR:?}:/etc/audit-assets/project:ro
     - ${DATA_DIR:?}:/var/lib/audit-assets/data
     - dagster-logs:/var/lib/audit-assets/dagster
@@ -72,7 +75,7 @@ services:
   # It waits for nothing: a database that does not come up is something it must report.
   watchdog:
     <<: *process
-    command: [audit-assets, watchdog]
+    command: [audit-assets, watchdog, --expect-daemon]
     healthcheck:
       <<: *health
       test: [CMD, python, deploy/health.py, watchdog]
@@ -80,3 +83,4 @@ services:
 volumes:
   postgres:
   dagster-logs:
+  tmp:

@@ -38,14 +38,18 @@ def command(name: str) -> Callable[[Callable[..., int | None]], click.Command]:
             for option in SHARED_OPTIONS:
                 assert option.name is not None
                 root[option.name] = options.pop(option.name) or root.get(option.name)
-            settings = Settings.resolve(root["project"], root["data_dir"], root["target"])
-            context.exit(function(settings, **options) or 0)
+            context.exit(function(resolve_settings(), **options) or 0)
 
         made = click.command(name)(callback)
         made.params.extend(SHARED_OPTIONS)
         return made
 
     return decorate
+
+
+def resolve_settings() -> Settings:
+    root = click.get_current_context().find_root().params
+    return Settings.resolve(root["project"], root["data_dir"], root["target"])
 
 
 def command_line(words: str) -> str:

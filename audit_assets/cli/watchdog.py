@@ -26,8 +26,11 @@ from audit_assets.state.journal import Journal
     "--once", is_flag=True, help="Look once, as from cron. Exits 1 if anything is overdue."
 )
 @now_option
+@click.option("--expect-daemon", is_flag=True, help="Alert also if no daemon is ever seen.")
 @click.option("--forget-daemon", is_flag=True, help="Expect no daemon until one is seen again.")
-def watchdog(settings: Settings, once: bool, now: datetime | None, forget_daemon: bool) -> int:
+def watchdog(
+    settings: Settings, once: bool, now: datetime | None, expect_daemon: bool, forget_daemon: bool
+) -> int:
     """Alert on late data, missed and hung runs, and a dead daemon."""
     if now and not once:
         raise UsageError("--now stops the clock, so it needs --once.")
@@ -41,7 +44,7 @@ def watchdog(settings: Settings, once: bool, now: datetime | None, forget_daemon
             click.echo(problem, err=True)
 
     declarations = Declarations(settings)
-    dog = Watchdog(declarations, settings.data)
+    dog = Watchdog(declarations, settings.data, expect_daemon)
     if not once:
         return _loop(dog)
     project = declarations.current()

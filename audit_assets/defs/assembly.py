@@ -3,17 +3,16 @@
 import dagster as dg
 
 from audit_assets.defs.assets import build_assets
-from audit_assets.defs.instance import build_run_tags
+from audit_assets.defs.ownership import JOB, Owner, build_run_tags
 from audit_assets.defs.schedules import build_schedules
 from audit_assets.defs.sensors import build_sensors
 from audit_assets.defs.warehouse import RESOURCE_KEY, LoadedProject, Warehouse
 
-JOB = "audit_pipeline"
-
 
 def assemble(loaded: LoadedProject) -> dg.Definitions:
     """Build the definitions. They set no default executor, so that they merge with others."""
-    project, assets = loaded.project, build_assets(loaded.project)
+    project, owner = loaded.project, Owner(loaded.project, loaded.settings.data)
+    assets = build_assets(owner)
     job = dg.define_asset_job(
         JOB,
         selection=dg.AssetSelection.assets(*assets),
@@ -26,7 +25,7 @@ def assemble(loaded: LoadedProject) -> dg.Definitions:
     return dg.Definitions(
         assets=assets,
         jobs=[job],
-        schedules=build_schedules(project, job),
+        schedules=build_schedules(owner, job),
         sensors=build_sensors(loaded.settings, project, job),
         resources={RESOURCE_KEY: warehouse},
     )

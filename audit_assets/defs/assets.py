@@ -12,23 +12,27 @@ from typing import Any
 import dagster as dg
 
 from audit_assets.defs import results, specs
+from audit_assets.defs.cancellation import interrupt_when_ended, stop_if_ended
+from audit_assets.defs.ownership import Owner
 from audit_assets.defs.policies import build_release_policy, build_table_policy
 from audit_assets.defs.warehouse import RESOURCE_KEY, Warehouse
 from audit_assets.errors import AuditAssetsError, UsageError
 from audit_assets.outcomes import RELEASE, Outcome, Status
-from audit_assets.project.model.tables import Model, Project, Source
+from audit_assets.project.model.tables import Model, Source
 
 _SECONDS_BEFORE_RETRY = 20
 _UNATTENDED = ("dagster/schedule_name", "dagster/sensor_name")
 
 
-def build_assets(project: Project) -> list[dg.AssetsDefinition]:
-    assets = [_define_table_asset(project, table) for table in project.tables.values()]
-    return [*assets, _define_release_asset(project)] if project.released else assets
+def build_assets(owner: Owner) -> list[dg.AssetsDefinition]:
+    assets = [_define_table_asset(owner, table) for table in owner.project.tables.values()]
+    return [*assets, _define_release_asset(owner)] if owner.project.released else assets
 
 
-def _define_table_asset(project: Project, table: Source | Model) -> dg.AssetsDefinition:
+def _define_table_asset(owner: Owner, table: Source | Model) -> dg.AssetsDefinition:
+    project = owner.project
     return _define_asset(
+        owner,
         table.key,
         specs.build_check_specs(table),
         deps=[specs.to_asset_key(key) for key in table.upstream],
@@ -52,10 +56,12 @@ def _format_label(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]", "_", text)[:63]
 
 
-def _define_release_asset(project: Project) -> dg.AssetsDefinition:
+def _define_release_asset(owner: Owner) -> dg.AssetsDefinition:
+    project = owner.project
     protects = "Dashboards do not show old data as new: the release is within its valid_until."
     versions = " ".join(f"{model.key} {model.code_version}" for model in project.released)
     return _define_asset(
+        owner,
         RELEASE,
         [dg.AssetCheckSpec("fresh", asset=specs.to_asset_key(RELEASE), description=protects)],
         deps=[specs.to_asset_key(model.key) for model in project.released],
@@ -68,7 +74,7 @@ def _define_release_asset(project: Project) -> dg.AssetsDefinition:
 
 
 def _define_asset(
-    key: str, checks: Sequence[dg.AssetCheckSpec], **described: Any
+    owner: Owner, key: str, checks: Sequence[dg.AssetCheckSpec], **described: Any
 ) -> dg.AssetsDefinition:
     def build(context: dg.AssetExecutionContext) -> Iterator[Any]:
         warehouse: Warehouse = getattr(context.resources, RESOURCE_KEY)
@@ -90,6 +96,7 @@ def _define_asset(
         check_specs=checks,
         required_resource_keys={RESOURCE_KEY},
         output_required=False,
+        op_tags=owner.step_tags,
         **described,
     )(build)
     return asset
@@ -98,13 +105,15 @@ def _define_asset(
 def _build_or_retry(context: dg.AssetExecutionContext, warehouse: Warehouse, key: str) -> Outcome:
     loaded = warehouse.site
     try:
-        pipeline = warehouse.get_pipeline(context.run.run_id, context.log.info)
+        pipeline = warehouse.get_pipeline(context.instance, context.run.run_id, context.log.info)
     except UsageError as refusal:
         raise dg.Failure(str(refusal), allow_retries=False) from None
     if loaded.on_progress:
         loaded.on_progress(key)
-    outcome = pipeline.build(key)
-    error = pipeline.errors.get(key)
+    with interrupt_when_ended(context.instance, context.run.run_id):
+        outcome = pipeline.build(key)
+    if error := pipeline.errors.get(key):  # DuckDB turns an interrupt into an error of its own.
+        stop_if_ended(context.instance, context.run.run_id)
     if loaded.on_outcome:
         loaded.on_outcome(outcome, error)
     for notice in outcome.notices:

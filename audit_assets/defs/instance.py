@@ -1,20 +1,23 @@
-"""Writes Dagster's settings, tags the project's runs, and deletes old runs."""
+"""Writes Dagster's settings, and deletes old runs."""
 
 import json
 import os
 import threading
-from datetime import datetime, timedelta
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
 from pathlib import Path
 
 import dagster as dg
 
 from audit_assets.defs import internals
-from audit_assets.project.model.tables import Project
+from audit_assets.defs.ownership import PROJECT_TAG, Owner, Share
 from audit_assets.settings import DataDir
 
-PROJECT_TAG = "audit_assets/project"
+FINISHED = [dg.DagsterRunStatus[name] for name in ("SUCCESS", "FAILURE", "CANCELED")]
+NO_TIMEOUT = 10 * 365 * 24 * 3600
 MANAGED_HEADER = "# Written by audit-assets. Remove this line to keep changes of your own.\n"
-CONFIG = """\
+CONFIG = f"""\
 telemetry:
   enabled: false
 nux:
@@ -25,14 +28,14 @@ concurrency:
   runs:
     max_concurrent_runs: 1
 
-# Ends runs that hang or whose process is gone. The pipeline's job carries its own limit, from
-# run_deadline; this one is for runs launched without that job.
+# Ends a run that passes the limit in its own tags, which ours take from run_deadline. A limit
+# here would end everyone's runs. So none is set, and the two that Dagster cannot turn off are ten
+# years: the sensor run_deadlines applies shorter ones to our runs.
 run_monitoring:
   enabled: true
   poll_interval_seconds: 10
-  start_timeout_seconds: 180
-  cancel_timeout_seconds: 60
-  max_runtime_seconds: {max_runtime}
+  start_timeout_seconds: {NO_TIMEOUT}
+  cancel_timeout_seconds: {NO_TIMEOUT}
   free_slots_after_run_end_seconds: 30
 
 # A slow look by one sensor must not delay the other.
@@ -52,28 +55,17 @@ retention:
       failure: 7
       success: 90
 """
-_TIME_TO_ALERT = timedelta(seconds=15)
-"""Added to Dagster's time limit, so that a hung run is reported before it is ended."""
 MAX_PRUNED = 20
 """Runs deleted in one call, so that a backlog holds up neither a run nor a tick."""
 
 
-def _compute_max_runtime(project: Project) -> int:
-    return int((project.run_deadline + _TIME_TO_ALERT).total_seconds())
-
-
-def build_run_tags(project: Project) -> dict[str, str]:
-    return {PROJECT_TAG: project.name, "dagster/max_runtime": str(_compute_max_runtime(project))}
-
-
-def prepare_home(data: DataDir, project: Project) -> Path:
+def prepare_home(data: DataDir) -> Path:
     """Create Dagster's home with our settings, unless someone else's settings or runs are there."""
     home = data.dagster_home
     home.mkdir(parents=True, exist_ok=True)
     path = home / "dagster.yaml"
     folder = json.dumps(str(home.resolve() / "history"), ensure_ascii=False)
-    wanted = MANAGED_HEADER + CONFIG.format(max_runtime=_compute_max_runtime(project))
-    wanted += internals.EVENT_LOG_SETTINGS.format(folder=folder)
+    wanted = MANAGED_HEADER + CONFIG + internals.EVENT_LOG_SETTINGS.format(folder=folder)
     # Looked at first: a process that is preparing this home writes the settings before any history.
     has_past = (home / "history").exists() and home != data.root / "dagster"
     try:
@@ -88,22 +80,34 @@ def prepare_home(data: DataDir, project: Project) -> Path:
     return home
 
 
-def prune_runs(instance: dg.DagsterInstance, project: Project, now: datetime) -> int:
+def prune_runs(instance: dg.DagsterInstance, owner: Owner, now: datetime) -> int:
     """Delete our oldest runs that ended before `retention.history`, with all they stored.
 
     A run stays while it holds an asset's last materialization. Gives the number deleted.
     """
     expired = dg.RunsFilter(
-        tags={PROJECT_TAG: project.name},
-        statuses=[dg.DagsterRunStatus[name] for name in ("SUCCESS", "FAILURE", "CANCELED")],
-        updated_before=now - project.retention.history,
+        tags={PROJECT_TAG: owner.project.name},
+        statuses=FINISHED,
+        updated_before=now - owner.project.retention.history,
     )
     if not instance.get_run_records(expired, limit=1):
         return 0
     latest = (record.asset_entry.last_materialization for record in instance.get_asset_records())
     kept = {event.run_id for event in latest if event}
-    oldest = instance.get_run_records(expired, limit=MAX_PRUNED + len(kept), ascending=True)
-    run_ids = [r.dagster_run.run_id for r in oldest if r.dagster_run.run_id not in kept]
-    run_ids = run_ids[:MAX_PRUNED]
+    ours = (
+        run.run_id
+        for run in _read_oldest_first(instance, expired)
+        if run.run_id not in kept and owner.find_share(instance, run) is Share.ALL
+    )
+    run_ids = list(dict.fromkeys(islice(ours, MAX_PRUNED)))
     internals.delete_runs(instance, run_ids)
     return len(run_ids)
+
+
+def _read_oldest_first(
+    instance: dg.DagsterInstance, which: dg.RunsFilter
+) -> Iterator[dg.DagsterRun]:
+    cursor = None
+    while page := instance.get_run_records(which, 5 * MAX_PRUNED, ascending=True, cursor=cursor):
+        yield from (record.dagster_run for record in page)
+        cursor = page[-1].dagster_run.run_id

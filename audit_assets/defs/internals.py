@@ -1,7 +1,7 @@
 """Every use of Dagster's private modules, storage objects and tables. An upgrade can change them
 without notice, so `test_internals.py` checks each assumption made here."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,8 @@ import yaml
 from dagster._core.definitions.asset_checks import asset_check_evaluation
 from dagster._core.definitions.target import ExecutableDefinition
 from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage, SqlEventLogStorage
+
+from audit_assets.errors import AuditAssetsError
 
 Job = ExecutableDefinition
 CheckTarget = asset_check_evaluation.AssetCheckEvaluationTargetMaterializationData
@@ -24,6 +26,10 @@ event_log_storage:
   config:
     base_dir: {folder}
 """
+
+
+class CannotDeleteRunsError(AuditAssetsError):
+    """The instance refuses to delete runs, as Dagster+ does."""
 
 
 class PooledEventLog(ConsolidatedSqliteEventLogStorage):
@@ -91,12 +97,36 @@ def fetch_check_target(instance: dg.DagsterInstance, key: dg.AssetKey) -> CheckT
     return None
 
 
+def get_location_name(context: dg.SensorEvaluationContext) -> str | None:
+    origin = context.code_location_origin
+    return origin.location_name if origin else None
+
+
+def fetch_step_tags(instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[Mapping[str, str]]:
+    """Read the tags of each step that the run is to execute. A run with no plan has none."""
+    plan_id = run.execution_plan_snapshot_id
+    plan = instance.get_execution_plan_snapshot(plan_id) if plan_id else None
+    if plan is None:
+        return []
+    chosen = set(plan.step_keys_to_execute)
+    return [step.tags or {} for step in plan.steps if step.key in chosen]
+
+
 def delete_runs(instance: dg.DagsterInstance, run_ids: list[str]) -> None:
-    """Delete the runs' check results and logs, and then the runs, which alone lead to them."""
+    """Delete the runs' check results and logs, and then the runs, which alone lead to them.
+
+    The first run goes before all else, so that an instance which refuses loses nothing.
+    """
+    try:
+        for run_id in run_ids[:1]:
+            instance.delete_run(run_id)
+    except Exception as error:  # Dagster+ raises a bare Exception
+        raise CannotDeleteRunsError(f"This Dagster instance cannot delete runs: {error}") from error
     _delete_check_results(instance, run_ids)
     for run_id in run_ids:
         with suppress(FileNotFoundError):  # Another process is deleting them too.
             instance.compute_log_manager.delete_logs(prefix=[run_id])
+    for run_id in run_ids[1:]:
         instance.delete_run(run_id)
 
 

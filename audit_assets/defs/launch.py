@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import dagster as dg
 from filelock import FileLock
 
-from audit_assets.defs.assembly import JOB, assemble
+from audit_assets.defs.assembly import assemble
 from audit_assets.defs.instance import prepare_home, prune_runs
-from audit_assets.defs.internals import open_instance
+from audit_assets.defs.internals import CannotDeleteRunsError, open_instance
+from audit_assets.defs.ownership import JOB, Owner
 from audit_assets.defs.selection import select
 from audit_assets.defs.warehouse import RESOURCE_KEY, LoadedProject
 from audit_assets.pipeline.runner import utc_now
@@ -36,7 +38,7 @@ def launch(
     data.state.mkdir(parents=True, exist_ok=True)
     # Two processes that create Dagster's SQLite tables at once trip over each other.
     with FileLock(data.state / "dagster.lock"):
-        instance = open_instance(prepare_home(data, loaded.project))
+        instance = open_instance(prepare_home(data))
     with instance:
         result = definitions.resolve_job_def(JOB).execute_in_process(
             run_config={
@@ -53,7 +55,8 @@ def launch(
             asset_selection=keys,
             raise_on_error=False,
         )
-        prune_runs(instance, loaded.project, utc_now())
+        with suppress(CannotDeleteRunsError):
+            prune_runs(instance, Owner(loaded.project, data), utc_now())
     failures = [getattr(event.event_specific_data, "error", None) for event in result.all_events]
     return LaunchResult(
         result.run_id,

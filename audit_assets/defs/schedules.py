@@ -2,14 +2,13 @@
 
 import dagster as dg
 
-from audit_assets.defs.instance import PROJECT_TAG, build_run_tags
 from audit_assets.defs.internals import Job
+from audit_assets.defs.ownership import PROJECT_TAG, Owner, Share, build_run_tags
 from audit_assets.project.model.calendars import holiday_name, normalize_cron
-from audit_assets.project.model.tables import Project
 
 
-def build_schedules(project: Project, job: Job) -> list[dg.ScheduleDefinition]:
-    calendar = project.schedule
+def build_schedules(owner: Owner, job: Job) -> list[dg.ScheduleDefinition]:
+    project, calendar = owner.project, owner.project.schedule
     if calendar is None:
         return []
 
@@ -26,15 +25,17 @@ def build_schedules(project: Project, job: Job) -> list[dg.ScheduleDefinition]:
             return dg.SkipReason(f"It is a holiday: {name}.")
         if context.instance_ref is None:  # Someone is trying the schedule out, with no queue.
             return dg.RunRequest(tags=build_run_tags(project))
-        return request_run(project, context.instance)
+        return request_run(owner, context.instance)
 
     return [scheduled]
 
 
-def request_run(project: Project, instance: dg.DagsterInstance) -> dg.RunRequest | dg.SkipReason:
+def request_run(owner: Owner, instance: dg.DagsterInstance) -> dg.RunRequest | dg.SkipReason:
     """Request a run unless a schedule or sensor has one queued, so that runs do not pile up."""
+    project = owner.project
     waiting = dg.RunsFilter(tags={PROJECT_TAG: project.name}, statuses=[dg.DagsterRunStatus.QUEUED])
     for run in instance.get_runs(waiting):
-        if "dagster/schedule_name" in run.tags or "dagster/sensor_name" in run.tags:
+        is_unattended = "dagster/schedule_name" in run.tags or "dagster/sensor_name" in run.tags
+        if is_unattended and owner.find_share(instance, run) is Share.ALL:
             return dg.SkipReason(f"Run {run.run_id[:8]} is queued, and will do this work.")
     return dg.RunRequest(tags=build_run_tags(project))

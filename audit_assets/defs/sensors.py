@@ -9,8 +9,10 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 
 from audit_assets.defs.fresh_checks import report_fresh_checks
-from audit_assets.defs.instance import PROJECT_TAG, prune_runs
-from audit_assets.defs.internals import Job
+from audit_assets.defs.instance import prune_runs
+from audit_assets.defs.internals import CannotDeleteRunsError, Job, get_location_name
+from audit_assets.defs.ownership import Owner
+from audit_assets.defs.runs import follow_runs
 from audit_assets.defs.schedules import request_run
 from audit_assets.errors import AuditAssetsError
 from audit_assets.monitoring.alerts import RETRY_PAUSE, NotifyResult, notify
@@ -25,16 +27,14 @@ from audit_assets.monitoring.declarations import Declarations
 from audit_assets.monitoring.findings import FindingKind
 from audit_assets.monitoring.verification import Scrubber
 from audit_assets.project.model.tables import Project
+from audit_assets.redaction import redact
 from audit_assets.settings import Settings
 from audit_assets.state.journal import Journal
 
 _ON = dg.DefaultSensorStatus.RUNNING
-_Status = dg.DagsterRunStatus
-_WAITING = [_Status.NOT_STARTED, _Status.QUEUED, _Status.STARTING]
 _ARRIVAL_INTERVAL = 10
 _PRUNE_INTERVAL = 600
 _MEBIBYTES_PER_TICK = 128
-_RECENT = timedelta(minutes=10)
 
 
 class MissingMaterializationsError(AuditAssetsError):
@@ -83,7 +83,10 @@ def build_sensors(settings: Settings, project: Project, job: Job) -> list[dg.Sen
     )
     def run_deadlines(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         with record_heartbeats(RUNS_SENSOR, RUN_POLL_INTERVAL) as (current, journal):
-            copy_runs(context.instance, current, journal, datetime.now(UTC))
+            owner = _find_owner(context, settings, current)
+            since = datetime.fromisoformat(context.cursor) if context.cursor else None
+            since = follow_runs(context.instance, owner, journal, datetime.now(UTC), since)
+            context.update_cursor(since.isoformat())
             notified = notify(current, journal, datetime.now(UTC), RETRY_PAUSE)
         return _summarize("Looked at the runs.", notified)
 
@@ -94,7 +97,11 @@ def build_sensors(settings: Settings, project: Project, job: Job) -> list[dg.Sen
         description="Deletes this project's runs, with their logs, after retention.history.",
     )
     def run_retention(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        count = prune_runs(context.instance, declarations.current() or project, datetime.now(UTC))
+        owner = _find_owner(context, settings, declarations.current() or project)
+        try:
+            count = prune_runs(context.instance, owner, datetime.now(UTC))
+        except CannotDeleteRunsError as refusal:
+            return dg.SkipReason(redact(str(refusal)))
         return dg.SkipReason(f"Old runs deleted: {count}.")
 
     arrivals = [_build_arrival_sensor(settings, project, job)] if project.run_on_arrival else []
@@ -109,30 +116,8 @@ def _summarize(lead: str, notified: NotifyResult) -> dg.SkipReason:
     return dg.SkipReason(" ".join([lead, *parts]))
 
 
-def copy_runs(
-    instance: dg.DagsterInstance, project: Project, journal: Journal, now: datetime
-) -> None:
-    """Record Dagster's waiting and ended runs in the journal. A dead run cannot do it itself."""
-    ours = {PROJECT_TAG: project.name}
-    filters = [
-        dg.RunsFilter(tags=ours, statuses=[*_WAITING, _Status.STARTED, _Status.CANCELING]),
-        dg.RunsFilter(tags=ours, statuses=[_Status.FAILURE], updated_after=now - _RECENT),
-    ]
-    if unfinished := [run.run_id for run in journal.snapshot().runs if not run.ended_at]:
-        filters.append(dg.RunsFilter(run_ids=unfinished))
-    records = {r.dagster_run.run_id: r for f in filters for r in instance.get_run_records(f)}
-    for run_id, record in records.items():
-        run, queued_at = record.dagster_run, record.create_timestamp.astimezone(UTC)
-        journal.run_queued(run_id, queued_at, queued_at + project.run_deadline)
-        if run.status in _WAITING:
-            journal.run_waits(run_id, now)
-        elif run.is_finished:
-            ended_at = datetime.fromtimestamp(record.end_time, UTC) if record.end_time else now
-            how = (
-                "was canceled" if run.status is _Status.CANCELED else "failed, or its process died"
-            )
-            message = "" if run.is_success else f"It {how}. Dagster's log of run {run_id} says why."
-            journal.run_ended(run_id, ended_at, run.is_success, message)
+def _find_owner(context: dg.SensorEvaluationContext, settings: Settings, project: Project) -> Owner:
+    return Owner(project, settings.data, get_location_name(context))
 
 
 def _build_arrival_sensor(settings: Settings, project: Project, job: Job) -> dg.SensorDefinition:
@@ -158,6 +143,6 @@ def _build_arrival_sensor(settings: Settings, project: Project, job: Job) -> dg.
             return dg.SkipReason("No new file.")
         if present != seen:
             return dg.SkipReason("Files have changed. Waiting for them to settle.")
-        return request_run(project, context.instance)
+        return request_run(_find_owner(context, settings, project), context.instance)
 
     return landed_files

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime
+from functools import partial
 from typing import Self
 from zoneinfo import ZoneInfo
 
@@ -12,6 +13,8 @@ from dagster_duckdb import DuckDBResource
 from duckdb import DuckDBPyConnection
 from pydantic import Field, PrivateAttr
 
+from audit_assets.defs.cancellation import stop_if_ended
+from audit_assets.defs.ownership import Owner
 from audit_assets.demo.files import refuse_mixture
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import UsageError
@@ -59,6 +62,7 @@ class Warehouse(DuckDBResource):
 
     _exit_stack: ExitStack = PrivateAttr(default_factory=ExitStack)
     _pipeline: Pipeline | None = PrivateAttr(default=None)
+    _has_news: bool = PrivateAttr(default=False)
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
@@ -66,30 +70,49 @@ class Warehouse(DuckDBResource):
             with self._exit_stack:
                 yield self
         finally:
-            if self._pipeline is not None:
-                self._pipeline = None
+            if self._has_news:
+                self._pipeline, self._has_news = None, False
                 with Journal.open(self.site.settings.data) as journal:
                     notify(self.site.project, journal, utc_now())
 
-    def get_pipeline(self, run_id: str, log: Callable[[str], None]) -> Pipeline:
+    def get_pipeline(
+        self, instance: dg.DagsterInstance, run_id: str, log: Callable[[str], None]
+    ) -> Pipeline:
         """Open the pipeline once per run: opening DuckDB costs more than building a table."""
         if self._pipeline is None:
-            project, data = self.site.project, self.site.settings.data
-            if self.database != str(data.warehouse) or self.connection_config:
-                raise UsageError(
-                    "database and connection_config cannot be changed for one run. Set "
-                    "AUDIT_ASSETS_DATA_DIR, or memory_limit and threads in audit_project.yml."
-                )
-            refuse_mixture(data, project)
-            invocation, progress = (
-                self._build_invocation(self.site.on_log or log),
+            project, data, progress = (
+                self.site.project,
+                self.site.settings.data,
                 self.site.on_progress,
             )
+            self._has_news = True
+            if run := instance.get_run_by_id(run_id):
+                Owner(project, data).tag_run(instance, run)
+            try:
+                self._refuse_other_database()
+                refuse_mixture(data, project)
+                invocation = self._build_invocation(
+                    self.site.on_log or log, partial(stop_if_ended, instance, run_id)
+                )
+            except UsageError as refusal:
+                with Journal.open(data) as journal:
+                    journal.run_queued(run_id, utc_now(), utc_now() + project.run_deadline)
+                    journal.run_ended(run_id, utc_now(), False, str(refusal))
+                raise
             opening = open_pipeline(project, data, invocation, run_id, progress=progress or log)
             self._pipeline = self._exit_stack.enter_context(opening)
         return self._pipeline
 
-    def _build_invocation(self, log: Callable[[str], None]) -> Invocation:
+    def _refuse_other_database(self) -> None:
+        if self.database != str(self.site.settings.data.warehouse) or self.connection_config:
+            raise UsageError(
+                "database and connection_config cannot be changed for one run. Set "
+                "AUDIT_ASSETS_DATA_DIR, or memory_limit and threads in audit_project.yml."
+            )
+
+    def _build_invocation(
+        self, log: Callable[[str], None], stop_if_ended: Callable[[], None]
+    ) -> Invocation:
         first, last = _parse_day("from_day", self.from_day), _parse_day("to_day", self.to_day)
         if first and last and first > last:
             raise UsageError(f"from_day ({first}) is after to_day ({last}).")
@@ -104,6 +127,7 @@ class Warehouse(DuckDBResource):
             warn_error=self.warn_error,
             debug=self.debug,
             log=log,
+            stop_if_ended=stop_if_ended,
         )
 
     @contextmanager

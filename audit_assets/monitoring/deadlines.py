@@ -17,6 +17,9 @@ from audit_assets.project.model.tables import Calendar, Project
 from audit_assets.state.journal_records import Heartbeat, Snapshot
 
 DAEMON = "daemon"
+DAEMON_EXPECTED = "daemon_expected"
+"""Stored once, as a heartbeat, by a watchdog that is told to expect a daemon."""
+DAEMON_START = timedelta(minutes=2)
 WATCHDOG = "watchdog"
 MISSING_SENSOR = "missing_materializations"
 RUNS_SENSOR = "run_deadlines"
@@ -117,7 +120,8 @@ def find_stopped(
     """
     daemon = heartbeats.get(DAEMON)
     if daemon is None:
-        return {}
+        expected = heartbeats.get(DAEMON_EXPECTED)
+        return {DAEMON: expected.at} if expected and now - expected.at > expected.tolerance else {}
     if now - daemon.at > daemon.tolerance:
         return {DAEMON: daemon.at}
     silent = {}

@@ -118,6 +118,8 @@ def _report_stopped(assessment: Assessment) -> Iterator[Incident]:
     for name, last in silent.items():
         if name == DAEMON:
             title, over = "the Dagster daemon has stopped", "the daemon is no longer missing"
+            if DAEMON not in assessment.snapshot.heartbeats:
+                title = "the Dagster daemon has not started"
             what = "Its heartbeat is missing, so no scheduled run will start."
             advice = (
                 "Start the daemon, and see that the code location loads and its sensors are on. "

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
+from audit_assets.monitoring.deadlines import DAEMON_EXPECTED
 from audit_assets.monitoring.findings import Assessment, FindingKind, assess, list_upstream
 from audit_assets.monitoring.freshness import find_valid_until
 from audit_assets.monitoring.incidents import Incident, find_incidents
@@ -127,7 +128,7 @@ def assess_trust(
         tuple(waiting),
         len(read_receivers()),
         tuple(assessment.running),
-        {name: beat.at for name, beat in assessment.snapshot.heartbeats.items()},
+        {n: b.at for n, b in assessment.snapshot.heartbeats.items() if n != DAEMON_EXPECTED},
     )
 
 

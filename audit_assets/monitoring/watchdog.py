@@ -9,7 +9,13 @@ from datetime import datetime, timedelta
 
 from audit_assets.errors import AuditAssetsError
 from audit_assets.monitoring.alerts import NotifyResult, describe, notify
-from audit_assets.monitoring.deadlines import RUN_POLL_INTERVAL, WATCHDOG, compute_tolerance
+from audit_assets.monitoring.deadlines import (
+    DAEMON_EXPECTED,
+    DAEMON_START,
+    RUN_POLL_INTERVAL,
+    WATCHDOG,
+    compute_tolerance,
+)
 from audit_assets.monitoring.declarations import Declarations
 from audit_assets.monitoring.incidents import Incident
 from audit_assets.monitoring.receivers import read_receivers, send
@@ -48,7 +54,10 @@ class WatchdogResult:
 
 
 class Watchdog:
-    def __init__(self, declarations: Declarations, data: DataDir) -> None:
+    def __init__(
+        self, declarations: Declarations, data: DataDir, expects_daemon: bool = False
+    ) -> None:
+        self._expects_daemon = expects_daemon
         self._declarations = declarations
         self._data = data
         self._scrubber = Scrubber(data)
@@ -82,6 +91,8 @@ class Watchdog:
                 with Journal.open(self._data) as journal:
                     if beat:
                         journal.beat(WATCHDOG, now, compute_tolerance(RUN_POLL_INTERVAL))
+                        if self._expects_daemon and DAEMON_EXPECTED not in journal.heartbeats():
+                            journal.beat(DAEMON_EXPECTED, now, DAEMON_START)
                     limit = None if verify_all else _MEBIBYTES_PER_CHECK
                     self._scrubber.verify(self._project, journal, limit)
                     notified = notify(self._project, journal, now, pause)

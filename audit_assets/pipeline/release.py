@@ -234,6 +234,7 @@ def _write_release(
             folder=folder,
         )
         write_manifest(draft)
+        run.invocation.stop_if_ended()
         if is_ours and any(table.files for table in tables.values()):
             run.ledger.commit([], [release_record(name)])
         switch_current(run.data, draft)

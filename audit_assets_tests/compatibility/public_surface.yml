@@ -91,6 +91,7 @@ audit-assets retract:
 audit-assets watchdog:
 - --once
 - --now VALUE
+- --expect-daemon
 - --forget-daemon
 - --project VALUE
 - --data-dir VALUE

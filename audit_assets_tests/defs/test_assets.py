@@ -5,7 +5,8 @@ import duckdb
 import pytest
 from dagster_duckdb import DuckDBResource
 
-from audit_assets.defs.assembly import JOB, assemble
+from audit_assets.defs.assembly import assemble
+from audit_assets.defs.ownership import JOB
 from audit_assets.defs.selection import select
 from audit_assets.defs.warehouse import LoadedProject
 from audit_assets.errors import UsageError

@@ -8,12 +8,11 @@ import yaml
 from audit_assets.defs import instance as module
 from audit_assets.defs.instance import (
     MANAGED_HEADER,
-    PROJECT_TAG,
-    build_run_tags,
     prepare_home,
     prune_runs,
 )
 from audit_assets.defs.internals import open_instance
+from audit_assets.defs.ownership import PROJECT_TAG, Owner, build_run_tags
 from audit_assets.settings import DataDir
 from audit_assets_tests.monitoring.shop import chain
 
@@ -25,43 +24,51 @@ def data(tmp_path, monkeypatch):
 
 
 def test_dagster_takes_the_settings(data):
-    with dg.DagsterInstance.from_config(str(prepare_home(data, chain()))) as instance:
+    with dg.DagsterInstance.from_config(str(prepare_home(data))) as instance:
         assert not instance.telemetry_enabled
         assert instance.run_monitoring_enabled
+        # Each of these would end anyone's runs.
+        assert not instance.run_monitoring_max_runtime_seconds
+        assert instance.run_monitoring_start_timeout_seconds > 365 * 24 * 3600
+        assert instance.run_monitoring_cancel_timeout_seconds > 365 * 24 * 3600
         assert instance.get_concurrency_config().run_queue_config.max_concurrent_runs == 1
     assert (data.dagster_home / "history" / "event_log.db").exists()
 
 
 def test_the_checkouts_own_file_has_the_same_settings(data):
-    written = yaml.safe_load((prepare_home(data, chain()) / "dagster.yaml").read_text())
+    written = yaml.safe_load((prepare_home(data) / "dagster.yaml").read_text())
     del written["event_log_storage"]  # It names a folder, which `dagster dev` picks for itself.
     assert yaml.safe_load((Path(__file__).parents[2] / "dagster.yaml").read_text()) == written
 
 
 def test_the_file_is_rewritten_only_when_it_is_ours_and_out_of_date(data):
-    file = prepare_home(data, chain()) / "dagster.yaml"
+    file = prepare_home(data) / "dagster.yaml"
     first = file.stat().st_ino
-    prepare_home(data, chain())
+    prepare_home(data)
     assert file.stat().st_ino == first
-    prepare_home(data, chain(run_deadline=timedelta(hours=2)))
-    assert "max_runtime_seconds: 7215" in file.read_text()
+    file.write_text(MANAGED_HEADER + "run_monitoring: {enabled: true, max_runtime_seconds: 1815}")
+    prepare_home(data)
+    assert "max_runtime" not in file.read_text()
     file.write_text(own := file.read_text().removeprefix(MANAGED_HEADER))
-    prepare_home(data, chain())
+    prepare_home(data)
     assert file.read_text() == own
 
 
 def test_a_home_with_a_past_of_its_own_is_left_alone(data, tmp_path, monkeypatch):
     (tmp_path / "home" / "history").mkdir(parents=True)
     monkeypatch.setenv("DAGSTER_HOME", str(tmp_path / "home"))
-    assert not (prepare_home(data, chain()) / "dagster.yaml").exists()
+    assert not (prepare_home(data) / "dagster.yaml").exists()
 
 
-@dg.asset
+OWNER = Owner(chain(), DataDir(Path("/nowhere")))
+
+
+@dg.asset(op_tags=OWNER.step_tags)
 def rarely():
     pass
 
 
-@dg.asset
+@dg.asset(op_tags=OWNER.step_tags)
 def daily():
     pass
 
@@ -69,9 +76,9 @@ def daily():
 def test_old_runs_go_with_their_logs_but_not_a_last_materialization_nor_anothers_run(
     data, monkeypatch
 ):
-    project, ours = chain(), build_run_tags(chain())
+    ours = build_run_tags(chain())
     monkeypatch.setattr(module, "MAX_PRUNED", 1)
-    with dg.DagsterInstance.from_config(str(prepare_home(data, project))) as instance:
+    with dg.DagsterInstance.from_config(str(prepare_home(data))) as instance:
         runs = [(rarely, ours), (daily, {PROJECT_TAG: "other"}), *[(daily, ours)] * 3]
         rare, theirs, first, second, last = (
             dg.materialize([asset], instance=instance, tags=tags).run_id for asset, tags in runs
@@ -81,17 +88,17 @@ def test_old_runs_go_with_their_logs_but_not_a_last_materialization_nor_anothers
         logs, now = data.dagster_home / "storage" / first, datetime.now(UTC)
         assert list(logs.rglob("*.err")) and instance.all_logs(first)
 
-        assert prune_runs(instance, project, now + timedelta(days=89)) == 0
+        assert prune_runs(instance, OWNER, now + timedelta(days=89)) == 0
         later = now + timedelta(days=91)
-        assert prune_runs(instance, project, later) == 1
+        assert prune_runs(instance, OWNER, later) == 1
         assert instance.has_run(second) and not instance.has_run(first)
         assert not logs.exists() and not instance.all_logs(first)
-        assert [prune_runs(instance, project, later) for _ in range(2)] == [1, 0]
+        assert [prune_runs(instance, OWNER, later) for _ in range(2)] == [1, 0]
         assert {run.run_id for run in instance.get_runs()} == {rare, theirs, last, unfinished}
         assert instance.fetch_materializations(rarely.key, limit=1).records
 
 
-@dg.asset(check_specs=[dg.AssetCheckSpec("holds", asset="checked")])
+@dg.asset(check_specs=[dg.AssetCheckSpec("holds", asset="checked")], op_tags=OWNER.step_tags)
 def checked(context):
     if context.run.tags["how"] == "breaks":
         raise dg.Failure
@@ -109,7 +116,7 @@ def assert_check_results_are_pruned(instance):
     theirs = run("passes", {})
     hows = ("passes", "blocked", "passes", "blocked", "breaks", "breaks")
     *_, published, evaluated, _, planned = (run(how, build_run_tags(chain())) for how in hows)
-    assert prune_runs(instance, chain(), datetime.now(UTC) + timedelta(days=91)) == 5
+    assert prune_runs(instance, OWNER, datetime.now(UTC) + timedelta(days=91)) == 5
     left = instance.event_log_storage.get_asset_check_execution_history(*checked.check_keys, 10)
     assert [record.run_id for record in left] == [planned, evaluated, published, theirs]
     assert left[1].evaluation.passed is False
@@ -119,7 +126,7 @@ def assert_check_results_are_pruned(instance):
     "opening", [dg.DagsterInstance.from_config, open_instance], ids=["stock", "pooled"]
 )
 def test_old_runs_go_with_their_check_results_but_for_each_checks_last(data, opening):
-    home = prepare_home(data, chain())
+    home = prepare_home(data)
     with opening(home if opening is open_instance else str(home)) as instance:
         assert_check_results_are_pruned(instance)
 

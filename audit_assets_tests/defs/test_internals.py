@@ -183,6 +183,13 @@ def test_the_last_evaluation_and_its_target_are_those_that_dagster_stored(instan
     assert internals.fetch_last_evaluations(instance, [CHECK]) == {}
 
 
+def test_a_runs_plan_has_the_tags_of_the_steps_that_it_executes(instance):
+    assets = [dg.asset(name=name, op_tags={"is": name})(lambda: None) for name in "ab"]
+    run_id = dg.materialize(assets, instance=instance, selection="b").run_id
+    assert internals.fetch_step_tags(instance, instance.get_run_by_id(run_id)) == [{"is": "b"}]
+    assert internals.get_location_name(dg.build_sensor_context()) is None
+
+
 def test_a_run_in_process_has_no_remote_origin(instance):
     """`deploy/end_orphaned_runs.py` tells the daemon's runs from the command's by this."""
     assert instance.get_run_by_id(materialize(instance)).remote_job_origin is None

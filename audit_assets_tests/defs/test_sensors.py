@@ -11,12 +11,13 @@ from dagster._core.remote_origin import (
     RemoteRepositoryOrigin,
 )
 
-from audit_assets.defs.instance import build_run_tags
+from audit_assets.defs.ownership import Owner, build_run_tags
+from audit_assets.defs.runs import follow_runs
 from audit_assets.defs.schedules import build_schedules
-from audit_assets.defs.sensors import MissingMaterializationsError, build_sensors, copy_runs
+from audit_assets.defs.sensors import MissingMaterializationsError, build_sensors
 from audit_assets.monitoring.deadlines import DAEMON, MISSING_SENSOR
 from audit_assets.project.model.tables import Calendar, Retention
-from audit_assets.settings import Settings
+from audit_assets.settings import DataDir, Settings
 from audit_assets.state.journal_schema import TABLES
 from audit_assets_tests.monitoring.conftest import data, open_shop, receiver, shop  # noqa: F401
 from audit_assets_tests.monitoring.shop import DAY, HOUR, MONDAY, chain
@@ -131,7 +132,7 @@ def test_a_run_from_the_ui_without_our_tags_is_followed_to_its_end(shop, instanc
     run, now = queue(instance, {}), datetime.now(UTC)
     shop.journal.run_started(run.run_id, now, now + HOUR)
     instance.report_run_canceled(run)
-    copy_runs(instance, shop.project, shop.journal, now)
+    follow_runs(instance, Owner(shop.project, shop.data), shop.journal, now)
     assert "was canceled" in shop.journal.runs()[0].message
 
 
@@ -141,6 +142,22 @@ def test_a_sensor_deletes_runs_that_are_past_retention(shop, instance):
         shop.project = replace(shop.project, retention=Retention(history=history))
         tick(shop, instance, "run_retention")
         assert instance.get_runs_count() == left
+
+
+def test_retention_skips_and_deletes_no_log_where_runs_cannot_be_deleted(
+    shop, tmp_path, monkeypatch
+):
+    def refuse(self, run_id):
+        raise Exception("Only the service may do that.")
+
+    shop.project = replace(shop.project, retention=Retention(history=timedelta(seconds=-2)))
+    with dg.instance_for_test(temp_dir=str(tmp_path)) as instance:
+        tags = build_run_tags(shop.project)
+        run_id = audit_pipeline.execute_in_process(instance=instance, tags=tags).run_id
+        monkeypatch.setattr(type(instance.run_storage), "delete_run", refuse)
+        skipped = tick(shop, instance, "run_retention")
+        assert "cannot delete runs: Only the service may" in skipped.skip_message
+        assert instance.all_logs(run_id) and list((tmp_path / "storage" / run_id).rglob("*.err"))
 
 
 def test_a_run_starts_once_when_files_have_landed_and_settled(shop, instance):
@@ -161,7 +178,7 @@ def test_the_schedule_is_on_skips_holidays_and_lets_no_runs_pile_up(tmp_path):
     (tmp_path / "dagster.yaml").write_text("telemetry: {enabled: false}")
     instance = dg.DagsterInstance.from_config(str(tmp_path))
     project = chain(schedule=Calendar("@daily", "America/Sao_Paulo", "BR"))
-    (schedule,) = build_schedules(project, audit_pipeline)
+    (schedule,) = build_schedules(Owner(project, DataDir(tmp_path)), audit_pipeline)
     assert (schedule.cron_schedule, schedule.execution_timezone) == (
         "0 0 * * *",
         "America/Sao_Paulo",
@@ -177,4 +194,4 @@ def test_the_schedule_is_on_skips_holidays_and_lets_no_runs_pile_up(tmp_path):
     queue(instance, build_run_tags(project) | {"dagster/schedule_name": schedule.name})
     assert "is queued" in fire("2026-02-19").skip_message
     assert isinstance(schedule(dg.build_schedule_context(None, MONDAY)), dg.RunRequest)
-    assert build_schedules(chain(), audit_pipeline) == []
+    assert build_schedules(Owner(chain(), DataDir(tmp_path)), audit_pipeline) == []

@@ -14,6 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 PROCESSES = ("daemon", "webserver", "watchdog")
+UNSHARE = ("unshare", "--map-root-user", "--mount")
 
 
 def unit(name):
@@ -43,7 +44,9 @@ def _family(pid):
 
 
 class Supervisor:
-    def __init__(self, folder, settings):
+    def __init__(self, folder, settings, private_tmp=False):
+        """With `private_tmp`, each process mounts its own temporary folder, as under systemd."""
+        self._private_tmp = private_tmp
         assert set(settings) <= set(example_environment())
         self.folder, self._running = folder, {}
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("AUDIT_", "DAGSTER"))}
@@ -53,9 +56,21 @@ class Supervisor:
         shutil.copy(DEPLOY / "dagster.yaml", home)
 
     def _launch(self, name, command, **overrides):
+        service, words = unit(name), shlex.split(here(command))
+        if self._private_tmp and service.getboolean("PrivateTmp"):
+            private = self.folder / "private"
+            private.mkdir(exist_ok=True)
+            mount = 'mount -t tmpfs tmpfs "$0" && exec "$@"'
+            words = [*UNSHARE, "sh", "-c", mount, private, *words]
+            overrides["TMPDIR"] = str(private)
+        for path in service.get("StateDirectory", "").split():
+            (self.folder / path).mkdir(exist_ok=True)
+        for setting in service.get("Environment", "").split():
+            key, _, value = setting.partition("=")
+            overrides[key] = value.replace("/var/lib", str(self.folder))
         with (self.folder / f"{name}.log").open("a") as log:
             return subprocess.Popen(
-                shlex.split(here(command)),
+                words,
                 cwd=here(unit(name)["WorkingDirectory"]),
                 env=self.environment | overrides,
                 stdout=log,

@@ -1,9 +1,7 @@
 """The web server, the daemon and the watchdog as real processes, with all state on PostgreSQL."""
 
-import json
 import os
 import subprocess
-import urllib.request
 import zlib
 from contextlib import closing
 from datetime import date, timedelta
@@ -12,6 +10,7 @@ import pytest
 
 from audit_assets_tests.engines.postgres_server import free_port, program
 from audit_assets_tests.engines.supervised import DEPLOY, PROCESSES, Supervisor, example_environment
+from audit_assets_tests.monitoring.daemon import ask_the_ui
 from audit_assets_tests.monitoring.receiver import Receiver
 
 pytestmark = pytest.mark.engines("postgres")
@@ -29,17 +28,6 @@ def land(workspace, number):
     yesterday = date.today() - timedelta(days=1)
     rows = [f"o{number}{i},created,{yesterday} 0{number}:00:00,10.00" for i in range(3)]
     workspace.land(f"orders/part{number}.csv", "order_id,status,purchased_at,amount", *rows)
-
-
-def ask_the_ui(port, query):
-    request = urllib.request.Request(
-        f"http://127.0.0.1:{port}/graphql",
-        json.dumps({"query": query}).encode(),
-        {"Content-Type": "application/json"},
-    )
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
-        (result,) = json.load(answer)["data"].values()
-    return result
 
 
 def everything_in(connection):

@@ -39,6 +39,21 @@ def test_a_container_runs_what_its_unit_runs_and_both_are_supervised(name):
     assert container["restart"] == "unless-stopped"
 
 
+def test_the_web_server_shares_the_daemons_temporary_folder_to_reach_its_runs():
+    for name in ("daemon", "webserver"):
+        folder = SERVICES[name]["environment"]["TMPDIR"]
+        assert f"tmp:{folder}" in SERVICES[name]["volumes"]
+        assert folder in (DEPLOY / "Dockerfile").read_text()
+        assert unit(name)["Environment"] == f"TMPDIR={folder}"
+        assert folder.removeprefix("/var/lib/") in unit(name)["StateDirectory"].split()
+
+
+def test_a_daemon_that_never_starts_is_expected_and_its_restarts_do_not_reset_its_health_check():
+    assert "--expect-daemon" in unit("watchdog")["ExecStart"]
+    timer = (DEPLOY / "systemd/audit-assets-health@.timer").read_text()
+    assert not re.search(r"^(PartOf|BindsTo|Requires|StopPropagatedFrom)=", timer, re.M)
+
+
 def before_start(name, url, home):
     """Dagster's home names no storage, so nothing here can connect."""
     return subprocess.run(

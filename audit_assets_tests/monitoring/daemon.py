@@ -1,10 +1,12 @@
 """A real Dagster daemon on a project of its own, with a model that can be made to hang."""
 
+import json
 import os
 import signal
 import subprocess
 import sys
 import time
+import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,7 +14,6 @@ from pathlib import Path
 import dagster as dg
 
 from audit_assets.defs.instance import prepare_home
-from audit_assets.project.loading import load_project
 from audit_assets.redaction import ALERT_URLS
 from audit_assets.settings import DataDir, Settings
 from audit_assets_tests.monitoring.shop import write_project
@@ -25,6 +26,27 @@ def model(dbt, session):
     for _ in range(6000):
         time.sleep(0.1)
 """
+MATERIALIZE_ALL = """mutation { launchRun(executionParams: {selector: {
+    repositoryLocationName: "audit_assets", repositoryName: "__repository__",
+    jobName: "__ASSET_JOB", assetSelection: [
+        {path: ["bronze", "orders"]}, {path: ["gold", "facts"]}, {path: ["release", "current"]}
+    ]}}) { ... on LaunchRunSuccess { run { id } } } }"""
+
+
+def ask_the_ui(port, query):
+    request = urllib.request.Request(
+        f"http://127.0.0.1:{port}/graphql",
+        json.dumps({"query": query}).encode(),
+        {"Content-Type": "application/json"},
+    )
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
+        (result,) = json.load(answer)["data"].values()
+    return result
+
+
+def is_serving(port):
+    with suppress(OSError):
+        return ask_the_ui(port, "{ version }")
 
 
 class Stack:
@@ -35,7 +57,7 @@ class Stack:
         self.data, self.log = DataDir(root / "data"), root / "daemon.log"
         (self.data.landing / "orders").mkdir(parents=True)
         (self.data.landing / "orders" / "orders.csv").write_text("id\nA1\n")
-        home = prepare_home(self.data, load_project(folder, None))
+        home = prepare_home(self.data)
         self.instance = dg.DagsterInstance.from_config(str(home))
         self.environment = {
             **{name: value for name, value in os.environ.items() if "AUDIT_ASSETS" not in name},
@@ -52,11 +74,16 @@ class Stack:
         )
 
     @contextmanager
-    def running(self, *command: str) -> Iterator[None]:
+    def running(self, *command: str, cwd: Path | None = None) -> Iterator[None]:
         """At the end it is killed with all its children, as by a power cut."""
         with self.log.open("a") as log:
             process = subprocess.Popen(
-                command, env=self.environment, stdout=log, stderr=log, start_new_session=True
+                command,
+                cwd=cwd,
+                env=self.environment,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
         try:
             yield

@@ -93,6 +93,23 @@ def test_a_watchdog_on_a_data_folder_with_no_run_says_so(shop, tmp_path):
     assert "check --data-dir" not in call("watchdog", "--once", "--now", MONDAY).stdout
 
 
+def test_a_daemon_that_never_starts_is_missed_only_where_one_is_expected(
+    receiver, open_shop, folder
+):
+    shop, now = open_shop(load_project(folder, None)), datetime.now(UTC)
+    shop.run(now)
+    later = ("watchdog", "--once", "--now", now + 3 * MINUTE)
+    assert [call("watchdog", "--once").exit_code, call(*later).exit_code] == [0, 0]
+    assert call("watchdog", "--once", "--expect-daemon").exit_code == 0
+    assert list(json.loads(call("status", "--json").stdout)["heartbeats"]) == ["watchdog"]
+    assert call(*later, "--expect-daemon").exit_code == 1
+    assert call(*later).exit_code == 1  # Every process that reads the journal agrees.
+    assert receiver.titles == ["[shop] down: the Dagster daemon has not started"]
+    shop.journal.beat(DAEMON, now + 3 * MINUTE, MINUTE)
+    assert call(*later).exit_code == 0
+    assert receiver.kinds == ["down", "recovered"]
+
+
 def test_a_daemon_that_was_given_up_can_be_forgotten(shop):
     shop.journal.beat(DAEMON, MONDAY, MINUTE)
     look = ("watchdog", "--once", "--now", MONDAY + HOUR)

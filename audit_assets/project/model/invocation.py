@@ -22,6 +22,8 @@ class Invocation:
     debug: bool = False
     which: str = "run"
     log: Callable[[str], None] = logging.getLogger("audit_assets").info
+    stop_if_ended: Callable[[], None] = lambda: None
+    """Raises if the run has been told to end. It is called just before anything is published."""
 
 
 def _every_row(expressions: Sequence[str]) -> str:
