@@ -41,6 +41,7 @@ class RuleKind(StrEnum):
     PARENTS = "parents"
     NEVER_SHRINKS = "never_shrinks"
     RETRACTED_ROWS = "retracted_rows"
+    READ_AS_DECLARED = "read_as_declared"
     OTHER = ""  # no rule on history
 
     @classmethod
@@ -60,7 +61,12 @@ class RuleKind(StrEnum):
     @property
     def is_about_a_publish(self) -> bool:
         """Whether it checks the step from one version of a table to the next, and not a day."""
-        return self in (RuleKind.PARENTS, RuleKind.NEVER_SHRINKS, RuleKind.RETRACTED_ROWS)
+        return self in (
+            RuleKind.PARENTS,
+            RuleKind.NEVER_SHRINKS,
+            RuleKind.RETRACTED_ROWS,
+            RuleKind.READ_AS_DECLARED,
+        )
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from audit_assets.monitoring.alerts import printable
 from audit_assets.project.loading import load_project
 from audit_assets.settings import Settings
 from audit_assets.state.ledger import Acceptance, Batch, read_ledger
+from audit_assets.state.ownership import require_own_folder, require_owner
 
 
 @command("batches")
@@ -23,7 +24,9 @@ def batches(settings: Settings, source: str | None, as_json: bool) -> None:
     """List the loaded files, of one SOURCE or of all, and how each was read."""
     project = load_project(settings.project_dir, settings.target)
     keys = find_tables(project, source) if source else list(project.tables)
+    require_own_folder(project, settings.data)
     ledger = read_ledger(settings.data, project)
+    require_owner(project, ledger.owner if ledger else None, "The warehouse")
     listed = [batch for batch in ledger.batches() if batch.table in keys] if ledger else []
     accepted = {key: ledger.acceptances(key) if ledger else () for key in keys}
     if as_json:

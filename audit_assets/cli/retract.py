@@ -11,6 +11,7 @@ from audit_assets.demo.files import refuse_mixture
 from audit_assets.monitoring.alerts import printable
 from audit_assets.pipeline import recovery
 from audit_assets.pipeline.runner import open_run
+from audit_assets.pipeline.sources.redeclaration import name_files
 from audit_assets.project.loading import load_project
 from audit_assets.settings import Settings
 
@@ -18,7 +19,7 @@ from audit_assets.settings import Settings
 @command("retract")
 @click.argument("batches", metavar="FILE_OR_ID...", nargs=-1, required=True)
 @click.option("--reason", required=True, help="Why. It is recorded with your name.")
-@click.option("--reload", is_flag=True, help="Read the file anew, under today's declarations.")
+@click.option("--reload", is_flag=True, help="Read the file, or a whole source, anew.")
 def retract(settings: Settings, batches: Sequence[str], reason: str, reload: bool) -> int:
     """Withdraw a batch, then run: all downstream becomes what it would have been without it."""
     project = load_project(settings.project_dir, settings.target)
@@ -30,7 +31,16 @@ def retract(settings: Settings, batches: Sequence[str], reason: str, reload: boo
             (state.as_of for state in run.ledger.states.values() if state.as_of), default=None
         )
     gone = {batch.id for batch in retraction.batches}
-    for batch in retraction.batches:
+    whole = [s.key for s in project.sources if s.key in batches or s.name in batches]
+    for key in whole:
+        count = sum(batch.table == key for batch in retraction.batches)
+        click.echo(f"Reading {count:,} {'file' if count == 1 else 'files'} of {key} again.")
+    if retraction.archived:
+        files = name_files(retraction.archived)
+        click.echo(printable(f"Kept as loaded, since the landing folder lacks them: {files}."))
+    for batch in retraction.elsewhere:
+        click.echo(f"The same content stays in {batch.table}, unless you retract {batch.id}.")
+    for batch in (batch for batch in retraction.batches if batch.table not in whole):
         line = f"Retracted batch {batch.id}, {batch.file}, from {batch.table}."
         if batch.repeat_of and batch.repeat_of not in gone:
             line += f" It was only a copy: its rows stay, unless you retract {batch.repeat_of}."

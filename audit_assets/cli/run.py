@@ -23,6 +23,7 @@ from audit_assets.outcomes import Outcome
 from audit_assets.project.loading import load_project
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import Settings
+from audit_assets.state.ownership import require_own_folder
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
@@ -42,6 +43,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 @click.option("--fail-fast", is_flag=True, help="Stop at the first table that fails.")
 @click.option("--store-failures", is_flag=True, help="Keep the offending rows of warnings too.")
 @click.option("--warn-error", is_flag=True, help="Let warnings block.")
+@click.option("--start-anew", is_flag=True, help="Go on with a new or older warehouse.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def run(
     settings: Settings, select: Sequence[str], as_json: bool, **given: datetime | bool | None
@@ -83,6 +85,7 @@ def execute(
     select: Sequence[str] = (),
 ) -> RunSummary:
     started = time.monotonic()
+    require_own_folder(project, settings.data)
     refuse_mixture(settings.data, project)
     require_translatable(project)
     outcomes: dict[str, Outcome] = {}

@@ -14,7 +14,7 @@ from audit_assets.defs.internals import CannotDeleteRunsError, Job, get_location
 from audit_assets.defs.ownership import Owner
 from audit_assets.defs.runs import follow_runs
 from audit_assets.defs.schedules import request_run
-from audit_assets.errors import AuditAssetsError
+from audit_assets.errors import AuditAssetsError, BrokeError
 from audit_assets.monitoring.alerts import RETRY_PAUSE, NotifyResult, notify
 from audit_assets.monitoring.deadlines import (
     DAEMON,
@@ -30,6 +30,7 @@ from audit_assets.project.model.tables import Project
 from audit_assets.redaction import redact
 from audit_assets.settings import Settings
 from audit_assets.state.journal import Journal
+from audit_assets.state.ownership import require_own_journal
 
 _ON = dg.DefaultSensorStatus.RUNNING
 _ARRIVAL_INTERVAL = 10
@@ -48,6 +49,7 @@ def build_sensors(settings: Settings, project: Project, job: Job) -> list[dg.Sen
     @contextmanager
     def record_heartbeats(name: str, interval: timedelta) -> Iterator[tuple[Project, Journal]]:
         with Journal.open(settings.data) as journal:
+            require_own_journal(declarations.current() or project, journal)
             now, quick = datetime.now(UTC), journal.heartbeats().get(RUNS_SENSOR)
             # With the quick sensor off, the next sign of the daemon is this sensor's next tick.
             is_quick_alive = quick is not None and now - quick.at <= quick.tolerance
@@ -131,11 +133,14 @@ def _build_arrival_sensor(settings: Settings, project: Project, job: Job) -> dg.
     def landed_files(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         from audit_assets.ingest.landing.files import scan
 
-        files = [
-            (source.name, file.name, file.sha256)
-            for source in project.sources
-            for file in scan(settings.data, source).files
-        ]
+        files: list[tuple[str, ...]] = []
+        for source in project.sources:
+            try:
+                files += [
+                    (source.name, f.name, f.sha256) for f in scan(settings.data, source).files
+                ]
+            except BrokeError as error:  # a run reports it, and loads the other sources
+                files.append((source.name, str(error)))
         present = hashlib.sha256(json.dumps(files).encode()).hexdigest() if files else ""
         seen, _, handled = (context.cursor or "").partition("/")
         context.update_cursor(f"{present}/{seen if present == seen else handled}")

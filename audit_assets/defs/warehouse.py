@@ -58,6 +58,7 @@ class Warehouse(DuckDBResource):
     fail_fast: bool = Field(default=False, description="Stop at the first table that fails.")
     store_failures: bool = Field(default=False, description="Keep the rows of warnings too.")
     warn_error: bool = Field(default=False, description="Let warnings block.")
+    start_anew: bool = Field(default=False, description="Go on with a new or older warehouse.")
     debug: bool = Field(default=False, description="What templates see as flags.DEBUG.")
 
     _exit_stack: ExitStack = PrivateAttr(default_factory=ExitStack)
@@ -125,6 +126,7 @@ class Warehouse(DuckDBResource):
             fail_fast=self.fail_fast,
             store_failures=self.store_failures,
             warn_error=self.warn_error,
+            start_anew=self.start_anew,
             debug=self.debug,
             log=log,
             stop_if_ended=stop_if_ended,

@@ -12,7 +12,9 @@ from audit_assets.errors import UsageError
 from audit_assets.pipeline.models.changelog import log_table
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
+from audit_assets.state.journal import Journal
 from audit_assets.state.ledger import Ledger, Rejection, TableState
+from audit_assets.state.ownership import record_owner, require_own_folder, require_owner
 
 _FED = tuple(f"bronze.{name}" for name in SOURCES)
 
@@ -24,6 +26,7 @@ def _find_real_batch(ledger: Ledger) -> str | None:
 
 def refuse_real_data(data: DataDir, project: Project) -> None:
     """Refuse a folder with real data, which clearing the demo later would take with it."""
+    require_own_folder(project, data)
     real = next(iter(real_files(data, project)), None)
     has_warehouse = data.warehouse.exists() or project.target.type != "duckdb"
     if real is None and has_warehouse and not marker_path(data).exists():
@@ -41,8 +44,10 @@ def clear(data: DataDir, project: Project) -> int:
     files = demo_files(data)
     if not files and not marker_path(data).exists():
         return 0
+    require_own_folder(project, data)
     with open_engine(data, project) as engine:
         ledger = Ledger(engine)
+        require_owner(project, ledger.owner, "The warehouse")
         if real := _find_real_batch(ledger):
             raise UsageError(
                 f"The warehouse also has real data ({real}), which clearing would take with it. "
@@ -58,6 +63,8 @@ def clear(data: DataDir, project: Project) -> int:
             "select 1 from information_schema.tables where table_schema <> 'audit'"
         )
         shutil.rmtree(data.published, ignore_errors=True)
+    with Journal.open(data) as journal:  # one on a server outlives the demo
+        record_owner(journal, None)
     if is_bare:
         data.warehouse.unlink()
     for path in (*files, *data.root.glob(f"{data.journal.name}*"), data.root / "report.html"):

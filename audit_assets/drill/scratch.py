@@ -13,6 +13,8 @@ from audit_assets.drill.sample import Sample, batch_in
 from audit_assets.engines.changes import Replace
 from audit_assets.outcomes import Outcome
 from audit_assets.pipeline.runner import Pipeline, open_pipeline, open_run
+from audit_assets.pipeline.sources.readings import make_reading
+from audit_assets.pipeline.sources.redeclaration import RULE
 from audit_assets.project.model.invocation import Invocation
 from audit_assets.project.model.tables import Format, Model, Project, Source, Target
 from audit_assets.redaction import JOURNAL_URL
@@ -57,7 +59,9 @@ def seed(project: Project, data: DataDir, sample: Sample) -> None:
         acceptance_record(key, accepted)
         for key, entries in sample.acceptances.items()
         for accepted in entries
+        if accepted.held.rule != RULE
     ]
+    readings = {source.key: make_reading(project, source).id for source in project.sources}
     changes = []
     with open_run(project, data) as run:
         for key, feed in sample.feeds.items():
@@ -68,7 +72,10 @@ def seed(project: Project, data: DataDir, sample: Sample) -> None:
                 )
                 select = f"select {columns} from {feed.rows} where {batch_in(feed.copied)}"
                 changes.append(Replace(key, run.engine.stage(select, becomes=key)))
-                records += [state_record(key, feed.state), *map(batch_record, feed.earlier)]
+                # The rows are typed already, so they count as read under the scratch declarations.
+                reading = readings[key]
+                batches = (replace(batch, reading=reading) for batch in feed.earlier)
+                records += [state_record(key, feed.state), *map(batch_record, batches)]
         run.ledger.commit(changes, records)
 
 

@@ -16,6 +16,7 @@ from audit_assets.redaction import JOURNAL_URL, redact
 from audit_assets.state.journal import Journal
 from audit_assets.state.journal_records import RunRecord, Snapshot, TableRecord
 from audit_assets.state.manifest import MANIFEST
+from audit_assets.state.ownership import require_own_journal
 
 WAIVER_NOTICE = timedelta(days=7)
 IGNORED_AFTER = timedelta(days=14)
@@ -94,6 +95,7 @@ def assess(
     project: Project, journal: Journal, now: datetime, damage: str | None = None
 ) -> Assessment:
     """`damage` is what the caller found in the release, and perhaps could not record."""
+    require_own_journal(project, journal)
     snapshot = journal.snapshot()
     due = find_next_due(project, snapshot)
     found = {

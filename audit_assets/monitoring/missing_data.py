@@ -23,7 +23,7 @@ def find_missing_data(
     data = journal.data
     built = [key for key, state in snapshot.tables.items() if state.good and key in project.tables]
     is_local = journal.is_in_data_dir and project.target.type == "duckdb" and not project.target.url
-    is_deleted = is_local and not data.warehouse.exists()
+    is_deleted = is_local and not (data.warehouse.is_file() and data.warehouse.stat().st_size)
     message = (
         f"The warehouse, {data.warehouse}, is gone."
         if is_deleted

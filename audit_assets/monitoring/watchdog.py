@@ -25,6 +25,7 @@ from audit_assets.redaction import redact
 from audit_assets.settings import DataDir
 from audit_assets.state.alert_store import AlertKind, Notification
 from audit_assets.state.journal import Journal
+from audit_assets.state.ownership import require_own_journal
 
 _OUTAGE_OVER = "the watchdog sees again"
 _OUTAGE_REMINDER = timedelta(hours=24)
@@ -89,6 +90,7 @@ class Watchdog:
         try:
             if self._project:
                 with Journal.open(self._data) as journal:
+                    require_own_journal(self._project, journal)
                     if beat:
                         journal.beat(WATCHDOG, now, compute_tolerance(RUN_POLL_INTERVAL))
                         if self._expects_daemon and DAEMON_EXPECTED not in journal.heartbeats():

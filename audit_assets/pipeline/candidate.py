@@ -32,6 +32,8 @@ class Candidate:
     results: tuple[RuleResult, ...] = ()
     """Verdicts reached while building it."""
     notices: tuple[str, ...] = ()
+    reread: frozenset[int] = frozenset()
+    """Those of its batches that were published before, and are only read again."""
 
 
 def new_epoch(mark: Watermark) -> Watermark:

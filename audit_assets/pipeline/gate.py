@@ -16,6 +16,7 @@ from audit_assets.pipeline.candidate import Candidate
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.models.candidate import build_model_candidate
 from audit_assets.pipeline.sources.candidate import READABLE, build_source_candidate
+from audit_assets.pipeline.sources.redeclaration import RULE, RedeclaredError
 from audit_assets.project.model.tables import Model, Source
 from audit_assets.project.templating.templates import FULL_BUILD, render_snippet
 from audit_assets.sql.quoting import quote
@@ -41,6 +42,9 @@ def build_table(run: RunContext, table: Source | Model) -> Outcome:
     except FileRefusedError as refusal:
         refused = RuleResult("contract", READABLE, Verdict.FAILED, str(refusal), failures=1)
         return _reject(run, table.key, [refused])
+    except RedeclaredError as refusal:
+        refused = RuleResult("contract", RULE.value, Verdict.FAILED, str(refusal), failures=1)
+        return _reject(run, table.key, [refused], held=refusal.held)
 
     before = run.state(table.key)
     audited = audit(
@@ -158,6 +162,7 @@ def _make_history_input(run: RunContext, candidate: Candidate) -> HistoryInput:
         run.clock(),
         run.today,
         run.invocation.full_refresh,
+        candidate.reread,
     )
 
 

@@ -14,9 +14,11 @@ from audit_assets.errors import BlockedError, UsageError
 from audit_assets.outcomes import RELEASE, RuleKind
 from audit_assets.pipeline.candidate import new_epoch
 from audit_assets.pipeline.context import RunContext
+from audit_assets.pipeline.continuity import require_continuity
 from audit_assets.pipeline.models import changelog
 from audit_assets.pipeline.release import withdraw_unreleased
 from audit_assets.pipeline.sources.candidate import summarize_batches
+from audit_assets.pipeline.sources.redeclaration import find_misreadings, list_archived, name_files
 from audit_assets.project.model.tables import Model, Project, Source
 from audit_assets.release.writing import withdraw_release
 from audit_assets.settings import DataDir
@@ -42,6 +44,10 @@ class Retraction:
     withdrew_release: bool
     unrebuilt: tuple[str, ...]
     """The models downstream that keep their own past, and so are blocked until a person decides."""
+    archived: tuple[Batch, ...] = ()
+    """The batches that a reload of their source left as they are, as their files are gone."""
+    elsewhere: tuple[Batch, ...] = ()
+    """The batches with the same content that stay, in other sources of the project."""
 
 
 def require_warehouse(project: Project, data: DataDir) -> None:
@@ -98,8 +104,11 @@ def accept(
 
 
 def find_batches(run: RunContext, wanted: str) -> list[Batch]:
-    """Find the batch with that number, or those loaded from that file."""
-    batches = [batch for batch in run.ledger.batches() if batch.table in run.project.tables]
+    """Find the batch with that number, or those loaded from that file.
+
+    A source that is no longer declared counts only if no other has such a file.
+    """
+    batches = run.ledger.batches()
 
     def path_of(batch: Batch) -> Path:
         return run.data.landing / batch.table.partition(".")[2] / batch.file
@@ -118,7 +127,7 @@ def find_batches(run: RunContext, wanted: str) -> list[Batch]:
             f"No loaded batch is called {wanted}.{hint} `audit-assets batches` lists them. A file "
             "that was blocked is not loaded: remove it from the landing folder instead."
         )
-    return found
+    return [batch for batch in found if batch.table in run.project.tables] or found
 
 
 def retract(
@@ -126,20 +135,44 @@ def retract(
 ) -> Retraction:
     """Withdraw batches. The next build makes everything downstream as if they had never come."""
     decision = _make_decision(run, reason)
-    chosen = {_find_one_batch(run, name, reload).id for name in wanted}
+    by_name = {
+        name: s for s in run.project.sources for name in (s.key, s.name) if not name.isdigit()
+    }
+    named = [_find_one_batch(run, name, reload) for name in wanted if name not in by_name]
+    if reload:
+        _require_files(run, named)
+    rereading: set[int] = set()
+    archived: list[Batch] = []
+    for whole in {by_name[name].key: by_name[name] for name in wanted if name in by_name}.values():
+        ids, left = _choose_source_batches(run, whole, reload)
+        rereading, archived = rereading | ids, archived + left
+    # A source under its earlier name has the same content, and could be declared again.
+    contents = {batch.sha256 for batch in named if batch.rows}
+    twins = [b for b in run.ledger.batches() if b.rows and b.sha256 in contents and b not in named]
+    chosen = {batch.id for batch in named}
+    if reload:
+        chosen |= {b.id for b in twins if b.table not in run.project.tables and b.retracted}
+    else:
+        chosen |= {b.id for b in twins if b.table not in run.project.tables and not b.retracted}
+    elsewhere = [b for b in twins if not (reload or b.retracted or b.id in chosen)]
     batches = [
         replace(batch, retracted=decision, reload=reload)
         for batch in run.ledger.batches()
         if batch.id in chosen
+        or batch.id in rereading
         or (batch.repeat_of in chosen and not batch.reload and (reload or not batch.retracted))
     ]
-    if reload:
-        _require_files(run, [batch for batch in batches if batch.id in chosen])
     records = [batch_record(batch) for batch in batches]
     emptied = []
     for key in dict.fromkeys(batch.table for batch in batches):
-        source, before = run.project.tables[key], run.state(key)
-        assert isinstance(source, Source)
+        source, before = run.project.tables.get(key), run.state(key)
+        if not isinstance(source, Source):
+            records.append(
+                state_record(
+                    key, replace(before, mark=new_epoch(before.mark), findings={}, event_field=None)
+                )
+            )
+            continue
         after = {
             batch.id: batch for batch in (*run.ledger.batches(key), *batches) if batch.table == key
         }
@@ -150,7 +183,8 @@ def retract(
             rule: _reset_probe_result(found, was_last) for rule, found in before.findings.items()
         }
         state = replace(state, mark=new_epoch(before.mark), findings=findings, event_field=None)
-        records.append(state_record(key, state))
+        awaited = (b.id for b in batches if b.table == key and b.id in rereading)
+        records.append(state_record(key, replace(state, rereading=(*before.rereading, *awaited))))
         if state.is_connected and not state.rows and not source.allow_empty and not reload:
             emptied.append(key)
 
@@ -164,11 +198,13 @@ def retract(
             changes += [Drop(table) for table in _list_stored_tables(run, model.key)]
             records += [state_record(model.key, None), rejection_record(model.key, None)]
     withdraws = any(isinstance(model, Model) and model.release for model in orphaned)
-    sources = {batch.table for batch in batches}
+    sources = {batch.table for batch in batches if batch.table in run.project.tables}
     downstream = run.project.descendants(*sources)
     released = [RELEASE for model in run.project.released if model.key in downstream]
     # First, so that nobody trusts the retracted rows if the run that follows never ends.
     with Journal.open(run.data) as journal:
+        if withdraws:
+            require_continuity(run, journal)
         journal.note_retraction({*sources, *downstream, *released}, run.clock(), gone)
     if withdraws:
         withdraw_release(run.data)
@@ -177,7 +213,32 @@ def retract(
     unrebuilt = [
         m.key for m in run.project.models if find_retracted_inputs(run.project, run.ledger, m)
     ]
-    return Retraction(tuple(batches), tuple(emptied), withdraws, tuple(unrebuilt))
+    return Retraction(
+        tuple(batches),
+        tuple(emptied),
+        withdraws,
+        tuple(unrebuilt),
+        tuple(archived),
+        tuple(elsewhere),
+    )
+
+
+def _choose_source_batches(
+    run: RunContext, source: Source, reload: bool
+) -> tuple[set[int], list[Batch]]:
+    """Give the ids of the batches to read again, and the batches whose files are gone."""
+    if not reload:
+        raise UsageError(f"{source.key} is a whole source. Add --reload, or name its files.")
+    live = [batch for batch in run.ledger.batches(source.key) if not batch.retracted]
+    archived = list_archived(run, source, [batch for batch in live if not batch.repeat_of])
+    gone = {batch.id for batch in archived}
+    if needed := [m.batch for m in find_misreadings(run, source) if m.batch.id in gone]:
+        raise UsageError(
+            f"Nothing was changed: --reload must read {name_files(needed)} again, and "
+            f"landing/{source.name}/ no longer has each as it was loaded. Put each back under its "
+            "name, or give up its rows with `audit-assets retract ID --reason '...'`."
+        )
+    return {batch.id for batch in live if (batch.repeat_of or batch.id) not in gone}, archived
 
 
 def _reset_probe_result(found: ProbeResult, was_last: bool) -> ProbeResult:
@@ -189,12 +250,16 @@ def _reset_probe_result(found: ProbeResult, was_last: bool) -> ProbeResult:
 
 def _require_files(run: RunContext, batches: Sequence[Batch]) -> None:
     for batch in batches:
-        source = run.project.tables[batch.table]
-        assert isinstance(source, Source)
-        files = run.landing(source).files
-        if not any(file.name == batch.file or file.sha256 == batch.sha256 for file in files):
+        # Content that was retracted may be wanted in another source.
+        if not any(
+            file.sha256 == batch.sha256 or (source.key, file.name) == (batch.table, batch.file)
+            for source in run.project.sources
+            if source.key == batch.table or batch.retracted
+            for file in run.landing(source).files
+        ):
+            folder = batch.table.partition(".")[2]
             raise UsageError(
-                f"--reload reads {batch.file} anew, and it is no longer in landing/{source.name}/. "
+                f"--reload reads {batch.file} anew, and it is no longer in landing/{folder}/. "
                 "Put it back, or leave --reload out to withdraw its rows for good."
             )
 
@@ -212,6 +277,8 @@ def _find_one_batch(run: RunContext, wanted: str, reload: bool) -> Batch:
     eligible = [batch for batch in found if not batch.retracted]
     if reload and not eligible:
         eligible = [batch for batch in found[-1:] if not batch.reload]
+    elif not eligible:
+        eligible = [b for b in found if b.reload and b.id in run.state(b.table).rereading]
     if not eligible:
         decision = found[-1].retracted
         assert decision is not None

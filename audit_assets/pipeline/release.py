@@ -8,6 +8,7 @@ from audit_assets.errors import BrokeError, UsageError
 from audit_assets.monitoring.freshness import find_valid_until
 from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
 from audit_assets.pipeline.context import RunContext
+from audit_assets.pipeline.continuity import record_release
 from audit_assets.pipeline.gate import find_upstream_failure
 from audit_assets.project.model.tables import Model
 from audit_assets.release.parquet import VerifiedTable, export_table, link_table
@@ -19,7 +20,6 @@ from audit_assets.release.writing import (
     write_manifest,
 )
 from audit_assets.state.checksums import find_damage
-from audit_assets.state.ledger import release_record
 from audit_assets.state.manifest import (
     Damage,
     DamagedReleaseError,
@@ -49,6 +49,7 @@ def publish_release(run: RunContext, outcomes: Mapping[str, Outcome]) -> Outcome
     if previous and _is_ours(run, previous):
         reusable, damage = _verify(previous, _list_reusable(previous, tables))
         is_same = not damage and _essence(previous.tables) == _essence(tables)
+        is_same &= previous.project == run.project.name
 
     def export(model: Model, into: Path) -> ReleasedTable:
         key = model.key
@@ -235,7 +236,6 @@ def _write_release(
         )
         write_manifest(draft)
         run.invocation.stop_if_ended()
-        if is_ours and any(table.files for table in tables.values()):
-            run.ledger.commit([], [release_record(name)])
+        record_release(run, name, is_ours=is_ours)
         switch_current(run.data, draft)
     return draft

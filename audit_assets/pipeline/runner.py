@@ -12,15 +12,23 @@ from audit_assets.errors import AuditAssetsError, BlockedError, BrokeError
 from audit_assets.monitoring.freshness import check_freshness
 from audit_assets.outcomes import RELEASE, Outcome, Status
 from audit_assets.pipeline.context import RunContext
+from audit_assets.pipeline.continuity import require_bytes, require_continuity
 from audit_assets.pipeline.gate import build_table, escalate_warning, make_outcome
 from audit_assets.pipeline.models.changelog import store_unread
 from audit_assets.pipeline.release import publish_release, withdraw_unreleased
+from audit_assets.pipeline.sources.readings import list_unrecorded_readings
 from audit_assets.project.model.invocation import Invocation
 from audit_assets.project.model.tables import Project
 from audit_assets.release.writing import list_kept_snapshots
 from audit_assets.settings import DELIVERY_AUDIT, DataDir
 from audit_assets.state.journal import Journal
-from audit_assets.state.ledger import Ledger, Rejection, rejection_record
+from audit_assets.state.ledger import Ledger, Rejection, project_record, rejection_record
+from audit_assets.state.ownership import (
+    record_owner,
+    require_own_folder,
+    require_own_journal,
+    require_owner,
+)
 
 _INIT_HINT = (
     "To change a setting of the Delivery Audit, make your own copy with `audit-assets init DIR`; "
@@ -83,7 +91,8 @@ class Pipeline:
     def _attempt(self, key: str) -> Outcome:
         # Every table would wait for the same lock or server. A retry of the first one does try.
         if self._run is None and self._cannot_open and self._cannot_open.table != key:
-            raise BrokeError(self._cannot_open.message)
+            is_blocked = self._cannot_open.status is Status.BLOCKED
+            raise (BlockedError if is_blocked else BrokeError)(self._cannot_open.message)
         run = self.run
         failed = [
             o.table for o in self.outcomes.values() if not o.status.is_good and o.table != key
@@ -154,10 +163,15 @@ def open_run(
     clock: Callable[[], datetime] = utc_now,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Iterator[RunContext]:
-    """Open the warehouse and read its ledger, under the writer's lock."""
+    """Open the project's own warehouse and read its ledger, under the writer's lock."""
+    require_own_folder(project, data)
     invocation = invocation or Invocation(clock().astimezone(ZoneInfo(project.timezone)).date())
     with open_engine(data, project, progress) as engine:
-        run = RunContext(project, data, engine, Ledger(engine), invocation, clock, progress)
+        ledger = Ledger(engine)
+        require_owner(project, ledger.owner, "The warehouse")
+        claim = [] if ledger.project == project.name else [project_record(project.name)]
+        ledger.commit([], [*claim, *list_unrecorded_readings(project, ledger)])
+        run = RunContext(project, data, engine, ledger, invocation, clock, progress)
         yield run
         with suppress(BrokeError):  # it only saves the next run time
             store_unread(run)
@@ -174,13 +188,20 @@ def open_pipeline(
     progress: Callable[[str], None] = lambda message: None,
 ) -> Iterator[Pipeline]:
     with Journal.open(data) as journal, ExitStack() as warehouse:
+        require_own_journal(project, journal)
         journal.run_started(run_id, clock(), clock() + project.run_deadline)
 
         def opened() -> RunContext:
-            run = open_run(project, data, invocation, clock=clock, progress=progress)
-            held = warehouse.enter_context(run)
-            # The warehouse may be new, or restored, and so behind what the journal remembers.
-            journal.note_warehouse({key: s.mark.version for key, s in held.ledger.states.items()})
+            if project.target.type == "duckdb":
+                require_bytes(data, invocation.start_anew)
+            with ExitStack() as opening:
+                run = open_run(project, data, invocation, clock=clock, progress=progress)
+                held = opening.enter_context(run)
+                record_owner(journal, project.name)
+                # The warehouse may be new, or restored, and so behind what the journal remembers.
+                journal.note_warehouse({k: s.mark.version for k, s in held.ledger.states.items()})
+                require_continuity(held, journal)
+                warehouse.enter_context(opening.pop_all())
             withdraw_unreleased(held)
             return held
 

@@ -217,10 +217,11 @@ class Assembler:
     def _apply_discovery(self, model: Model, found: Discovery, config: Config) -> Model:
         if not config.invalid and (problem := _find_template_problem(model, found)):
             self.problems.add(model.origin, problem)
-        parts = [found.code, found.values, self.info.timezone]
+        parts: list[Any] = [found.code, found.values]
         parts.append([getattr(model, key) for key in _DECIDES_ROWS])
         if custom := self.materializations.get(model.materialized):
             parts.append(custom.fingerprint(self.info, model))
+        model = replace(model, version_parts=tuple(parts))
         return replace(
             model,
             inputs=tuple(found.inputs),
@@ -228,7 +229,7 @@ class Assembler:
             uses_as_of="as_of" in found.names or bool(custom and custom.uses_as_of),
             keys_follow_as_of=found.keys_follow_as_of,
             builds_on_this=bool(custom and "this" in custom.words),
-            code_version=_hash(parts),
+            code_version=compute_code_version(model, self.info.timezone),
         )
 
 
@@ -287,6 +288,10 @@ def _merge_freshness(config: Config) -> Freshness:
     field = rule.loaded_at_field or config.values.get("loaded_at_field")
     event = rule.arrival if field and rule.event == Ages() else rule.event
     return replace(rule, loaded_at_field=field, event=event)
+
+
+def compute_code_version(model: Model, timezone: str) -> str:
+    return _hash([*model.version_parts[:2], timezone, *model.version_parts[2:]])
 
 
 def _hash(parts: list[Any]) -> str:

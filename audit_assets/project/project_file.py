@@ -47,6 +47,7 @@ _READERS: dict[str, Reader[Any]] = {
     "retries": values.whole_number(0),
     "monitor_interval": values.duration,
     "remind_after": values.duration,
+    "renamed_from": values.text,
     "run_on_arrival": values.flag,
     "retention": _read_retention,
     "vars": values.mapping,

@@ -3,6 +3,8 @@
 A record's fields are its stored keys, so renaming one needs an alias or a new format.
 """
 
+import hashlib
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -20,7 +22,8 @@ from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
 from audit_assets.state.rule_text import parse_first_failure, parse_scope
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 adds the project, readings and restarts. The first write migrates format 1."""
 
 _Record = TypeVar("_Record")
 _Date = Annotated[date, PlainSerializer(date.isoformat)]
@@ -85,6 +88,37 @@ class TableState:
     """By relationship: how many of each publish's new rows found a parent, and of how many."""
     days: Mapping[_Date, Any] = field(default_factory=dict)
     """A profile of each day, for a model with checks on history."""
+    checked_under: str = ""
+    """For a source: the reading that its live rows last agreed with, and its live snapshot or 0."""
+    rereading: tuple[int, ...] = ()
+    """The batches that a reload of the whole source withdrew, until their files are read again."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The declarations that decide what a source's files mean. Batches share one by its id."""
+
+    project_timezone: str
+    timezone: str
+    """That of times without an offset."""
+    types: Mapping[str, str]
+    aliases: Mapping[str, tuple[str, ...]]
+    settings: Mapping[str, str]
+    """The other keys of `format` that are declared."""
+    null_values: tuple[str, ...] | None
+
+    @cached_property
+    def id(self) -> str:
+        return hashlib.sha256(json.dumps(_dump(self), sort_keys=True).encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class Restart:
+    """The choice to go on with this warehouse, although another one made the release `over`."""
+
+    over: str
+    at: _Time | None
+    """What the journal saw until then does not count against the warehouse."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +150,8 @@ class Batch:
     retracted: Decision | None = None
     reload: bool = False
     """Retracted so that the file is read anew."""
+    reading: str = ""
+    """The id of its reading. Format 1 has none, and the one inferred for it has the empty id."""
 
     @property
     def order(self) -> tuple[date, str, int]:
@@ -182,8 +218,20 @@ def rejection_record(table: str, rejection: Rejection | None) -> LedgerRecord:
     return LedgerRecord("rejection", table, "", _dump(rejection))
 
 
-def release_record(name: str) -> LedgerRecord:
-    return LedgerRecord("release", "", "", {"name": name})
+def release_record(name: str, before: str) -> LedgerRecord:
+    return LedgerRecord("release", "", "", {"name": name, "before": before})
+
+
+def project_record(name: str) -> LedgerRecord:
+    return LedgerRecord("project", "", "", {"name": name})
+
+
+def reading_record(table: str, reading_id: str, reading: Reading) -> LedgerRecord:
+    return LedgerRecord("reading", table, reading_id, _dump(reading))
+
+
+def restart_record(restart: Restart) -> LedgerRecord:
+    return LedgerRecord("restart", "", "", _dump(restart))
 
 
 def acceptance_record(table: str, accepted: Acceptance) -> LedgerRecord:
@@ -202,7 +250,12 @@ class Ledger:
         self._batches: dict[str, dict[int, Batch]] = {}
         self._acceptances: dict[str, list[Acceptance]] = {}
         self.last_release: str | None = None
-        """The name of the last release whose files were written from this warehouse."""
+        """The name of the last release that was written from this warehouse."""
+        self.release_before: str | None = None
+        """What was current then, and still is if the run was killed before its switch."""
+        self.restart: Restart | None = None
+        self.project: str | None = None
+        self._readings: dict[str, dict[str, Reading]] = {}
         for record in sorted(engine.records(), key=lambda record: record.kind != "format"):
             self._apply(record)
 
@@ -213,6 +266,15 @@ class Ledger:
         """In the order of loading, retracted ones included."""
         groups = self._batches.values() if table is None else [self._batches.get(table, {})]
         return sorted((batch for group in groups for batch in group.values()), key=lambda b: b.id)
+
+    @property
+    def owner(self) -> str | None:
+        """The project that the warehouse belongs to. One that built no row owns nothing."""
+        has_rows = self._batches or any(state.rows for state in self.states.values())
+        return self.project if has_rows else None
+
+    def readings(self, table: str) -> Mapping[str, Reading]:
+        return self._readings.get(table, {})
 
     def count_retracted(self, tables: Sequence[str]) -> int:
         return sum(1 for table in tables for batch in self.batches(table) if batch.retracted)
@@ -237,7 +299,7 @@ class Ledger:
         if body is None:
             (self.states if record.kind == "state" else self.rejections).pop(table, None)
         elif record.kind == "format":
-            self._is_versioned = True
+            self._is_versioned = body["version"] == FORMAT_VERSION
             if body["version"] > FORMAT_VERSION:
                 raise UsageError(
                     f"The warehouse's ledger has format {body['version']}, and this release of "
@@ -246,7 +308,13 @@ class Ledger:
         elif record.kind == "state":
             self.states[table] = _load(TableState, body)
         elif record.kind == "release":
-            self.last_release = body["name"]
+            self.last_release, self.release_before = body["name"], body.get("before")
+        elif record.kind == "project":
+            self.project = body["name"]
+        elif record.kind == "restart":
+            self.restart = _load(Restart, body)
+        elif record.kind == "reading":
+            self._readings.setdefault(table, {})[record.key] = _load(Reading, body)
         elif record.kind == "batch":
             self._batches.setdefault(table, {})[body["id"]] = _load(Batch, body)
         elif record.kind == "rejection":

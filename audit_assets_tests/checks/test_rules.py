@@ -5,6 +5,7 @@ import random
 import pytest
 
 from audit_assets.outcomes import Status, Verdict
+from audit_assets.pipeline import recovery
 from audit_assets_tests.sales import (
     declare_latest_sales,
     declare_model,
@@ -263,4 +264,9 @@ def test_another_time_zone_audits_the_rows_already_there(workspace):
     land_sales(workspace, 1, sale("a", hour=10))
     workspace.run().good()
     workspace.edit("audit_project.yml", "name: shop", "name: shop\ntimezone: America/Sao_Paulo")
-    assert workspace.run().failed == {"bronze.sales": "blocked"}
+    workspace.run()
+    with workspace.opened() as run:
+        recovery.accept(run, "bronze.sales", "The shop moved")
+    outcome = workspace.run()["bronze.sales"]
+    assert [result.failures for result in outcome.results if result.blocks] == [1]
+    assert outcome.message.startswith("expression")

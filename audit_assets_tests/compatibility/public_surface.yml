@@ -24,6 +24,7 @@ audit-assets run:
 - --fail-fast
 - --store-failures
 - --warn-error
+- --start-anew
 - --json
 - --project VALUE
 - --data-dir VALUE
@@ -147,7 +148,7 @@ exported names:
 - status(*, project_dir=None, data_dir=None, target=None)
 
 keys of the project file: [config-version, custom_configs, holidays, kpis, lock_timeout, memory_limit,
-  models, monitor_interval, name, remind_after, retention, retries, run_deadline, run_on_arrival,
+  models, monitor_interval, name, remind_after, renamed_from, retention, retries, run_deadline, run_on_arrival,
   schedule, sources, target, targets, threads, timezone, vars, version]
 
 keys of retention: [history, releases]
@@ -532,6 +533,7 @@ Dagster resources and their run config:
 - warehouse.fail_fast
 - warehouse.from_day
 - warehouse.full_refresh
+- warehouse.start_anew
 - warehouse.store_failures
 - warehouse.to_day
 - warehouse.warn_error

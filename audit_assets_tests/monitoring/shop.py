@@ -65,7 +65,7 @@ class Shop:
         self.runs += 1
         self.journal.run_started(f"run{self.runs}", at, at + self.project.run_deadline)
         self.data.root.mkdir(exist_ok=True)
-        self.data.warehouse.touch()
+        self.data.warehouse.write_text("tables")
         return f"run{self.runs}"
 
     def build(self, run, key, at, *, new=True, results=(), status=None, **more) -> bool:

@@ -91,7 +91,7 @@ def test_fail_fast_attempts_nothing_after_the_first_failure(workspace):
 
 def test_tables_that_a_new_warehouse_lacks_are_not_trusted(shop):
     shop.data.warehouse.unlink()
-    shop.run("bronze.sales").good()
+    shop.run("bronze.sales", start_anew=True).good()
     states = assess_trust(shop.project, shop.data, shop.clock()).tables
     assert states["silver.latest_sales"].state == "never_built"
 

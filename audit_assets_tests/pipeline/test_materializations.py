@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from audit_assets.outcomes import Status
+from audit_assets.pipeline import recovery
 from audit_assets_tests.sales import (
     declare_latest_sales,
     declare_model,
@@ -128,6 +129,8 @@ def test_descriptions_become_comments_and_stay_text(shop):
 
 def test_days_are_the_projects_whatever_the_machine_says(shop):
     shop.edit("audit_project.yml", "name: shop", "name: shop\ntimezone: America/Sao_Paulo")
+    with shop.opened() as run:
+        recovery.retract(run, ["sales"], "The times were local", reload=True)
     land_sales(shop, 2, "b,2026-03-02T01:00:00Z,north,1.00", "c,2026-03-02 01:00:00,north,1.00")
     code = "select sale_id, cast(sold_at as date) as sold_on from {{ source('sales') }}"
     declare_model(shop, "gold.days", code, unique_key="sale_id")

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from audit_assets.outcomes import RELEASE, Status
+from audit_assets.pipeline import recovery
 from audit_assets.release import parquet
 from audit_assets_tests.sales import (
     declare_latest_sales,
@@ -125,7 +126,7 @@ def test_a_restored_warehouse_keeps_no_file_of_a_release_made_after_its_backup(
     shutil.copy(backup, shop.data.warehouse)
     for day, sale_id in enumerate(sold_since):
         land_sales(shop, 3 + day, sale(sale_id, 3))
-        shop.run("bronze.sales", "silver.latest_sales", "gold.dated").good()
+        shop.run("bronze.sales", "silver.latest_sales", "gold.dated", start_anew=not day).good()
     shop.run().good()
     assert_the_release_is_the_table(shop)
 
@@ -137,6 +138,9 @@ def test_rows_that_outlive_a_change_of_time_zone_are_released_once(split_shop):
     land_sales(shop, 2, sale("night", 3, hour=1))
     shop.run().good()
     shop.edit("audit_project.yml", "name: shop", "name: shop\ntimezone: America/Sao_Paulo")
+    assert shop.run().failed == {"bronze.sales": "blocked"}
+    with shop.opened() as run:
+        recovery.accept(run, "bronze.sales", "The shop moved")
     shop.run().good()
     land_sales(shop, 3, sale("d", 2))
     shop.run().good()

@@ -195,7 +195,7 @@ class _DayChecker:
     def _check_future(self) -> list[RuleResult]:
         by_day: dict[date, list[Arrival]] = defaultdict(list)
         for arrival in self.past.arrivals:
-            if arrival.is_new and arrival.profile.newest:
+            if (arrival.is_new or arrival.is_reread) and arrival.profile.newest:
                 by_day[arrival.day].append(arrival)
         results = [
             finalize(result, self.table, day)

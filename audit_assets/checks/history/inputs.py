@@ -29,6 +29,7 @@ class HistoryInput:
     now: datetime
     today: date
     is_full_refresh: bool
+    reread: frozenset[int] = frozenset()
 
     @property
     def published(self) -> TableState:

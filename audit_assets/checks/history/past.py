@@ -24,6 +24,8 @@ class Arrival:
     is_new: bool
     repeat_of: int | None = None
     """The batch that first brought this content. `profile` is then that batch's."""
+    is_reread: bool = False
+    """Its day was judged when it first came, so only its times are checked."""
 
 
 @dataclass(frozen=True)

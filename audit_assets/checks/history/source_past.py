@@ -1,6 +1,6 @@
 """Profile a source's new batches, and read its past from the ledger."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import date
 
@@ -28,7 +28,7 @@ def profile_source(new: HistoryInput) -> tuple[HistoryInput, Past]:
             for b in new.batches
         ]
         new = replace(new, batches=tuple(batches))
-    past = read_source_past(new.ledger, new.table.key, new.batches)
+    past = read_source_past(new.ledger, new.table.key, new.batches, new.reread)
     every, first = {}, {}
     for other in new.project.sources:
         if other is not new.table and past.arrivals:
@@ -36,7 +36,9 @@ def profile_source(new: HistoryInput) -> tuple[HistoryInput, Past]:
     return new, replace(past, companions=every, first_load_days=first)
 
 
-def read_source_past(ledger: Ledger, key: str, new: Sequence[Batch] = ()) -> Past:
+def read_source_past(
+    ledger: Ledger, key: str, new: Sequence[Batch] = (), reread: Collection[int] = ()
+) -> Past:
     known = pin_held_days(ledger, key, [*ledger.batches(key), *new])
     live = {batch.id: batch for batch in known if not batch.retracted}
     arrivals: dict[tuple[str, date], Arrival] = {}
@@ -44,8 +46,10 @@ def read_source_past(ledger: Ledger, key: str, new: Sequence[Batch] = ()) -> Pas
         original = live[b.repeat_of or b.id]
         stored = original.profile
         profile = Profile.from_json(stored) if stored else Profile(rows=original.rows)
-        is_new = bool(new) and b.id >= new[0].id
-        arrival = Arrival(b.id, b.day, b.is_dated, b.file, profile, is_new, b.repeat_of)
+        is_new = bool(new) and b.id >= new[0].id and b.id not in reread
+        arrival = Arrival(
+            b.id, b.day, b.is_dated, b.file, profile, is_new, b.repeat_of, b.id in reread
+        )
         arrivals.setdefault((b.sha256, b.day), arrival)  # a copy under the same day is no arrival
     retracted = frozenset(batch.day for batch in known if batch.retracted)
     return Past(list(arrivals.values()), list(find_accepted_days(ledger, key, known)), retracted)

@@ -111,6 +111,14 @@ class TextFile:
         return line + newlines.decode(b"", final=True).count("\n")
 
 
+def keeps_encoding(used: str, declared: str) -> bool:
+    """Whether a file that was decoded as `used` would be decoded so under this declaration."""
+    declared = codecs.lookup(declared).name.removesuffix("-sig")
+    if used == declared or used in _WITH_BOM or (declared == "utf-16" and used.startswith("utf")):
+        return True
+    return used == "utf-8" and bool(_SINGLE_BYTE.match(declared))
+
+
 def read_lines(file: TextIO, limit: int) -> Iterator[str]:
     """Yield the file's lines, with their ends. A line past the limit is never held whole."""
     number = 0

@@ -11,6 +11,7 @@ from datetime import date
 from pathlib import Path
 from typing import Literal
 
+from audit_assets.errors import BrokeError
 from audit_assets.ingest.landing.hashing import HashCache, Stamp, hash_files, read_stamp
 from audit_assets.ingest.landing.writers import find_open_files
 from audit_assets.project.model.tables import Project, Source
@@ -100,6 +101,14 @@ def scan(data: DataDir, source: Source) -> Scan:
     """The source's files that are ready, by name, and a notice for each one that is not."""
     folder = data.landing / source.name
     place = f"landing/{source.name}"
+    for path in (data.landing, folder):
+        if path.is_symlink() and not path.exists():
+            raise BrokeError(
+                f"{path} is a link to {path.readlink()}, which does not exist, so new files would "
+                "go unseen. Mount that folder, or mend the link."
+            )
+        if path.exists() and not path.is_dir():
+            raise BrokeError(f"{path} is not a folder, so new files would go unseen. Move it away.")
     notices: dict[str, str] = {}
     stamps: dict[str, Stamp] = {}
     for name, stamp in _walk(str(folder)):

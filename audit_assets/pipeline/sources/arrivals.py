@@ -14,6 +14,26 @@ class NewFile:
     file: LandingFile
     batch: Batch
     notice: str = ""
+    is_reread: bool = False
+
+
+def drop_retracted(
+    source: Source, files: Sequence[LandingFile], every: Sequence[Batch]
+) -> tuple[list[LandingFile], list[str]]:
+    """Leave out the files whose content another source retracted, with a notice for each."""
+    own = {batch.sha256 for batch in every if batch.table == source.key}
+    retracted = {
+        batch.sha256: batch
+        for batch in every
+        if batch.retracted and batch.rows and not batch.reload and batch.sha256 not in own
+    }
+    notices = [
+        f"{file.name} is not loaded: its content was retracted from {batch.table}. To take it in: "
+        f"audit-assets retract {batch.id} --reload --reason '...'"
+        for file in files
+        if (batch := retracted.get(file.sha256))
+    ]
+    return [file for file in files if file.sha256 not in retracted], notices
 
 
 def find_new_files(
@@ -24,13 +44,25 @@ def find_new_files(
     first_id: int,
     now: datetime,
     today: date,
+    reading: str,
+    rereading: Sequence[Batch],
 ) -> list[NewFile]:
-    """Give a batch to each file that is new under its name. A copy of a loaded file is a repeat."""
+    """Give a batch to each file that is new under its name. A copy of a loaded file is a repeat.
+
+    A file of `rereading` keeps its time of arrival, so that old data does not pass for fresh.
+    """
     last_under_name = {batch.file: batch for batch in known}
     originals = {b.sha256: b for b in known if b.repeat_of is None and not b.reload}
     found: list[NewFile] = []
+    arrived = {(batch.file, batch.sha256): batch for batch in rereading}
+    first_arrived = {batch.sha256: batch for batch in rereading if batch.repeat_of is None}
+
+    def find_day(file: LandingFile) -> date:
+        before = last_under_name.get(file.name)
+        return file.day or (before.day if before and before.sha256 == file.sha256 else today)
+
     # By day, so that of two copies the earlier is the original, whatever they are called.
-    for file in sorted(files, key=lambda file: (file.day or today, file.name)):
+    for file in sorted(files, key=lambda file: (find_day(file), file.name)):
         before = last_under_name.get(file.name)
         is_same = before is not None and before.sha256 == file.sha256
         original = originals.get(file.sha256)
@@ -38,14 +70,19 @@ def find_new_files(
             continue
         if original is not None and original.retracted and original.rows:
             continue
+        earlier, day = arrived.get((file.name, file.sha256)), find_day(file)
+        if earlier and original is None and source.extract == "changes":
+            earlier = first_arrived.get(file.sha256, earlier)  # only a copy may be left of it
+            day = file.day or earlier.day
         batch = Batch(
             id=first_id + len(found),
             table=source.key,
             file=file.name,
             sha256=file.sha256,
-            day=before.day if before is not None and is_same else file.day or today,
+            day=day,
             is_dated=file.day is not None,
-            loaded_at=now,
+            loaded_at=earlier.loaded_at if earlier else now,
+            reading=reading,
             repeat_of=original.id if original and not original.retracted else None,
         )
         notice = ""
@@ -59,5 +96,5 @@ def find_new_files(
                     notice += (
                         f" Its earlier rows stay, unless you `audit-assets retract {before.id}`."
                     )
-        found.append(NewFile(file, batch, notice))
+        found.append(NewFile(file, batch, notice, is_reread=earlier is not None))
     return found

@@ -12,7 +12,13 @@ from audit_assets.ingest.loader.loading import load
 from audit_assets.outcomes import RuleResult, Verdict
 from audit_assets.pipeline.candidate import Candidate, new_epoch
 from audit_assets.pipeline.context import RunContext, latest_snapshot, live_rows
-from audit_assets.pipeline.sources.arrivals import NewFile, find_new_files
+from audit_assets.pipeline.sources.arrivals import NewFile, drop_retracted, find_new_files
+from audit_assets.pipeline.sources.readings import make_reading
+from audit_assets.pipeline.sources.redeclaration import (
+    name_files,
+    require_same_meaning,
+    write_reload,
+)
 from audit_assets.project.model.tables import BATCH_COLUMNS, Source
 from audit_assets.sql.quoting import literal, quote, relation
 from audit_assets.state.ledger import Batch, TableState
@@ -31,19 +37,25 @@ def build_source_candidate(run: RunContext, source: Source) -> Candidate:
             "backup, or start a new warehouse and load the landing files again."
         )
     scan = run.landing(source)
+    landed, left_out = drop_retracted(source, scan.files, run.ledger.batches())
+    rereading = set(before.rereading)
+    awaited = [batch for batch in known if batch.reload and batch.id in rereading]
     news = find_new_files(
         source,
-        scan.files,
+        landed,
         known,
         first_id=run.ledger.next_batch_id(),
         now=run.clock(),
         today=run.today,
+        reading=make_reading(run.project, source).id,
+        rereading=awaited,
     )
+    batches = [arrival.batch for arrival in news]
+    checked_under = require_same_meaning(run, source, batches)
     columns = {c.name: c.data_type.sql for c in source.columns if c.data_type} | BATCH_COLUMNS
     is_redeclared = exists and before.columns != columns
-    bronze, staged, notices = relation(key), None, list(scan.notices)
+    bronze, staged, notices = relation(key), None, [*left_out, *scan.notices]
     changes: list[Change] = []
-    batches = [arrival.batch for arrival in news]
     if not exists or is_redeclared or any(batch.repeat_of is None for batch in batches):
         staged, batches, changes, waiting = _load_files(run, source, news, is_first=not exists)
         notices += waiting
@@ -58,6 +70,9 @@ def build_source_candidate(run: RunContext, source: Source) -> Candidate:
             bronze = staged
             changes.append(Replace(key, staged))
     kept = {batch.id for batch in batches}
+    _require_reread(source, awaited, batches)
+    if len(batches) < len(news):  # the file that waits may be the next snapshot
+        checked_under = require_same_meaning(run, source, batches)
     notices += [arrival.notice for arrival in news if arrival.notice and arrival.batch.id in kept]
     notices += _report_encodings(source, batches)
     notices += _report_new_columns(known, batches)
@@ -70,7 +85,7 @@ def build_source_candidate(run: RunContext, source: Source) -> Candidate:
     files = f"{len(batches):,} new file{'' if len(batches) == 1 else 's'}"
     return Candidate(
         source,
-        replace(state, columns=columns),
+        replace(state, columns=columns, checked_under=checked_under, rereading=()),
         live_rows(source, bronze, known + batches),
         f"{files}, {added:,} rows" if batches else "no new file",
         tuple(changes),
@@ -80,7 +95,19 @@ def build_source_candidate(run: RunContext, source: Source) -> Candidate:
         results=(_check_readability(source, batches),),
         notices=tuple(notices),
         loaded=staged,
+        reread=frozenset(arrival.batch.id for arrival in news if arrival.is_reread),
     )
+
+
+def _require_reread(source: Source, awaited: list[Batch], new: list[Batch]) -> None:
+    """Block if a file left the landing folder after the reload that withdrew its rows."""
+    names, contents = {batch.file for batch in new}, {batch.sha256 for batch in new}
+    if gone := [b for b in awaited if b.rows and b.file not in names and b.sha256 not in contents]:
+        raise BlockedError(
+            f"A reload waits for {name_files(gone)}, which it cannot read in "
+            f"landing/{source.name}/. Put each back, or give up its rows with "
+            "`audit-assets retract ID --reason '...'`."
+        )
 
 
 def _load_files(
@@ -99,7 +126,7 @@ def _load_files(
             into=into,
             set_aside_into=aside_into,
             timezone=run.project.timezone,
-            loaded_at=news[0].batch.loaded_at if news else run.clock(),
+            loaded_at=next((a.batch.loaded_at for a in news if not a.is_reread), run.clock()),
             scratch=run.data.state / "scratch",
             progress=run.progress,
             ids=id_names(run.project),
@@ -157,7 +184,7 @@ def _convert_bronze(run: RunContext, source: Source, columns: dict[str, str], st
             raise BlockedError(
                 f"{source.origin}: column {name} was loaded as {has} and is now declared {wanted}, "
                 f"which cannot hold {literal(value)} from {file} line {line}. Restore the type, or "
-                "read such files anew with `audit-assets retract FILE --reload`."
+                f"read the old files again: `{write_reload(source)}`."
             )
         old.append(f"{converted} as {column}")
     return run.engine.stage(

@@ -24,6 +24,7 @@ class Invocation:
     log: Callable[[str], None] = logging.getLogger("audit_assets").info
     stop_if_ended: Callable[[], None] = lambda: None
     """Raises if the run has been told to end. It is called just before anything is published."""
+    start_anew: bool = False
 
 
 def _every_row(expressions: Sequence[str]) -> str:

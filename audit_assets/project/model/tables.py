@@ -205,6 +205,8 @@ class Model(Table):
     """Its `affected_keys` block reads `as_of`, and so names the keys that a new date changes."""
     builds_on_this: bool = False
     """Its custom materialization reads the published table."""
+    version_parts: tuple[Any, ...] = field(default=(), repr=False, compare=False)
+    """What its code version is a hash of, but for the time zone."""
 
     @property
     def keeps_its_past(self) -> bool:
@@ -253,6 +255,8 @@ class Retention:
 @dataclass(frozen=True, kw_only=True)
 class Project:
     name: str
+    renamed_from: str | None = None
+    """The earlier name, whose data folder it takes over."""
     root: Path
     tables: Mapping[str, Source | Model]
     """By `layer.name`, each after all of its upstream."""

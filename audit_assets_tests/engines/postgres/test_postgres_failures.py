@@ -201,7 +201,8 @@ def test_a_restored_dump_carries_on_where_the_backup_was_made(shop, new_target, 
     restored.target = new_target()
     subprocess.run([program("pg_restore"), "-d", restored.target, dump], check=True)
     land_sales(restored, 2, sale("d", 2, "70.00"))
-    assert restored.run().good()["bronze.sales"].rows_added == 1
+    assert restored.run().failed == {"bronze.sales": "blocked"}
+    assert restored.run(start_anew=True).good()["bronze.sales"].rows_added == 1
     assert restored.released(TOTAL) == [(90,)]
     assert {outcome.status for outcome in restored.run().values()} == {Status.UNCHANGED}
 
