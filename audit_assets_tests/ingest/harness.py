@@ -71,7 +71,6 @@ def load_pending(con, source, pending, scratch, timezone="UTC", progress=lambda 
     has_aside = con.execute("from duckdb_tables() where table_name = 'aside'").fetchall()
     aside = con.execute("from aside order by _batch_id, _line").fetchall() if has_aside else []
     for report in loaded.batches:
-        assert report.rows_read == report.rows_loaded + report.rows_set_aside
         assert report.rows_loaded == sum(row[-6] == report.batch_id for row in rows)
         assert report.rows_set_aside == sum(row[0] == report.batch_id for row in aside)
     return Result(

@@ -7,12 +7,13 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from audit_assets.ingest.formats.errors import LimitError, UnreadableError
 from audit_assets.ingest.formats.headers import HEADER_SEARCH_ROWS, HeaderMatcher, Layout
 from audit_assets.ingest.formats.line_check import ENGINE_ENCODINGS, count_regular_lines
 from audit_assets.ingest.formats.records import Reader, Record
 from audit_assets.ingest.formats.scans import LONG_LINE, DirectScan, read_text_sql
 from audit_assets.ingest.formats.text import TextFile, read_lines
-from audit_assets.ingest.values.cells import BLANKS, LimitError, UnreadableError
+from audit_assets.ingest.values.cells import BLANKS
 from audit_assets.project.model.tables import Source
 
 _DELIMITERS = (",", ";", "\t", "|")
@@ -20,7 +21,7 @@ _NO_DELIMITER = "\x1f"
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _OPENING = re.compile(r' *"')
 _QUOTED = r'"[^"\r\n]*(?:""[^"\r\n]*)*"'
-_UNTIL_CLOSING = re.compile(r'[^"]*(?:""[^"]*)*')
+_UNTIL_CLOSING = re.compile(r'([^"]*+(?:""[^"]*+)*+)"')
 _Lines = Iterator[tuple[int, str]]
 
 
@@ -41,7 +42,7 @@ class DelimitedFile(Reader):
         if self.layout:
             with closing(self._data_lines()) as lines:
                 for number, line in lines:
-                    yield self._record(number, line, lines, self.layout)
+                    yield self._read_record(number, line, lines, self.layout)
 
     def plan_direct_scan(self) -> DirectScan | None:
         """Return how DuckDB can read the file in place, or None if it must be rewritten."""
@@ -71,7 +72,7 @@ class DelimitedFile(Reader):
         if not (layout := self.layout):
             return
         delimiter, gaps = self.delimiter, len(layout.names) - 1
-        is_regular = self._fields(_QUOTED)
+        is_regular = self._compile_line_test(_QUOTED)
         start = f"{file}{delimiter}"
         plain_gaps = -1 if self._spare_delimiter else gaps
         with closing(self._data_lines()) as lines:
@@ -82,7 +83,7 @@ class DelimitedFile(Reader):
                     if '"' in text
                     else text.count(delimiter) == plain_gaps
                 ):
-                    record = self._record(number, line, lines, layout)
+                    record = self._read_record(number, line, lines, layout)
                     quoted = ('"' + str(cell).replace('"', '""') + '"' for cell in record.cells)
                     text = delimiter.join(quoted)
                     if record.problem or len(text) >= LONG_LINE:
@@ -109,20 +110,20 @@ class DelimitedFile(Reader):
 
         Other backslashes in quotes rule it out: writers differ on whether they double them.
         """
-        standard = self._fields(_QUOTED)
-        escaped = self._fields(r'"(?:[^"\\\r\n]|\\")*"')
+        standard = self._compile_line_test(_QUOTED)
+        escaped = self._compile_line_test(r'"(?:[^"\\\r\n]|\\")*"')
         with closing(self._lines(self.lines_before_data)) as lines:
             texts = (line.rstrip("\r\n") for _, line in lines if '"' in line)
             return all(escaped(text) and not ('\\"' in text and standard(text)) for text in texts)
 
-    def _fields(self, quoted: str) -> Callable[[str], object]:
+    def _compile_line_test(self, quoted: str) -> Callable[[str], object]:
         """The test for a line of the header's width, given the pattern of a quoted field."""
         delimiter = re.escape(self.delimiter)
         field = f'(?:{quoted}|[^"{delimiter}]*)'
         gaps = len(self.layout.names) - 1 if self.layout else 0
         return re.compile(f"{field}(?:{delimiter}{field}){{{gaps}}}").fullmatch
 
-    def _record(self, number: int, line: str, more: _Lines, layout: Layout) -> Record:
+    def _read_record(self, number: int, line: str, more: _Lines, layout: Layout) -> Record:
         cells, last = self._split(number, line, more, self.delimiter)
         if cells is None:
             return Record(number, [line.rstrip("\r\n")], layout, "has text after a closing quote")
@@ -156,7 +157,7 @@ class DelimitedFile(Reader):
             parts = []
             if opening := _OPENING.match(line, at):
                 at = opening.end()
-                while (end := _find_closing_quote(line, at)) == len(line):
+                while not (closed := _UNTIL_CLOSING.match(line, at)):
                     parts.append(line[at:])
                     (last, line), at = next(more, (last, "")), 0
                     if not line:
@@ -164,8 +165,8 @@ class DelimitedFile(Reader):
                     if (size := size + len(line)) > self.max_line_bytes:
                         what = "a quoted value's length (is a quote left open?)"
                         raise LimitError(what, "max_line_bytes", self.max_line_bytes, number)
-                parts.append(line[at:end])
-                at = end + 1
+                parts.append(closed[1])
+                at = closed.end()
             end = line.find(delimiter, at)
             rest = line[at:end] if end >= 0 else line[at:].rstrip("\r\n")
             if opening and rest.strip(BLANKS):
@@ -274,8 +275,3 @@ def _holds_records(cells: list[str], delimiter: str) -> bool:
         and all(re.fullmatch(r"\S*\d\S*", line[0]) for line in lines)
         and (len(shapes) == 1 or (len(ids) == 1 and len(lines[0][0]) > 5))
     )
-
-
-def _find_closing_quote(line: str, start: int) -> int:
-    match = _UNTIL_CLOSING.match(line, start)
-    return match.end() if match else len(line)

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from audit_assets.ingest.formats.errors import UnreadableError
 from audit_assets.ingest.formats.headers import HeaderMatcher
-from audit_assets.ingest.values.cells import UnreadableError, show
+from audit_assets.ingest.values.cells import show
 
 _TROUBLE = re.compile("(?i)erro|fail|falha|exception|cause")
 _ABOUT_THE_ANSWER = re.compile("(?i)status|total|count|page|p.gina|dat[ae]|message|mensagem")

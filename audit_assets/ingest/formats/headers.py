@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
-from audit_assets.ingest.values.cells import BLANKS, Cell, LimitError, UnreadableError, show
+from audit_assets.ingest.formats.errors import LimitError, UnreadableError
+from audit_assets.ingest.values.cells import BLANKS, Cell, show
 from audit_assets.project.model.tables import Source
 
 HEADER_SEARCH_ROWS = 100

@@ -8,17 +8,11 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from audit_assets.ingest.formats.envelopes import EnvelopeReader, JsonObject
+from audit_assets.ingest.formats.errors import LimitError, UnreadableError
 from audit_assets.ingest.formats.headers import HeaderMatcher
 from audit_assets.ingest.formats.records import Reader, Record
 from audit_assets.ingest.formats.text import BLOCK, TextFile, read_lines
-from audit_assets.ingest.values.cells import (
-    BLANKS,
-    Cell,
-    ErrorCell,
-    LimitError,
-    Number,
-    UnreadableError,
-)
+from audit_assets.ingest.values.cells import BLANKS, Cell, ErrorCell, Number
 from audit_assets.project.model.tables import Source
 
 _SPACE = re.compile(r"\s*")
@@ -62,9 +56,8 @@ class JsonFile(Reader):
         """The keys of records that have some declared column."""
         nothing, keys, has_objects, is_foreign = self._matcher.layout(()), None, False, False
         with self._file.open_text() as file:
-            for number, value, problem in (
-                self._lines(file) if self._is_lines else self._items(file)
-            ):
+            read = self._lines if self._is_lines else self._items
+            for number, value, problem in read(file):
                 if problem or not isinstance(value, JsonObject):
                     text = value if problem else _dump(value)
                     yield Record(number, [text], nothing, problem or "is not a JSON object")

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import duckdb
 
+from audit_assets.ingest.formats.errors import LimitError, UnreadableError
 from audit_assets.ingest.formats.headers import HeaderMatcher
 from audit_assets.ingest.formats.records import Reader, Record
 from audit_assets.ingest.formats.scans import DirectScan, is_about_the_file, quote_paths
-from audit_assets.ingest.values.cells import LimitError, UnreadableError, show
+from audit_assets.ingest.values.cells import show
 from audit_assets.ingest.values.expressions import ANYTHING
 from audit_assets.project.model.tables import Source
 

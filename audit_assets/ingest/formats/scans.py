@@ -1,6 +1,6 @@
 """Builds the SQL with which DuckDB reads files, and classifies its errors."""
 
-import re
+import glob
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -36,7 +36,7 @@ class DirectScan(NamedTuple):
 
 def quote_paths(paths: Iterable[Path]) -> str:
     """A SQL list of these very files. The engine would take `*`, `?` and `[` as a pattern."""
-    return "[" + literals(re.sub(r"[*?\[]", r"[\g<0>]", str(path)) for path in paths) + "]"
+    return "[" + literals(glob.escape(str(path)) for path in paths) + "]"
 
 
 def read_text_sql(paths: Iterable[Path], columns: Sequence[str], **options: str | int) -> str:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
-from audit_assets.ingest.values.cells import LimitError, UnreadableError
+from audit_assets.ingest.formats.errors import LimitError, UnreadableError
 from audit_assets.project.model.tables import Format
 
 BLOCK = 2**18

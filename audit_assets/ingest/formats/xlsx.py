@@ -13,17 +13,11 @@ from pathlib import Path
 from openpyxl.utils import get_column_letter
 from openpyxl.utils.datetime import from_excel
 
+from audit_assets.ingest.formats.errors import LimitError, UnreadableError
 from audit_assets.ingest.formats.headers import HEADER_SEARCH_ROWS, HeaderMatcher, fold_name
 from audit_assets.ingest.formats.records import Reader, Record
 from audit_assets.ingest.formats.spreadsheet_xml import NumberCell, StoredValue, WorkbookXml
-from audit_assets.ingest.values.cells import (
-    Cell,
-    ErrorCell,
-    LimitError,
-    Number,
-    UnreadableError,
-    show,
-)
+from audit_assets.ingest.values.cells import Cell, ErrorCell, Number, show
 from audit_assets.ingest.values.columns import TEMPORAL
 from audit_assets.project.model.tables import DataType, Source
 
@@ -57,7 +51,7 @@ class _SwappedDateCheck:
             else:
                 self._is_cleared = True  # Excel would have converted this one too.
 
-    def swapped(self) -> tuple[int, str] | None:
+    def find_swapped(self) -> tuple[int, str] | None:
         return self._left_as_text if self._could_swap and not self._is_cleared else None
 
 
@@ -73,7 +67,7 @@ class XlsxFile(Reader):
             self._epoch = book.epoch
             self._sheet, rows = self._choose_sheet(book, source.format.sheet)
         self.conventions["sheet"] = self._sheet
-        if (found := self._header(rows)) is None:
+        if (found := self._find_header(rows)) is None:
             return
         self._header_row = found + 1
         self.above_header = list(enumerate(rows[:found], start=1))
@@ -105,7 +99,7 @@ class XlsxFile(Reader):
                     seen.note(number, cells[at])
                 yield Record(number, cells, layout)
         for at, seen in dates.items():
-            if found := seen.swapped():
+            if found := seen.find_swapped():
                 raise UnreadableError(
                     f"{show(found[1])} is text, and the column's real dates all fall on"
                     " days 1 to 12: a spreadsheet set to another country has swapped their days"
@@ -150,7 +144,7 @@ class XlsxFile(Reader):
         fitting = [title for title, rank in ranks.items() if rank[0]]
         # A sheet with a header and nothing under it is a template, not a rival.
         fitting = [
-            t for t in fitting if any(tops[t][(self._header(tops[t]) or 0) + 1 :])
+            t for t in fitting if any(tops[t][(self._find_header(tops[t]) or 0) + 1 :])
         ] or fitting[:1]
         if len(fitting) > 1:
             raise UnreadableError(
@@ -163,7 +157,7 @@ class XlsxFile(Reader):
             raise UnreadableError(f"no header in the first {HEADER_SEARCH_ROWS} rows")
         return title, tops[title]
 
-    def _header(self, rows: _Rows) -> int | None:
+    def _find_header(self, rows: _Rows) -> int | None:
         ranks = {at: self._matcher.rank(row) for at, row in enumerate(rows) if row}
         certain = (at for at, rank in ranks.items() if self._matcher.is_certain(rank))
         return next(certain, max(ranks, key=lambda at: ranks[at], default=None))
@@ -189,10 +183,10 @@ class XlsxFile(Reader):
     def _cells(self, book: WorkbookXml, sheet: str) -> Generator[list[Cell], None, None]:
         with closing(book.rows(sheet)) as rows:
             for number, row in enumerate(rows, start=1):
-                cells = [self._cell(value, number, at) for at, value in enumerate(row)]
+                cells = [self._convert_cell(value, number, at) for at, value in enumerate(row)]
                 yield _trim_row(cells)
 
-    def _cell(self, value: StoredValue, row: int, at: int) -> Cell:
+    def _convert_cell(self, value: StoredValue, row: int, at: int) -> Cell:
         if value is None or isinstance(value, ErrorCell):
             return value
         if isinstance(value, str):
@@ -200,14 +194,14 @@ class XlsxFile(Reader):
                 raise LimitError("a cell's length", "max_line_bytes", limit, row)
             return value
         if isinstance(value, NumberCell):
-            return self._number(value.value, self._types.get(at, _TEXT), value.mask)
+            return self._convert_number(value.value, self._types.get(at, _TEXT), value.mask)
         if isinstance(value, bool):
             return "true" if value else "false"
         if isinstance(value, datetime):
             return _DateCell(value.date() if value.time() == time() else value)
         return str(value)
 
-    def _number(self, value: float, data_type: DataType, mask: str) -> Cell:
+    def _convert_number(self, value: float, data_type: DataType, mask: str) -> Cell:
         type_name = data_type.name
         if type_name in TEMPORAL and _LIKELY_SERIALS[0] < value < _LIKELY_SERIALS[1]:
             return _DateCell(from_excel(value, self._epoch))

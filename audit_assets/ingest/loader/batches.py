@@ -25,7 +25,6 @@ class Destination:
 @dataclass(frozen=True)
 class BatchReport:
     batch_id: int
-    rows_read: int
     rows_loaded: int
     rows_set_aside: int
     skipped: Mapping[str, int]
@@ -33,7 +32,6 @@ class BatchReport:
     conventions: Mapping[str, str]
     """How the file was read: `encoding`, `delimiter`, `amount.decimal`, `day.date_order`, ..."""
     extra_columns: tuple[str, ...]
-    absent_columns: tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,14 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
+from audit_assets.ingest.formats.errors import UnreadableError
 from audit_assets.ingest.formats.headers import HeaderMatcher, Layout
 from audit_assets.ingest.formats.records import Reader, Record
 from audit_assets.ingest.loader.batches import BatchReport, Destination, Pending
 from audit_assets.ingest.loader.row_buffer import RowBuffer
 from audit_assets.ingest.non_data.row_filter import RowFilter
 from audit_assets.ingest.non_data.totals import RowSums
-from audit_assets.ingest.values.cells import (
-    BadValueError,
-    UnreadableError,
-    drop_blanks,
-    show,
-    strip_cell,
-)
+from audit_assets.ingest.values.cells import BadValueError, drop_blanks, show, strip_cell
 from audit_assets.ingest.values.columns import AmbiguousError, ColumnReader, MixedError
 from audit_assets.project.model.tables import Source
 from audit_assets.sql.quoting import literal
@@ -52,15 +47,14 @@ class LoadContext:
 class FileLoad:
     def __init__(self, pending: Pending, reader: Reader, context: LoadContext) -> None:
         self.pending, self.reader, self._context = pending, reader, context
-        self._source, self.matcher = context.source, context.matcher
+        self._source = context.source
         self.columns = self._make_columns()
         self.loaded = self.bad = 0
         self.faults: list[tuple[int, str]] = []
         """The first few bad rows."""
         self.refusal: UnreadableError | None = None
-        self.row_filter = RowFilter(reader, self._make_columns, self.matcher)
+        self.row_filter = RowFilter(reader, self._make_columns, context.matcher)
         self.extras: dict[str, None] = {}
-        self._present: set[int] = set()
         self._layout: Layout | None = None
         self._last_bad_line = 0
         self._is_fully_read = self._sql_assumes_point = False
@@ -136,16 +130,13 @@ class FileLoad:
         conventions = dict(self.reader.conventions)
         for column in self.columns:
             conventions |= column.conventions()
-        absent = (c.name for n, c in enumerate(self.columns) if n not in self._present)
         return BatchReport(
             self.pending.batch_id,
-            self.loaded + self.bad,
             self.loaded,
             self.bad,
             dict(self.row_filter.skipped),
             conventions,
             tuple(self.extras),
-            tuple(absent) if self._layout else (),
         )
 
     def _make_columns(self) -> list[ColumnReader]:
@@ -154,7 +145,6 @@ class FileLoad:
 
     def _use_layout(self, layout: Layout) -> None:
         self._layout = layout
-        self._present.update(n for n, at in enumerate(layout.positions) if at is not None)
         self.extras |= {layout.names[at]: None for at in layout.extras if at not in layout.unnamed}
 
     def _note_values(self, record: Record) -> None:

@@ -11,8 +11,8 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from audit_assets.engines.duckdb.columns import column_definitions
+from audit_assets.errors import FileRefusedError
 from audit_assets.ingest.loader.batches import BatchReport, Destination, Loaded, Pending
-from audit_assets.ingest.loader.refusals import combine_refusals
 from audit_assets.ingest.loader.worker import Worker
 from audit_assets.project.model.tables import BATCH_COLUMNS, Source
 from audit_assets.sql.quoting import quote
@@ -24,6 +24,7 @@ _SET_ASIDE_COLUMNS = (
 _BYTES_WORTH_A_WORKER = 2**23
 _MOST_WORKERS = 4
 _PROGRESS_SECONDS = 5
+_SHOWN_FILES = 5
 
 
 def load(
@@ -50,7 +51,7 @@ def load(
         ready = [item for item in ready if not item.file.has_changed()]
         _create_tables(con, source, to, ids)
         try:
-            reports = _read(con, source, ready, to, scratch, progress)
+            reports = _read_files(con, source, ready, to, scratch, progress)
         except BaseException as error:
             with suppress(duckdb.Error):
                 _drop_tables(con, to)
@@ -82,7 +83,7 @@ def _drop_tables(con: DuckDBPyConnection, to: Destination) -> None:
     con.execute(f"drop table if exists {to.table}; drop table if exists {to.set_aside}")
 
 
-def _read(
+def _read_files(
     con: DuckDBPyConnection,
     source: Source,
     pending: Sequence[Pending],
@@ -126,7 +127,9 @@ def _read(
     loads = {one.pending.batch_id: one for worker in workers for one in worker.loads}
     refused = {batch_id: text for worker in workers for batch_id, text in worker.refusals.items()}
     if messages := [refused[item.batch_id] for item in pending if item.batch_id in refused]:
-        raise combine_refusals(messages)
+        if more := len(messages[_SHOWN_FILES:]):
+            messages[_SHOWN_FILES:] = [f"Files refused besides these: {more:,}."]
+        raise FileRefusedError("\n".join(messages))
     return tuple(loads[item.batch_id].report() for item in pending)
 
 

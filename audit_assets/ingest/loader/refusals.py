@@ -1,15 +1,10 @@
 """Writes the messages that refuse a file, with the place, the value and the way out."""
 
-from collections.abc import Sequence
-
-from audit_assets.errors import FileRefusedError
+from audit_assets.ingest.formats.errors import UnreadableError
 from audit_assets.ingest.formats.records import Reader
 from audit_assets.ingest.loader.batches import Pending
 from audit_assets.ingest.loader.file_load import FileLoad
-from audit_assets.ingest.values.cells import UnreadableError
 from audit_assets.project.model.tables import Source
-
-_SHOWN_FILES = 5
 
 
 def describe_file_error(
@@ -43,9 +38,3 @@ def describe_refusal(source: Source, load: FileLoad) -> str | None:
             return f"{lines[0]} {advice}"
         lines.append(f"Bad rows in {name}: {count}. {advice}")
     return "\n".join(lines)
-
-
-def combine_refusals(messages: Sequence[str]) -> FileRefusedError:
-    more = len(messages) - _SHOWN_FILES
-    rest = [f"Files refused besides these: {more:,}."] if more > 0 else []
-    return FileRefusedError("\n".join([*messages[:_SHOWN_FILES], *rest]))

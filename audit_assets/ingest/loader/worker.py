@@ -10,6 +10,7 @@ from threading import Event
 import duckdb
 
 from audit_assets.ingest.formats.delimited import DelimitedFile
+from audit_assets.ingest.formats.errors import UnreadableError
 from audit_assets.ingest.formats.json_files import JsonFile
 from audit_assets.ingest.formats.parquet import ParquetFile, translate_error
 from audit_assets.ingest.formats.records import Reader, Record
@@ -20,7 +21,6 @@ from audit_assets.ingest.loader.bulk import BulkInsert, InsertPlan
 from audit_assets.ingest.loader.file_load import FileLoad, LoadContext
 from audit_assets.ingest.loader.refusals import describe_file_error, describe_refusal
 from audit_assets.ingest.non_data.totals import sum_between_lines
-from audit_assets.ingest.values.cells import UnreadableError
 from audit_assets.project.model.tables import Source
 
 _GROUP_BYTES = 2**28

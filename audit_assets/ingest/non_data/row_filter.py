@@ -8,25 +8,12 @@ from contextlib import closing, suppress
 from functools import cached_property
 from itertools import islice
 
+from audit_assets.ingest.formats.errors import UnreadableError
 from audit_assets.ingest.formats.headers import HeaderMatcher, Layout, fold_name
 from audit_assets.ingest.formats.records import Reader, Record
-from audit_assets.ingest.non_data import patterns
+from audit_assets.ingest.non_data import patterns, totals
 from audit_assets.ingest.non_data.patterns import is_code
-from audit_assets.ingest.non_data.totals import (
-    ColumnProfile,
-    RowKind,
-    RowSums,
-    TotalsClassifier,
-    has_words,
-)
-from audit_assets.ingest.values.cells import (
-    BLANKS,
-    BadValueError,
-    UnreadableError,
-    drop_blanks,
-    show,
-    strip_cell,
-)
+from audit_assets.ingest.values.cells import BLANKS, BadValueError, drop_blanks, show, strip_cell
 from audit_assets.ingest.values.columns import NUMERIC, TEMPORAL, AmbiguousError, ColumnReader
 from audit_assets.ingest.values.expressions import is_among
 from audit_assets.ingest.values.numbers import read_number
@@ -86,16 +73,16 @@ class RowFilter:
         return rows
 
     @cached_property
-    def _profile(self) -> ColumnProfile:
+    def _profile(self) -> totals.ColumnProfile:
         rows, layout = self._first_rows, self._reader.layout
         assert layout
         bound = layout.bind(self._columns)
         if not rows:
-            return ColumnProfile(frozenset(), bound.keys())
+            return totals.ColumnProfile(frozenset(), bound.keys())
         keys = {at for at, column in bound.items() if not column.is_numeric}
         if self._lead not in bound or bound[self._lead].type.name == "integer":
             keys.add(self._lead)
-        return ColumnProfile(
+        return totals.ColumnProfile(
             {at for at in keys if all(is_code(row[at]) for row in rows if at in row)}
             & set().union(*rows),
             set(rows[0]).intersection(*rows),
@@ -149,27 +136,29 @@ class RowFilter:
             return False
         return True
 
-    def resolve_deferred(self, sums: Sequence[RowSums], last_bad_line: int) -> Iterator[Record]:
+    def resolve_deferred(
+        self, sums: Sequence[totals.RowSums], last_bad_line: int
+    ) -> Iterator[Record]:
         """Yield the deferred rows that are not skipped, given the sums of the rows between them."""
         self.deferred.sort(key=lambda record: record.line)
-        totals = TotalsClassifier(self._columns, self._profile)
-        below = sum(part.rows for part in sums)
+        classifier = totals.TotalsClassifier(self._columns, self._profile)
+        below, has_gaps = sum(part.rows for part in sums), last_bad_line > 0
         labels = [self._find_label(record) for record in self.deferred]
         to_come, blanks, has_ended = Counter(labels), set(self._last_blanks), False
         for record, label, part in zip(self.deferred, labels, sums, strict=False):
-            totals.add(part)
+            classifier.add(part)
             below -= part.rows
             is_last = not below and record.line > last_bad_line
             first = next(iter(drop_blanks(record.cells).values()))
             if label is not None:
                 to_come[label] -= 1
                 is_last &= not to_come[label]
-                kind = totals.classify(record, label, is_last=is_last, has_gaps=last_bad_line > 0)
-                if kind is RowKind.TOTALS:
+                kind = classifier.classify(record, label, is_last=is_last, has_gaps=has_gaps)
+                if kind is totals.RowKind.TOTALS:
                     self.skipped["totals"] += 1
                     has_ended |= is_last
                 else:
-                    problem = record.problem if kind is RowKind.DATA else kind.value
+                    problem = record.problem if kind is totals.RowKind.DATA else kind.value
                     yield record._replace(problem=problem)
             elif is_last and self._is_footer(record, has_ended or _is_apart(record.line, blanks)):
                 self.skipped["footer"] += 1
@@ -267,7 +256,7 @@ class RowFilter:
         worded = [c for at, c in bound if at in values and not c.is_numeric]
         if len(worded) > 2 and any(column.type.name in TEMPORAL for column in worded):
             return False
-        if len(worded) > 2 or has_words(record):
+        if len(worded) > 2 or totals.has_words(record):
             is_label = bool(patterns.TOTALS_LABEL.fullmatch(text))
             return is_label and label <= self._lead and self._has_ids and not record.problem
         if patterns.TOTALS_LABEL.fullmatch(text):

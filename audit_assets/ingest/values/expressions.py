@@ -8,17 +8,8 @@ import re
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
+from audit_assets.ingest.values import columns
 from audit_assets.ingest.values.cells import BLANKS
-from audit_assets.ingest.values.columns import (
-    DAMAGED_TEXT,
-    FALSE,
-    GUARDED,
-    TEMPORAL,
-    TEXT_NULLS,
-    TRUE,
-    TYPED_NULLS,
-    ColumnReader,
-)
 from audit_assets.ingest.values.zones import utc_micros_sql
 from audit_assets.project.model.tables import DataType
 from audit_assets.sql.quoting import literal, literals
@@ -49,7 +40,7 @@ class ColumnSql:
     time_format: str = " %H:%M:%S"
 
     @classmethod
-    def for_column(cls, column: ColumnReader) -> "ColumnSql":
+    def for_column(cls, column: columns.ColumnReader) -> "ColumnSql":
         basics = (column.type, column.zone, column.null_values)
         if column.is_numeric:
             return cls(*basics, mark=column.convention, currency=column.currency)
@@ -68,7 +59,7 @@ class ColumnSql:
     def parsed(self, cell: str, present: Set[str]) -> str:
         """Return SQL that parses a text cell, and gives null if the cell is null or declined."""
         if self.type.name == "text":
-            nulls = TEXT_NULLS if self.null_values is None else self.null_values
+            nulls = columns.TEXT_NULLS if self.null_values is None else self.null_values
             longest = max(len(null.encode()) for null in ("", *nulls))
             return (
                 f"case when strlen({cell}) <= {longest} or {_may_be_padded(cell, present)}"
@@ -77,16 +68,16 @@ class ColumnSql:
         cell = _unless_in(cell, self.null_values) if self.null_values else cell
         if self.type.name == "boolean":
             return (
-                f"case when {is_among(f'lower({cell})', TRUE)} then true"
-                f" when {is_among(f'lower({cell})', FALSE)} then false end"
+                f"case when {is_among(f'lower({cell})', columns.TRUE)} then true"
+                f" when {is_among(f'lower({cell})', columns.FALSE)} then false end"
             )
-        if self.type.name in TEMPORAL:
+        if self.type.name in columns.TEMPORAL:
             return self._local_time(cell)
         return self._number(cell)
 
     def value(self, cell: str, parsed: str) -> str:
         """Return SQL that converts the parsed value to the column's type."""
-        if self.type.name not in TEMPORAL:
+        if self.type.name not in columns.TEMPORAL:
             return parsed
         # strptime takes a year of fewer digits at its word.
         sane = f"{parsed} between timestamp '1000-01-01' and timestamp '9999-01-01'"
@@ -104,11 +95,11 @@ class ColumnSql:
         if self.type.name == "text":
             signs = [f"contains({value}, '{sign}')" for sign in "+#=" if sign in present]
             maybe = " or ".join(signs) or "false"
-            odd = _matches(value, f"{DAMAGED_TEXT}|{GUARDED}")
+            odd = _matches(value, f"{columns.DAMAGED_TEXT}|{columns.GUARDED}")
             has_nul = f"contains({value}, chr(0))" if "\0" in present else "false"
             return f"case when {has_nul} then false when {maybe} then not {odd} else true end"
         if self.null_values is None:
-            is_null = is_among(f"lower({cell})", TYPED_NULLS)
+            is_null = is_among(f"lower({cell})", columns.TYPED_NULLS)
         else:
             is_null = is_among(cell, ("", *self.null_values))
         return f"case when {value} is not null or {cell} is null then true else {is_null} end"

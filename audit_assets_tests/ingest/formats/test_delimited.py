@@ -218,20 +218,20 @@ def test_two_columns_may_not_claim_one_name(refusal):
     assert 'columns 1 ("order_id") and 2 ("Order ID") both claim to be order_id' in message
 
 
-def test_undeclared_columns_are_kept_and_absent_ones_reported(read):
+def test_undeclared_columns_are_kept_and_absent_ones_are_null(read):
     result = read('id,it\'s "new",x,x,\n1,"a""b",2,3,\n2,,,,\n3,,,,z\n', "id text, day date?")
     assert result.extras == [{'it\'s "new"': 'a"b', "x": "2", "x_4": "3"}, None, {"column_5": "z"}]
     assert result.report.extra_columns == ('it\'s "new"', "x", "x_4", "column_5")
-    assert result.report.absent_columns == ("day",)
+    assert result.rows == [("1", None), ("2", None), ("3", None)]
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.json", "a.jsonl.gz", "a.parquet", "a.xlsx"])
 def test_a_file_of_no_bytes_is_a_batch_of_no_rows(read, name):
-    assert read(b"", COLUMNS, name).report.rows_read == 0
+    assert read(b"", COLUMNS, name).report.rows_loaded == 0
 
 
 def test_a_header_alone_is_a_batch_of_no_rows(read):
-    assert read("order_id,city,amount", COLUMNS).report.rows_read == 0
+    assert read("order_id,city,amount", COLUMNS).report.rows_loaded == 0
 
 
 @pytest.mark.parametrize(

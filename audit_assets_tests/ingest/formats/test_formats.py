@@ -57,7 +57,7 @@ def test_a_json_key_first_seen_late_is_kept_and_reported(read):
     records = ['{"id": "a"}'] * 25_000 + ['{"id": "b", "new": {"x": [1.10, null, "é"]}}']
     result = read(f"[{','.join(records)}]", "id text, note text?", "a.json")
     assert (result.lines[-1], result.extras[-1]) == (25_001, {"new": '{"x":[1.10,null,"é"]}'})
-    assert (result.report.extra_columns, result.report.absent_columns) == (("new",), ("note",))
+    assert (result.report.extra_columns, result.rows[-1]) == (("new",), ("b", None))
 
 
 def test_records_are_found_inside_an_envelope(read, refusal):
