@@ -5,6 +5,7 @@ open engine holds the writer's lock, so two runs take turns. A statement that th
 raises QueryError; anything else that goes wrong raises BrokeError.
 """
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from audit_assets.engines.changes import Change, LedgerRecord, Patch
 from audit_assets.errors import UsageError
-from audit_assets.sql.quoting import quote, quote_all, same_key
+from audit_assets.sql.quoting import literals, quote, quote_all, same_key
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 Row = tuple[Any, ...]
 Pin = Mapping[str, str | int]
 Kind = Literal["table", "view"]
+LEDGER = "audit.ledger"
 
 
 class Engine(ABC):
@@ -137,3 +139,19 @@ class Engine(ABC):
         place = f"rank() over (partition by {quote_all(key)} order by {newest_first})"
         ranked = f"select {quote_all(columns)}, {place} as _place from {relation} as events"
         return f"select {quote_all(columns)} from ({ranked}) as ranked where _place = 1"
+
+
+def build_ledger_sql(records: Sequence[LedgerRecord]) -> list[str]:
+    """Return the statements that write records to `LEDGER`, on DuckDB and PostgreSQL alike."""
+    names = ", ".join(f"({literals((r.kind, r.table, r.key))})" for r in records)
+    kept = [(r.kind, r.table, r.key, json.dumps(r.body)) for r in records if r.body is not None]
+    delete = (
+        f"delete from {LEDGER} as stored using (values {names}) as given (kind, table_name, entry) "
+        f"where {same_key(('kind', 'table_name', 'entry'), 'stored', 'given')}"
+    )
+    insert = f"insert into {LEDGER} values {', '.join(f'({literals(row)})' for row in kept)}"
+    return [delete, insert] if kept else [delete]
+
+
+def parse_records(rows: Sequence[Sequence[str]]) -> list[LedgerRecord]:
+    return [LedgerRecord(kind, table, key, json.loads(body)) for kind, table, key, body in rows]

@@ -1,11 +1,10 @@
 """What an engine can be asked to publish. Tables are named `schema.name`; the rest is SQL."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from audit_assets.sql.quoting import literals, quote_all, same_key
+from audit_assets.sql.quoting import quote_all, same_key
 
 
 @dataclass(frozen=True)
@@ -68,18 +67,3 @@ class LedgerRecord:
     table: str
     key: str
     body: Mapping[str, Any] | None
-
-
-def ledger_values(records: Sequence[LedgerRecord]) -> tuple[str, str]:
-    """Return two lists for `values`: the entries to delete, and those (if any) to insert."""
-    names = (f"({literals((r.kind, r.table, r.key))})" for r in records)
-    rows = (
-        f"({literals((r.kind, r.table, r.key, json.dumps(r.body)))})"
-        for r in records
-        if r.body is not None
-    )
-    return ", ".join(names), ", ".join(rows)
-
-
-def parse_records(rows: Sequence[Sequence[str]]) -> list[LedgerRecord]:
-    return [LedgerRecord(kind, table, key, json.loads(body)) for kind, table, key, body in rows]

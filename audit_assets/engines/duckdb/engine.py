@@ -10,18 +10,8 @@ from pathlib import Path
 import duckdb
 from filelock import FileLock, Timeout
 
-from audit_assets.engines.base import Engine, Kind, Row
-from audit_assets.engines.changes import (
-    Change,
-    Comment,
-    Drop,
-    LedgerRecord,
-    Patch,
-    Replace,
-    View,
-    ledger_values,
-    parse_records,
-)
+from audit_assets.engines.base import LEDGER, Engine, Kind, Row, build_ledger_sql, parse_records
+from audit_assets.engines.changes import Change, Comment, Drop, LedgerRecord, Patch, Replace, View
 from audit_assets.engines.duckdb.columns import column_definitions, id_names, is_text_id
 from audit_assets.engines.duckdb.upkeep import postpone_vacuum, trim_cache, vacuum_if_due
 from audit_assets.engines.local import connect, map_errors, write_parquet
@@ -32,7 +22,6 @@ from audit_assets.sql.quoting import literal, quote, quote_all, relation, same_k
 
 _STAGE = "_unaudited_"
 _MOST_BITS = 10**9
-_LEDGER = "audit.ledger"
 
 
 def open_warehouse(
@@ -86,20 +75,16 @@ class DuckDBEngine(Engine):
         self._known_unique: set[tuple[str, tuple[str, ...]]] = set()
         self._has_patched = False
         self._memory_limit = project.target.memory_limit
-        if read_only:
-            self._resources = ExitStack()
-            self.local = self._resources.enter_context(
-                open_warehouse(data, project, read_only=True)
-            )
-            return
         with ExitStack() as stack, map_errors():
-            stack.callback(_acquire_lock(data, project, progress).release)
-            self.local = stack.enter_context(open_warehouse(data, project))
-            # Threads share a table by row groups, and a day's rows would fill only one.
-            self.local.execute("attach ':memory:' as _scratch (row_group_size 16384)")
-            postpone_vacuum(self.local)
-            self._staged = self._find_orphaned_stages()
-            self.clear_stage()
+            if not read_only:
+                stack.callback(_acquire_lock(data, project, progress).release)
+            self.local = stack.enter_context(open_warehouse(data, project, read_only=read_only))
+            if not read_only:
+                # Threads share a table by row groups, and a day's rows would fill only one.
+                self.local.execute("attach ':memory:' as _scratch (row_group_size 16384)")
+                postpone_vacuum(self.local)
+                self._staged = self._find_orphaned_stages()
+                self.clear_stage()
             self._resources = stack.pop_all()
 
     def _find_orphaned_stages(self) -> list[str]:
@@ -259,33 +244,25 @@ class DuckDBEngine(Engine):
                 self.amend(change, name)
                 self._has_patched = True
             case Comment(table, description, columns):
-                self.rows(f"comment on {self.kind(table)} {name} is {literal(description or None)}")
-                for column, text in columns.items():
-                    self.rows(
-                        f"comment on column {name}.{quote(column)} is {literal(text or None)}"
-                    )
+                texts = {f"column {name}.{quote(column)}": t for column, t in columns.items()}
+                for what, text in {f"{self.kind(table)} {name}": description, **texts}.items():
+                    self.rows(f"comment on {what} is {literal(text or None)}")
 
     def _write(self, records: Sequence[LedgerRecord]) -> None:
         if not records:
             return
-        self._ensure_schema(_LEDGER)
+        self._ensure_schema(LEDGER)
         self.rows(
-            f"create table if not exists {_LEDGER} "
+            f"create table if not exists {LEDGER} "
             "(kind varchar, table_name varchar, entry varchar, body varchar)"
         )
-        names, values = ledger_values(records)
-        self.rows(
-            f"delete from {_LEDGER} as old using (values {names}) as new (kind, table_name, entry) "
-            f"where {same_key(('kind', 'table_name', 'entry'), 'old', 'new')}"
-        )
-        if values:
-            self.rows(f"insert into {_LEDGER} values {values}")
+        for statement in build_ledger_sql(records):
+            self.rows(statement)
 
     def records(self) -> list[LedgerRecord]:
-        if self.kind(_LEDGER) is None:
+        if self.kind(LEDGER) is None:
             return []
-        found = self.rows(f"select kind, table_name, entry, body from {_LEDGER}")
-        return parse_records(found)
+        return parse_records(self.rows(f"select kind, table_name, entry, body from {LEDGER}"))
 
     def export(self, select: str, folder: Path, *, split_by: str | None = None) -> None:
         write_parquet(self.local, select, folder, split_by)

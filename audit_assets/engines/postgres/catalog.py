@@ -87,7 +87,7 @@ class Catalog:
                 _KINDS[kind],
                 select.rstrip("; "),
                 f" with ({', '.join(options)})" if options else "",
-                (*self.grants_sql(quoted), *self.comments(quoted)),
+                (*self.grants_sql(quoted), *self._comments_sql(quoted)),
             )
             for schema, view, kind, select, options in found
         ]
@@ -120,7 +120,7 @@ class Catalog:
         )
         return [role for (role,) in found]
 
-    def described(self, name: str) -> list[tuple[str, str]]:
+    def list_comments(self, name: str) -> list[tuple[str, str]]:
         """List the comments on it and its columns, each with its name in `comment on`."""
         found = self._run(
             "select attname, description from pg_description left join pg_attribute "
@@ -132,14 +132,12 @@ class Catalog:
             for column, text in found
         ]
 
-    def comments(self, name: str) -> list[str]:
-        return [f"comment on {what} is {literal(text)}" for what, text in self.described(name)]
+    def _comments_sql(self, name: str) -> list[str]:
+        return [f"comment on {what} is {literal(text)}" for what, text in self.list_comments(name)]
 
-    def indexes(self, name: str) -> list[str]:
-        found = self._run(
-            f"select pg_get_indexdef(indexrelid) from pg_index where indrelid = {_oid(name)}"
-        )
-        return [definition for (definition,) in found]
+    def list_indexes(self, *names: str) -> list[str]:
+        select = "select pg_get_indexdef(indexrelid) from pg_index where indrelid = "
+        return [definition for name in names for (definition,) in self._run(select + _oid(name))]
 
     def has_attachments(self, name: str) -> bool:
         """Whether it has row security, triggers or a publication, which a successor would lack."""
@@ -158,10 +156,10 @@ class Catalog:
         )
         return [table for (table,) in found]
 
-    def estimated_rows(self, name: str) -> float:
+    def estimate_rows(self, name: str) -> float:
         return float(self._run(f"select reltuples from pg_class where oid = {_oid(name)}")[0][0])
 
-    def most_selective(self, name: str, columns: tuple[str, ...]) -> tuple[str, float] | None:
+    def find_most_selective(self, name: str, columns: tuple[str, ...]) -> tuple[str, float] | None:
         """Return the one of these columns with most values, and how many rows share each."""
         found = self._run(
             "select attname, case when n_distinct < 0 then -1 / n_distinct "

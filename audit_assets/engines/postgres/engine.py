@@ -2,9 +2,10 @@
 
 import glob
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 
-from audit_assets.engines.base import Kind, Row
-from audit_assets.engines.changes import Change, LedgerRecord, Patch, ledger_values, parse_records
+from audit_assets.engines.base import LEDGER, Kind, Row, build_ledger_sql, parse_records
+from audit_assets.engines.changes import Change, LedgerRecord, Patch
 from audit_assets.engines.postgres.catalog import Catalog, definitions, name_of
 from audit_assets.engines.postgres.dialect.definition import PostgresDialect
 from audit_assets.engines.postgres.dialect.types import convert
@@ -18,7 +19,6 @@ from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
 from audit_assets.sql.quoting import literal, quote
 
-_LEDGER = "audit.ledger"
 _STAGE = "pg_temp"
 _AS_ARROW = ("BOOLEAN", "SMALLINT", "INTEGER", "BIGINT", "DOUBLE", "VARCHAR", "DATE", INSTANT)
 
@@ -31,8 +31,7 @@ class PostgresEngine(ServerEngine):
         self._known: dict[str, Stored | None] = {}
         self._staged: dict[str, Stored] = {}
         try:
-            self._session = Session(project, read_only)
-            self.resources.callback(self._session.close)
+            self._session = self.resources.enter_context(closing(Session(project, read_only)))
             if read_only:  # one state for all of its queries, as under DuckDB's lock
                 self._session.run("begin isolation level repeatable read")
             else:
@@ -98,10 +97,10 @@ class PostgresEngine(ServerEngine):
         return staged
 
     def download(self, query: Translated) -> str:
-        places = [f"c{place}" for place in range(len(query.columns))]
+        places = {f"c{place}": column for place, column in enumerate(query.columns)}
         values = ", ".join(
             convert(place, kind, "VARCHAR") if kind == "INTERVAL" else place
-            for place, (_, kind) in zip(places, query.columns, strict=True)
+            for place, (_, kind) in places.items()
         )
         # The constant keeps a row of one null from being a blank line.
         select = f"select {values}, 1 from ({query.sql}) as t ({', '.join(places)})"
@@ -115,14 +114,8 @@ class PostgresEngine(ServerEngine):
             for line in copy:
                 file.write(line)
                 longest = max(longest, len(line))
-        types = ", ".join(
-            f"{place}: {literal(kind)}"
-            for place, (_, kind) in zip(places, query.columns, strict=True)
-        )
-        names = ", ".join(
-            f"{place} as {quote(name)}"
-            for place, (name, _) in zip(places, query.columns, strict=True)
-        )
+        types = ", ".join(f"{place}: {literal(kind)}" for place, (_, kind) in places.items())
+        names = ", ".join(f"{place} as {quote(name)}" for place, (name, _) in places.items())
         pattern = glob.escape(str(path))
         return (
             f"(select {names} from read_csv({literal(pattern)}, "
@@ -152,22 +145,17 @@ class PostgresEngine(ServerEngine):
     def _write(self, records: Sequence[LedgerRecord]) -> None:
         if not records:
             return
-        if self.kind(_LEDGER) is None:
-            self._publisher.prepare(_LEDGER)
+        if self.kind(LEDGER) is None:
+            self._publisher.prepare(LEDGER)
             columns = dict.fromkeys(("kind", "table_name", "entry", "body"), "VARCHAR")
-            self._session.run(f"create table {_LEDGER} ({definitions(columns)})")
+            self._session.run(f"create table {LEDGER} ({definitions(columns)})")
             self._known.clear()
-        names, values = ledger_values(records)
-        self._session.run(
-            f"delete from {_LEDGER} where (kind, table_name, entry) in (values {names})"
-        )
-        if values:
-            self._session.run(f"insert into {_LEDGER} values {values}")
+        self._session.run("; ".join(build_ledger_sql(records)))
 
     def records(self) -> list[LedgerRecord]:
-        if self.kind(_LEDGER) is None:
+        if self.kind(LEDGER) is None:
             return []
-        found = self._session.run(f"select kind, table_name, entry, body from {_LEDGER}")
+        found = self._session.run(f"select kind, table_name, entry, body from {LEDGER}")
         return parse_records(found)
 
 

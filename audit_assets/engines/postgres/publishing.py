@@ -57,7 +57,9 @@ class Publisher:
         return stored.columns if stored else {}
 
     def _clear_comments(self, name: str) -> None:
-        self._run_all([f"comment on {what} is null" for what, _ in self._catalog.described(name)])
+        self._run_all(
+            [f"comment on {what} is null" for what, _ in self._catalog.list_comments(name)]
+        )
 
     def _require_no_cascade(self, table: str, name: str) -> None:
         if others := self._catalog.cascades_to(name):
@@ -79,9 +81,7 @@ class Publisher:
                 "again. The warehouse is as it was."
             )
         else:
-            self._session.run_with_lock_retries(
-                lambda: self._run_all([f"drop {kind} {name} cascade"])
-            )
+            self._session.run_with_lock_retries(lambda: self._run(f"drop {kind} {name} cascade"))
 
     def _replace(self, table: str, name: str, staged: str) -> None:
         rows = self._translator.for_storing(f"select * from {staged} as staged")
@@ -105,7 +105,7 @@ class Publisher:
         self.prepare(table)
         create, kind = f"create or replace view {name} as {rows.sql}", self._catalog.kind(name)
         if kind is None or (kind, *self._columns(name).items()) == ("view", *rows.columns):
-            self._session.run_with_lock_retries(lambda: self._run_all([create]))
+            self._session.run_with_lock_retries(lambda: self._run(create))
             self._clear_comments(name)
         else:
             self._recreate(table, name, create, dict(rows.columns))
@@ -122,9 +122,7 @@ class Publisher:
         def swap() -> None:
             views, kind = catalog.dependents(name), catalog.kind(name)
             statements = catalog.grants_sql(name, columns)
-            indexes = [
-                i for each in (name, *(v.name for v in views)) for i in catalog.indexes(each)
-            ]
+            indexes = catalog.list_indexes(name, *(view.name for view in views))
             stand_ins = {v.table: self._columns(v.name) for v in views}
             self._run_all([f"drop {view.kind} {view.name}" for view in reversed(views)])
             self._run_all([f"drop {kind} {name}", create])
@@ -188,12 +186,12 @@ class Publisher:
     def _index(self, name: str, key: tuple[str, ...]) -> None:
         """Let later patches, and later batches, find their rows without reading all the others."""
         catalog = self._catalog
-        if catalog.estimated_rows(name) < _WORTH_AN_INDEX:
+        if catalog.estimate_rows(name) < _WORTH_AN_INDEX:
             return
         index = "audit_" + hashlib.sha256(repr((name, key)).encode()).hexdigest()[:16]
-        if any(index in known for known in catalog.indexes(name)):
+        if any(index in known for known in catalog.list_indexes(name)):
             return
-        if found := catalog.most_selective(name, key):
+        if found := catalog.find_most_selective(name, key):
             column, repeats = found
             # A b-tree refuses long text; a hash takes any, but is slow on values that repeat.
             if self._columns(name)[column] != "VARCHAR":

@@ -169,7 +169,7 @@ class Session:
                 "End it, then run again."
             ) from None
 
-    def run_with_lock_retries(self, action: Callable[[], None]) -> None:
+    def run_with_lock_retries(self, action: Callable[[], object]) -> None:
         """Run an action that needs a table to itself, with short waits for the lock and retries.
         One long wait would make new readers queue behind it."""
         timeout = self._project.target.lock_timeout.total_seconds()

@@ -20,6 +20,10 @@ PART_OF: dict[type[exp.Expr], str] = {
     exp.Minute: "minute", exp.Second: "second", exp.DayOfWeek: "dow", exp.DayOfWeekIso: "isodow",
     exp.DayOfYear: "doy", exp.TimeToUnix: "epoch",
 }  # fmt: skip
+STATISTICS: dict[type[exp.Expr], str] = {
+    exp.Stddev: "stddev_samp", exp.StddevSamp: "stddev_samp", exp.StddevPop: "stddev_pop",
+    exp.Variance: "var_samp", exp.VariancePop: "var_pop",
+}  # fmt: skip
 
 
 def write_case(w: Writer, node: exp.Expr, equals: Callable[[exp.Expr, exp.Expr], str]) -> str:
@@ -42,6 +46,7 @@ def on_doubles(template: str) -> Correction:
 
 
 CORRECTIONS: Corrections = {
+    exp.Grouping: lambda w, node: None,  # sqlglot writes it rightly
     exp.Neg: "- {this}",
     exp.Abs: "abs({this})",
     exp.Pi: "pi()",

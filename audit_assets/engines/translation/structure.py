@@ -29,7 +29,7 @@ def standardize(tree: exp.Expr, tables: Mapping[tuple[str, str], Stored]) -> exp
     for select in tree.find_all(exp.Select):
         _inline_windows(select)
         _name_computed_columns(select)
-    replaced = [key for select in tree.find_all(exp.Select) for key in _replaced_keys(select)]
+    replaced = [key for select in tree.find_all(exp.Select) for key in _find_replaced_keys(select)]
     schema = MappingSchema(dialect="duckdb")
     for (place, name), stored in tables.items():
         table = exp.table_(name, place, quoted=True)
@@ -38,14 +38,14 @@ def standardize(tree: exp.Expr, tables: Mapping[tuple[str, str], Stored]) -> exp
     for key in replaced:
         key.set("table", None)
     for operation in tree.find_all(exp.SetOperation):
-        _order_by_all(operation)
+        _expand_order_by_all(operation)
     for select in reversed(list(tree.find_all(exp.Select))):
         if any(item.is_star and not item.find(exp.Select) for item in select.expressions):
             raise refusal("select *", "Two of its columns have one name: list the columns.")
-        _group_by_all(select)
-        _order_by_all(select)
+        _expand_group_by_all(select)
+        _expand_order_by_all(select)
         _expand_aliases(select)
-        _semi_joins_as_conditions(select)
+        _rewrite_semi_joins(select)
         _require_a_definite_order(select)
         _expand_positions(select)
         if condition := select.args.get("qualify"):
@@ -126,7 +126,7 @@ def _name_computed_columns(select: exp.Select) -> None:
             item.replace(exp.alias_(item, f"_col_{place}", quoted=True))
 
 
-def _replaced_keys(select: exp.Select) -> list[exp.Column]:
+def _find_replaced_keys(select: exp.Select) -> list[exp.Column]:
     """The keys of `order by` and `distinct on` that a star replaces or renames."""
     stars = [item.find(exp.Star) for item in select.expressions if item.is_star]
     changes = [star.args.get(how) or () for star in stars for how in ("replace", "rename")]
@@ -140,7 +140,7 @@ def _replaced_keys(select: exp.Select) -> list[exp.Column]:
     ]
 
 
-def _group_by_all(select: exp.Select) -> None:
+def _expand_group_by_all(select: exp.Select) -> None:
     values = [item.unalias() for item in select.expressions]
     if (group := select.args.get("group")) and group.args.get("all"):
         keys = [
@@ -163,7 +163,7 @@ def _is_read_from(select: exp.Select, column: exp.Column) -> bool:
     return True
 
 
-def _order_by_all(select: exp.Select | exp.SetOperation) -> None:
+def _expand_order_by_all(select: exp.Select | exp.SetOperation) -> None:
     if order := select.args.get("order"):
         first = order.expressions[0]
         if isinstance(first.this, exp.Var) and first.name.upper() == "ALL":
@@ -220,7 +220,7 @@ def _expand_positions(select: exp.Select) -> None:
                 key.replace(select.expressions[int(key.name) - 1].unalias().copy())
 
 
-def _semi_joins_as_conditions(select: exp.Select) -> None:
+def _rewrite_semi_joins(select: exp.Select) -> None:
     joins = list(select.args.get("joins") or ())
     for join in joins:
         if join.kind not in ("SEMI", "ANTI"):

@@ -1,7 +1,6 @@
 """Writes a typed query in a server's dialect. What is not known to be safe is refused."""
 
 import hashlib
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from string import Formatter
 from typing import Any
@@ -33,29 +32,21 @@ _TAKE_CONDITIONS = (exp.Where, exp.Having, exp.And, exp.Or, exp.Not)
 _WRITTEN = "written"
 
 
-class Dialect(ABC):
+class Dialect:
     name: str
     """As sqlglot calls it."""
-    plain: frozenset[type[exp.Expr]]
-    """Besides STRUCTURE, the nodes for which sqlglot's own translation is right."""
     corrections: Corrections
     """By node, or by the lower-case name of a function that sqlglot does not know."""
+    spelling: Callable[[str], str]
+    """Gives the server's name for one of DuckDB's types. Raises a `refusal` if it has none."""
+    stored_as: Callable[[str], str]
+    """Gives the type, in DuckDB's terms, that a column of this type has once it is stored."""
+    cast: Callable[[str, str, str], str]
+    """Converts written SQL from one of DuckDB's types to another, as DuckDB would."""
     longest_name: int = 2**16
     """In bytes."""
     system_columns: frozenset[str] = frozenset()
     """Names that no stored column may have."""
-
-    @abstractmethod
-    def spelling(self, kind: str) -> str:
-        """The server's name for one of DuckDB's types. Raises a `refusal` if it has none."""
-
-    def stored_as(self, kind: str) -> str:
-        """The type, in DuckDB's terms, that a column of this type has once it is stored."""
-        return "INTEGER" if kind == NULL else kind
-
-    def cast(self, text: str, has: str, wanted: str) -> str:
-        """Convert written SQL from one of DuckDB's types to another, as DuckDB would."""
-        return f"cast({text} as {self.spelling(wanted)})"
 
     def cast_result(self, node: exp.Expr, text: str) -> str:
         """Make the result of a function or an operator have the type that DuckDB gives it."""
@@ -69,7 +60,7 @@ class Dialect(ABC):
     def knows(self, node: exp.Expr) -> bool:
         if isinstance(node, exp.Anonymous):
             return node.name.lower() in self.corrections
-        return type(node) in STRUCTURE or type(node) in self.plain or type(node) in self.corrections
+        return type(node) in STRUCTURE or type(node) in self.corrections
 
 
 class Writer:

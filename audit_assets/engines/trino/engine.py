@@ -1,8 +1,10 @@
 """The distributed warehouse: models and checks run in Trino, on Iceberg tables."""
 
+import glob
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,12 +55,9 @@ class TrinoEngine(ServerEngine):
         self._versions: dict[Place, _Version | None] = {}
         self._pins: dict[str, _Version] = {}
         try:
-            self._client = Client(self._address, project)
-            self.resources.callback(self._client.close)
-            self._metastore = Metastore(self._address)
-            self.resources.callback(self._metastore.close)
-            self._lake = Lake(self._address, self._metastore)
-            self.resources.callback(self._lake.close)
+            self._client = self.resources.enter_context(closing(Client(self._address, project)))
+            self._metastore = self.resources.enter_context(closing(Metastore(self._address)))
+            self._lake = self.resources.enter_context(closing(Lake(self._address, self._metastore)))
             self._drafts = Drafts(self._address, self._metastore, self._lake)
             self._upkeep = Upkeep(
                 self._client, self._metastore, self._lake, self._drafts, data.published
@@ -184,7 +183,7 @@ class TrinoEngine(ServerEngine):
             f"cast(c{place} as {kind}) as {quote(name)}"
             for place, (name, kind) in enumerate(columns)
         )
-        pattern = literal(re.sub(r"[\[*?]", r"[\g<0>]", str(path)))
+        pattern = literal(glob.escape(str(path)))
         return f"(select {typed} from read_parquet({pattern}, hive_partitioning = false))"
 
     def publish(self, changes: Sequence[Change], records: Sequence[LedgerRecord]) -> None:

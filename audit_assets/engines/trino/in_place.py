@@ -9,7 +9,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from audit_assets.engines.base import Engine, Pin
+from audit_assets.engines.base import LEDGER, Engine, Pin
 from audit_assets.engines.server import BATCH_ROWS, ServerEngine
 from audit_assets.engines.translation.refusal import UntranslatableError
 from audit_assets.engines.translation.schema_mirror import Stored
@@ -18,7 +18,6 @@ from audit_assets.errors import QueryError, UsageError
 from audit_assets.sql.quoting import quote, relation
 
 MOST_ROWS_COPIED = 1_000_000
-_LEDGER = "audit.ledger"
 _NOT_FOR_TRINO = "Trino cannot run this statement."
 
 
@@ -39,7 +38,7 @@ class InPlace:
     def admit(self, key: str, pin: Pin | None) -> bool:
         """Create an empty copy of a table to bind against. Returns False if there is none."""
         self._connection.execute(f"create schema if not exists {quote(key.partition('.')[0])}")
-        if key == _LEDGER:
+        if key == LEDGER:
             self._copy_ledger()
             return True
         if pin is None and self._engine.kind(key) is None:
@@ -119,7 +118,7 @@ class InPlace:
     def _copy_ledger(self) -> None:
         records = [[r.kind, r.table, r.key, json.dumps(r.body)] for r in self._engine.records()]
         self._connection.execute(
-            f"create table {_LEDGER} as select r[1] as kind, r[2] as table_name, r[3] as entry, "
+            f"create table {LEDGER} as select r[1] as kind, r[2] as table_name, r[3] as entry, "
             "r[4] as body from unnest(cast(? as varchar[][])) as records (r)",
             [records],
         )

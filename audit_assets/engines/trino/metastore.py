@@ -15,8 +15,8 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from audit_assets.engines.base import Kind
-from audit_assets.engines.changes import LedgerRecord, parse_records
+from audit_assets.engines.base import Kind, parse_records
+from audit_assets.engines.changes import LedgerRecord
 from audit_assets.engines.trino.address import Address
 from audit_assets.errors import BrokeError, UsageError
 from audit_assets.redaction import redact
@@ -248,18 +248,16 @@ class Metastore:
 
     def write(self, records: Sequence[LedgerRecord]) -> None:
         for record in records:
-            values = {"kind": record.kind, "table": record.table, "key": record.key}
+            values: dict[str, Any] = {"kind": record.kind, "table": record.table, "key": record.key}
             self._run(
                 f"delete from audit_assets_ledger where {_OURS} "
                 "and kind = %(kind)s and table_name = %(table)s and entry = %(key)s",
-                ("", ""),
                 **values,
             )
             if record.body is not None:
                 self._run(
                     "insert into audit_assets_ledger "
                     "values (%(catalog)s, %(prefix)s, %(kind)s, %(table)s, %(key)s, %(body)s)",
-                    ("", ""),
                     body=json.dumps(record.body),
                     **values,
                 )

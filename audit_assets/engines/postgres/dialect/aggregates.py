@@ -3,9 +3,12 @@
 from sqlglot import exp
 
 from audit_assets.engines.postgres.dialect.types import digits_of
+from audit_assets.engines.translation.common import STATISTICS
 from audit_assets.engines.translation.refusal import refusal
 from audit_assets.engines.translation.typed import FLOATS, WRAPPERS, is_number, type_of
-from audit_assets.engines.translation.writer import Correction, Corrections, Writer
+from audit_assets.engines.translation.writer import Corrections, Writer
+
+_STATISTICS = STATISTICS | {exp.CovarSamp: "covar_samp", exp.CovarPop: "covar_pop"}
 
 
 def _split_argument(w: Writer, node: exp.Expr) -> tuple[str, exp.Expr, str]:
@@ -38,31 +41,24 @@ def _write_average(w: Writer, node: exp.Expr) -> str:
     return f"cast({_write_sum(w, node)} as double precision) / nullif({count}, 0)"
 
 
-def _min_or_max(function: str, of_booleans: str) -> Correction:
-    def correction(w: Writer, node: exp.Expr) -> str:
-        if node.expressions:
-            raise refusal(node)
-        value = _split_argument(w, node)[1]
-        name = of_booleans if type_of(value) == "BOOLEAN" else function
-        return w.add_clauses(node, f"{name}({w.sql(value)})")
-
-    return correction
+def _write_min_or_max(w: Writer, node: exp.Min | exp.Max) -> str:
+    if node.expressions:
+        raise refusal(node)
+    value = _split_argument(w, node)[1]
+    of_booleans = "bool_and" if isinstance(node, exp.Min) else "bool_or"
+    name = of_booleans if type_of(value) == "BOOLEAN" else node.key
+    return w.add_clauses(node, f"{name}({w.sql(value)})")
 
 
-def _arg_min_or_max(direction: str) -> Correction:
-    def correction(w: Writer, node: exp.Expr) -> str:
-        if node.args.get("count") or node.args.get("include_nulls"):
-            raise refusal(node)
-        if isinstance(node.expression, exp.Order):
-            raise refusal(node, "Use first() with the whole order.")
-        value, key = w.sql(node.this), w.sql(node.expression)
-        present = f"{value} is not null and {key} is not null"
-        _refuse_window(node)
-        return (
-            f"({w.add_clauses(node, f'array_agg({value} order by {key} {direction})', present)})[1]"
-        )
-
-    return correction
+def _write_arg_min_or_max(w: Writer, node: exp.ArgMin | exp.ArgMax) -> str:
+    if node.args.get("count") or node.args.get("include_nulls"):
+        raise refusal(node)
+    if isinstance(node.expression, exp.Order):
+        raise refusal(node, "Use first() with the whole order.")
+    value, key = w.sql(node.this), w.sql(node.expression)
+    _refuse_window(node)
+    call = f"array_agg({value} order by {key} {'asc' if isinstance(node, exp.ArgMin) else 'desc'})"
+    return f"({w.add_clauses(node, call, f'{value} is not null and {key} is not null')})[1]"
 
 
 def _write_first_or_last(w: Writer, node: exp.Expr) -> str:
@@ -131,14 +127,10 @@ def _refuse_window(node: exp.Expr) -> None:
         raise refusal(window, "Use it with group by, and join the result back.")
 
 
-def _of_doubles(function: str) -> Correction:
-    def correction(w: Writer, node: exp.Expr) -> str:
-        distinct, value, _ = _split_argument(w, node)
-        values = [value, *([node.expression] if node.expression else [])]
-        arguments = ", ".join(w.to(each, "DOUBLE") for each in values)
-        return w.add_clauses(node, f"{function}({distinct}{arguments})")
-
-    return correction
+def _write_statistic(w: Writer, node: exp.Expr) -> str:
+    distinct, value, _ = _split_argument(w, node)
+    arguments = ", ".join(w.to(each, "DOUBLE") for each in (value, node.expression) if each)
+    return w.add_clauses(node, f"{_STATISTICS[type(node)]}({distinct}{arguments})")
 
 
 def _write_count(w: Writer, node: exp.Count) -> str:
@@ -162,21 +154,14 @@ CORRECTIONS: Corrections = {
     exp.CountIf: lambda w, n: w.add_clauses(n, f"sum(cast({w.to(n.this, 'BOOLEAN')} as integer))"),
     exp.Sum: _write_sum,
     exp.Avg: _write_average,
-    exp.Min: _min_or_max("min", "bool_and"),
-    exp.Max: _min_or_max("max", "bool_or"),
+    **dict.fromkeys((exp.Min, exp.Max), _write_min_or_max),
     exp.LogicalAnd: "bool_and({this})",
     exp.LogicalOr: "bool_or({this})",
-    exp.ArgMax: _arg_min_or_max("desc"),
-    exp.ArgMin: _arg_min_or_max("asc"),
+    **dict.fromkeys((exp.ArgMin, exp.ArgMax), _write_arg_min_or_max),
     **dict.fromkeys((exp.First, exp.Last, exp.AnyValue), _write_first_or_last),
     exp.GroupConcat: _write_string_agg,
     **dict.fromkeys((exp.Median, exp.PercentileCont, exp.PercentileDisc), _write_quantile),
-    **dict.fromkeys((exp.Stddev, exp.StddevSamp), _of_doubles("stddev_samp")),
-    exp.StddevPop: _of_doubles("stddev_pop"),
-    exp.Variance: _of_doubles("var_samp"),
-    exp.VariancePop: _of_doubles("var_pop"),
-    exp.CovarSamp: _of_doubles("covar_samp"),
-    exp.CovarPop: _of_doubles("covar_pop"),
+    **dict.fromkeys(_STATISTICS, _write_statistic),
     exp.RowNumber: "row_number()",
     exp.Rank: "rank()",
     exp.DenseRank: "dense_rank()",

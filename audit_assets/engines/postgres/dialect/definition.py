@@ -24,15 +24,6 @@ def _write_date(w: Writer, node: exp.Date) -> str:
     return w.to(node.this, "DATE")
 
 
-def _require_an_equality(node: exp.Join) -> None:
-    condition = node.args.get("on")
-    if node.side == "FULL" and condition:
-        condition = condition.unnest()
-        terms = condition.flatten() if isinstance(condition, exp.And) else [condition]
-        if not any(isinstance(term, exp.EQ | exp.Boolean) for term in terms):
-            raise refusal(condition, "A full join needs an equality among its conditions.")
-
-
 def _write_unnest(w: Writer, node: exp.Explode) -> str:
     values = node.this
     if isinstance(values, exp.Array):
@@ -73,21 +64,17 @@ class PostgresDialect(Dialect):
     name = "postgres"
     longest_name = 63
     system_columns = frozenset({"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"})
-    plain = frozenset({exp.Grouping})
     corrections = _CORRECTIONS
-
-    def spelling(self, kind: str) -> str:
-        return types.spelling(kind)
-
-    def stored_as(self, kind: str) -> str:
-        return types.stored_as(kind)
+    spelling = staticmethod(types.spelling)
+    stored_as = staticmethod(types.stored_as)
+    cast = staticmethod(types.convert)
 
     def check(self, node: exp.Expr) -> None:
-        if isinstance(node, exp.Join):
-            _require_an_equality(node)
-
-    def cast(self, text: str, has: str, wanted: str) -> str:
-        return types.convert(text, has, wanted)
+        if isinstance(node, exp.Join) and node.side == "FULL" and node.args.get("on"):
+            condition = node.args["on"].unnest()
+            terms = condition.flatten() if isinstance(condition, exp.And) else [condition]
+            if not any(isinstance(term, exp.EQ | exp.Boolean) for term in terms):
+                raise refusal(condition, "A full join needs an equality among its conditions.")
 
     def cast_result(self, node: exp.Expr, text: str) -> str:
         if type_of(node) == "BOOLEAN":

@@ -7,14 +7,7 @@ from audit_assets.engines.postgres.dialect.types import round_half_away
 from audit_assets.engines.translation.common import SIGNS, on_doubles
 from audit_assets.engines.translation.refusal import refusal
 from audit_assets.engines.translation.schema_mirror import NULL
-from audit_assets.engines.translation.typed import (
-    FLOATS,
-    INSTANT,
-    INTEGERS,
-    MOMENTS,
-    is_number,
-    type_of,
-)
+from audit_assets.engines.translation.typed import FLOATS, INTEGERS, MOMENTS, is_number, type_of
 from audit_assets.engines.translation.writer import Corrections, Writer
 
 _INFINITY, _NAN = (f"cast('{name}' as double precision)" for name in ("Infinity", "NaN"))
@@ -26,10 +19,7 @@ def _write_arithmetic(w: Writer, node: exp.Binary) -> str:
     if kind == NULL or NULL in kinds:
         return "null"
     if kinds <= MOMENTS:
-        common = next(each for each in (INSTANT, "TIMESTAMP", "DATE") if each in kinds)
-        end, start = (w.to(side, common) for side in sides)
-        is_instant = common == INSTANT
-        return time.subtract_instants(end, start) if is_instant else f"{end} - {start}"
+        return time.write_difference(w, node)
     if is_number(kind):
         left, right = (w.to(s, kind) if _is_widened(s, kind) else w.sql(s) for s in sides)
     elif kind == "INTERVAL" and not kinds <= {"INTERVAL", *INTEGERS}:

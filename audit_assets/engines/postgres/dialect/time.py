@@ -112,7 +112,15 @@ def _write_date_sub(w: Writer, node: exp.Anonymous) -> str:
     return f"div(extract(epoch from {w.to(end, kind)} - {w.to(start, kind)}), {lengths[name]})"
 
 
-def subtract_instants(end: str, start: str) -> str:
+def write_difference(w: Writer, node: exp.Binary) -> str:
+    """Subtract one date or time from another, in the finer of their types."""
+    sides = (node.this, node.expression)
+    kind = next(each for each in (INSTANT, "TIMESTAMP", "DATE") if each in map(type_of, sides))
+    end, start = (w.to(side, kind) for side in sides)
+    return _subtract_instants(end, start) if kind == INSTANT else f"{end} - {start}"
+
+
+def _subtract_instants(end: str, start: str) -> str:
     """Count whole calendar days, whatever the clocks did, then the time left, as DuckDB does."""
 
     def forwards(late: str, early: str) -> str:

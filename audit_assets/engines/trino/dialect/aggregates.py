@@ -2,15 +2,12 @@
 
 from sqlglot import exp
 
+from audit_assets.engines.translation.common import STATISTICS
 from audit_assets.engines.translation.refusal import refusal
 from audit_assets.engines.translation.typed import FLOATS, WRAPPERS, is_number, type_of
 from audit_assets.engines.translation.writer import Corrections, Writer
 from audit_assets.engines.trino.dialect.types import scale_of
 
-_ON_DOUBLES: dict[type[exp.Expr], str] = {
-    exp.Stddev: "stddev_samp", exp.StddevSamp: "stddev_samp", exp.StddevPop: "stddev_pop",
-    exp.Variance: "var_samp", exp.VariancePop: "var_pop",
-}  # fmt: skip
 _OPPOSITE = {"lag": "lead", "lead": "lag"}
 
 
@@ -180,7 +177,7 @@ def _write_count_if(w: Writer, node: exp.CountIf) -> str:
 
 def _write_statistic(w: Writer, node: exp.Expr) -> str:
     call = Aggregate(w, node)
-    return call.of(_ON_DOUBLES[type(node)], w.to(call.value, "DOUBLE"))
+    return call.of(STATISTICS[type(node)], w.to(call.value, "DOUBLE"))
 
 
 def _check_rank(w: Writer, node: exp.Expr) -> None:
@@ -197,7 +194,7 @@ CORRECTIONS: Corrections = {
     **dict.fromkeys(
         (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue), _write_navigation
     ),
-    **dict.fromkeys(_ON_DOUBLES, _write_statistic),
+    **dict.fromkeys(STATISTICS, _write_statistic),
     **dict.fromkeys(_RANKS, _check_rank),
     exp.Count: _write_count,
     exp.CountIf: _write_count_if,

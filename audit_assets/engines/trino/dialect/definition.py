@@ -10,7 +10,7 @@ from audit_assets.engines.translation.refusal import refusal
 from audit_assets.engines.translation.typed import INSTANT, INTEGERS, type_of
 from audit_assets.engines.translation.writer import Corrections, Dialect, Writer
 from audit_assets.engines.trino.dialect import aggregates, numbers, operators, text, time
-from audit_assets.engines.trino.dialect.types import convert, spelling
+from audit_assets.engines.trino.dialect.types import convert, spelling, stored_as
 from audit_assets.sql.quoting import quote
 
 _LONGEST_SEQUENCE = 10_000
@@ -114,16 +114,10 @@ class VerbatimTrino(SqlglotTrino):
 
 class TrinoDialect(Dialect):
     name = VerbatimTrino.__name__.lower()
-    plain = frozenset({exp.Grouping})
     corrections = _CORRECTIONS
-
-    def spelling(self, kind: str) -> str:
-        return spelling(kind)
-
-    def stored_as(self, kind: str) -> str:
-        if kind.startswith("ENUM("):
-            return "VARCHAR"
-        return "TIMESTAMP" if kind.startswith("TIMESTAMP_") else super().stored_as(kind)
+    spelling = staticmethod(spelling)
+    stored_as = staticmethod(stored_as)
+    cast = staticmethod(convert)
 
     def check(self, node: exp.Expr) -> None:
         if isinstance(node, exp.Limit | exp.Offset) and not node.expression.is_int:
@@ -132,9 +126,6 @@ class TrinoDialect(Dialect):
             for part in node.walk():
                 if type_of(part) and not isinstance(part, exp.Column | exp.Paren):
                     raise refusal(node, "Group by columns: compute them in a subquery first.")
-
-    def cast(self, text: str, has: str, wanted: str) -> str:
-        return convert(text, has, wanted)
 
     def cast_result(self, node: exp.Expr, text: str) -> str:
         # Planning takes longer than most queries, and grows with each cast.

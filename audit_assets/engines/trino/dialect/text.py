@@ -129,10 +129,8 @@ def _write_replace(w: Writer, node: exp.RegexpReplace) -> str:
     options, new = node.args.get("modifiers"), node.args["replacement"]
     if not new.is_string:
         raise refusal(node, "Its replacement must be a constant.")
-    pattern, is_global = (
-        _convert_pattern(node, options),
-        options is not None and "g" in options.name,
-    )
+    pattern = _convert_pattern(node, options)
+    is_global = options is not None and "g" in options.name
     if is_global and patterns.can_match_nothing(_TOKEN.findall(node.expression.name)):
         raise refusal(node, "Its pattern can match nothing at all: use + in place of *.")
     first = 1 if is_global else 2

@@ -36,6 +36,12 @@ _ZONE_SUFFIX = r"(?<=\d\d:\d\d|\d:\d\d)((?::\d\d)?(?:\.\d*)?) *([+-]\d.*|[A-Za-z
 _ABBREVIATED_ZONE = r":[\d.]+ (?!UTC|GMT)[A-Z]{3}$"
 
 
+def stored_as(kind: str) -> str:
+    if kind.startswith("ENUM("):
+        return "VARCHAR"
+    return "TIMESTAMP" if kind.startswith("TIMESTAMP_") else "INTEGER" if kind == NULL else kind
+
+
 def held_as(kind: str) -> str:
     """The type, among those that Iceberg has, that holds a column of this one."""
     if kind.endswith("[]"):
