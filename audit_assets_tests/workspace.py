@@ -8,12 +8,14 @@ import textwrap
 from datetime import date
 from uuid import uuid4
 
+from audit_assets.engines.local import connect, map_errors
 from audit_assets.engines.opening import open_engine
 from audit_assets.pipeline.runner import build_in_order, open_pipeline, open_run, utc_now
 from audit_assets.project.loading import load_project
 from audit_assets.project.model.invocation import Invocation
-from audit_assets.release.views import open_release
+from audit_assets.release.views import define_released
 from audit_assets.settings import DELIVERY_AUDIT, DataDir, Settings
+from audit_assets.state.manifest import current_release
 
 PROJECT = """
 name: shop
@@ -110,7 +112,10 @@ class Workspace:
 
     def released(self, select):
         """From the release."""
-        with open_release(self.data, self.project) as connection:
+        release = current_release(self.data)
+        with map_errors(), connect(":memory:", self.project) as connection:
+            for key in release.tables if release else ():
+                define_released(connection, self.data, self.project, release, key)
             return connection.execute(select).fetchall()
 
     def environment(self, **extra):

@@ -21,7 +21,7 @@ from audit_assets.errors import BrokeError, UsageError
 from audit_assets.outcomes import Outcome, Status
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
-from audit_assets.state.ledger import Ledger
+from audit_assets.state.ledger import read_ledger
 
 MAX_ROWS = 200_000
 _ATTEMPTS = 3
@@ -62,10 +62,8 @@ def _locate_bronze(
     project: Project, data: DataDir, folder: Path, now: datetime, progress: Progress
 ) -> tuple[Project, DataDir]:
     """Find Bronze. If nothing was ever run, load the landing files into a scratch warehouse."""
-    if project.target.type != "duckdb" or data.warehouse.exists():
-        with open_engine(data, project, read_only=True) as engine:
-            if Ledger(engine).batches():
-                return project, data
+    if (ledger := read_ledger(data, project)) and ledger.batches():
+        return project, data
     progress("Nothing is loaded yet: reading the landing files")
     project, loaded = scratch.on_duckdb(project), DataDir(folder / "loaded")
     loaded.root.mkdir()

@@ -103,12 +103,9 @@ def _choose_day(
 ) -> date | None:
     """Choose a recent day that is no holiday and was not overruled, as checks are lenient then."""
     days = sorted({b.day for b in batches if b.rows and not b.retracted}, reverse=True)
-    code = (source.expected and source.expected.holidays) or project.holidays
-    ordinary = (
-        day
-        for day in days[:-1][:_DAYS_SEARCHED]
-        if str(day) not in odd and not holiday_name(code, day)
-    )
+    code = project.get_holiday_code(source)
+    recent = days[:-1][:_DAYS_SEARCHED]
+    ordinary = (day for day in recent if str(day) not in odd and not holiday_name(code, day))
     return next(ordinary, days[0] if days else None)
 
 

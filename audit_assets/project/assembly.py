@@ -24,6 +24,7 @@ from audit_assets.project.templating.materializations import Materialization
 from audit_assets.project.templating.scope import ProjectInfo
 from audit_assets.project.templating.templates import list_snippets, locate_mistake
 from audit_assets.project.validation import consistency
+from audit_assets.project.validation.consistency import origin_of
 from audit_assets.project.validation.hardcoded_tables import refuse_hardcoded_tables
 
 _DECIDES_ROWS = (
@@ -42,9 +43,8 @@ class Assembler:
     problems: Problems
 
     def assemble_source(self, properties: Properties, lower: Sequence[Layer]) -> Source:
-        config = Config(
-            self.source_keys, [*lower, *self._read_layers(self.source_keys, properties)]
-        )
+        layers = [*lower, *map(self.source_keys.read_layer, properties.configs)]
+        config = Config(self.source_keys, layers)
         source = Source(
             layer="bronze",
             name=properties.name,
@@ -55,7 +55,7 @@ class Assembler:
         )
         source = replace(source, **_to_fields(Source, config))
         self._check_freshness(source, config, properties)
-        source = replace(source, rules=self._rules(source, properties, ()))
+        source = replace(source, rules=self._read_rules(source, properties, ()))
         if properties.is_valid:
             consistency.check_source_columns(source, self.problems)
             consistency.check_history(source, self.problems)
@@ -65,7 +65,7 @@ class Assembler:
         return replace(source, code_version=version)
 
     def assemble_model(self, file: File, properties: Properties, lower: Sequence[Layer]) -> Model:
-        layers = [*lower, *self._read_layers(self.model_keys, properties)]
+        layers = [*lower, *map(self.model_keys.read_layer, properties.configs)]
         model, config = self._configure(file, properties, layers)
         found: Discovery | None = None
         is_configured = False
@@ -86,7 +86,7 @@ class Assembler:
                 found = discover(self.info, model, template, self.problems)
             is_configured = True
 
-        rules = self._rules(model, properties, found.tracked if found else None)
+        rules = self._read_rules(model, properties, found.tracked if found else None)
         grain = model.grain or model.unique_key or consistency.infer_grain(rules)
         model = replace(model, rules=rules, grain=grain)
         if is_configured:
@@ -98,9 +98,6 @@ class Assembler:
                 if "event_time" not in config.inherited:
                     consistency.check_event_time(model, self.problems)
         return self._apply_discovery(model, found, config) if found else model
-
-    def _read_layers(self, schema: ConfigSchema, properties: Properties) -> list[Layer]:
-        return [schema.read_layer(nodes) for nodes in properties.configs]
 
     def _configure(
         self, file: File, properties: Properties, layers: Sequence[Layer]
@@ -122,7 +119,7 @@ class Assembler:
         )
         return model, config
 
-    def _rules(
+    def _read_rules(
         self, table: Table, properties: Properties, tracked: Collection[str] | None
     ) -> tuple[Rule, ...]:
         """Read the rules. `tracked` are the inputs it follows, or None if its code is faulty."""
@@ -160,20 +157,20 @@ class Assembler:
         if "freshness" not in config.values:
             if properties.is_valid:
                 self.problems.add(
-                    config.origin("freshness", table.origin),
+                    origin_of(table, "freshness"),
                     f"{table.key} has no freshness rule. Give it freshness: {{warn_after: 26h, "
                     "error_after: 50h}, or say why not with freshness: {reason: ...}.",
                 )
         elif table.freshness.event != Ages() and not table.freshness.loaded_at_field:
             self.problems.add(
-                config.origin("freshness", table.origin),
+                origin_of(table, "freshness"),
                 f"freshness of {table.key} limits the newest event, but names no loaded_at_field.",
             )
 
     def _check_grain(self, model: Model, config: Config) -> None:
         if model.grain and model.no_grain and "no_grain" not in config.inherited:
             self.problems.add(
-                config.origin("no_grain", model.origin),
+                origin_of(model, "no_grain"),
                 f"{model.key} says no_grain, but has the grain {', '.join(model.grain)}. "
                 "Remove one of them.",
             )
@@ -189,16 +186,16 @@ class Assembler:
     def _check_materialization(self, model: Model, config: Config) -> None:
         if config.invalid & {"materialized", "unique_key", "partition_by", "incremental_strategy"}:
             return
-        origin = config.origin("materialized", model.origin)
+        origin = origin_of(model, "materialized")
         if problem := consistency.find_strategy_problem(model):
             key = "incremental_strategy" if model.incremental_strategy else "materialized"
             is_own = key not in config.inherited
-            self.problems.add(config.origin(key, origin) if is_own else model.origin, problem)
+            self.problems.add(origin_of(model, key) if is_own else model.origin, problem)
         if model.materialized in ("table", "view"):
             for key in INCREMENTAL_ONLY:
                 if key in config.values:
                     self.problems.add(
-                        config.origin(key, origin),
+                        origin_of(model, key),
                         f"{key} would do nothing, since {model.key} is a {model.materialized}. "
                         "Set materialized: incremental, or remove it.",
                     )

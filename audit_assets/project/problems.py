@@ -15,19 +15,11 @@ class MistakeError(Exception):
         self.origin = origin
 
 
-class Problems:
-    def __init__(self) -> None:
-        self._found: list[Problem] = []
-
-    def __len__(self) -> int:
-        """Counts repeats too, so that comparing two lengths tells whether a step went wrong."""
-        return len(self._found)
-
-    def __iter__(self) -> Iterator[Problem]:
-        return iter(self._found)
+class Problems(list[Problem]):
+    """It keeps repeats, so that comparing two lengths tells whether a step went wrong."""
 
     def add(self, origin: Origin, message: str) -> None:
-        self._found.append(Problem(origin, redact(message, strict=True)))
+        self.append(Problem(origin, redact(message, strict=True)))
 
     @contextmanager
     def collecting(self, origin: Origin) -> Iterator[None]:
@@ -38,11 +30,9 @@ class Problems:
             self.add(mistake.origin or origin, str(mistake))
 
     def raise_if_any(self) -> None:
-        if self._found:
-            distinct = dict.fromkeys(self._found)
-            raise DeclarationError(
-                sorted(distinct, key=lambda found: (found.origin.file, found.origin.line or 0))
-            ) from None
+        if self:
+            in_order = sorted(self, key=lambda found: (found.origin.file, found.origin.line or 0))
+            raise DeclarationError(list(dict.fromkeys(in_order))) from None
 
 
 @contextmanager

@@ -8,13 +8,12 @@ from pathlib import Path
 import duckdb
 
 from audit_assets.engines.base import Engine
-from audit_assets.engines.local import connect, map_errors
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import BrokeError
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
 from audit_assets.sql.quoting import literals, quote, relation
-from audit_assets.state.manifest import Release, current_release
+from audit_assets.state.manifest import Release
 
 
 def as_pattern(file: Path) -> str:
@@ -62,13 +61,3 @@ def define_released(
         return
     with open_for_reading(data, project) as engine:
         copy_from(engine, engine.pinned(snapshot), connection, key)
-
-
-@contextmanager
-def open_release(data: DataDir, project: Project) -> Iterator[duckdb.DuckDBPyConnection]:
-    release = current_release(data)
-    with map_errors(), connect(":memory:", project) as connection:
-        if release:
-            for key in release.tables:
-                define_released(connection, data, project, release, key)
-        yield connection

@@ -9,11 +9,10 @@ from audit_assets.checks.history.source_past import read_source_past
 from audit_assets.errors import AuditAssetsError, WarehouseHeldError
 from audit_assets.outcomes import RuleKind
 from audit_assets.project.model.tables import Project, Source
-from audit_assets.release.views import open_for_reading
 from audit_assets.report import charts
 from audit_assets.report.audits import TableAudit
 from audit_assets.settings import DataDir
-from audit_assets.state.ledger import Acceptance, Batch, Ledger
+from audit_assets.state.ledger import Acceptance, Batch, Ledger, read_ledger
 
 _NEWEST_BATCHES = 10
 _DAYS = 90
@@ -38,24 +37,17 @@ class Loads:
 
 def read_loads(data: DataDir, project: Project) -> Loads:
     """Read the ledger, without waiting for a run that holds the warehouse."""
-    if project.target.type == "duckdb" and not data.warehouse.exists():
-        return Loads()
     no_wait = replace(project, target=replace(project.target, lock_timeout=timedelta(seconds=0.3)))
     try:
-        with open_for_reading(data, no_wait) as engine:
-            ledger = Ledger(engine)
+        ledger = read_ledger(data, no_wait)
     except WarehouseHeldError:
         return Loads(problem="A run or another program holds the warehouse. Try again after.")
     except AuditAssetsError as error:
         return Loads(problem=str(error))
-    return Loads(
-        [
-            _read_source(project, ledger, source)
-            for source in project.sources
-            if ledger.batches(source.key)
-        ],
-        [(key, accepted) for key in project.tables for accepted in ledger.acceptances(key)],
-    )
+    if ledger is None:
+        return Loads()
+    feeds = [_read_source(project, ledger, s) for s in project.sources if ledger.batches(s.key)]
+    return Loads(feeds, [(key, one) for key in project.tables for one in ledger.acceptances(key)])
 
 
 def _read_source(project: Project, ledger: Ledger, source: Source) -> SourceLoads:

@@ -4,15 +4,7 @@ from dataclasses import dataclass, replace
 
 from audit_assets.errors import AuditAssetsError, QueryError
 from audit_assets.project.model.tables import Kpi, Project
-from audit_assets.release.kpis import (
-    Breakdown,
-    KpiReader,
-    Series,
-    format_kpi,
-    has_total,
-    open_kpis,
-    table_of,
-)
+from audit_assets.release import kpis
 from audit_assets.report.charts import Chart, plot_kpi
 from audit_assets.settings import DataDir
 from audit_assets.state.manifest import Release
@@ -23,9 +15,9 @@ class KpiResult:
     kpi: Kpi
     table: str
     total: str | None = None
-    series: Series | None = None
+    series: kpis.Series | None = None
     chart: Chart | None = None
-    breakdown: Breakdown | None = None
+    breakdown: kpis.Breakdown | None = None
     problem: str = ""
 
     def share(self, value: float | None) -> float:
@@ -36,16 +28,18 @@ class KpiResult:
 
 
 def compute_results(data: DataDir, project: Project, release: Release) -> list[KpiResult]:
-    with open_kpis(data, project, release) as figures:
-        return [_compute(figures, KpiResult(kpi, table_of(project, kpi))) for kpi in project.kpis]
+    with kpis.open_kpis(data, project, release) as figures:
+        return [
+            _compute(figures, KpiResult(kpi, kpis.table_of(project, kpi))) for kpi in project.kpis
+        ]
 
 
-def _compute(figures: KpiReader, result: KpiResult) -> KpiResult:
+def _compute(figures: kpis.KpiReader, result: KpiResult) -> KpiResult:
     """Compute one KPI. An error becomes its `problem`, so that the others are still shown."""
     kpi = result.kpi
     try:
-        if has_total(kpi):
-            result = replace(result, total=format_kpi(kpi, figures.total(kpi)))
+        if kpis.has_total(kpi):
+            result = replace(result, total=kpis.format_kpi(kpi, figures.total(kpi)))
         if kpi.over and (series := figures.series(kpi, kpi.over)):
             result = replace(result, series=series, chart=plot_kpi(kpi, series))
         if kpi.by:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
-from functools import partial
 
 from audit_assets.checks.history import recency, volume
 from audit_assets.checks.history.day_rules import DayRules, is_snapshot
@@ -87,16 +86,11 @@ def build_volume_series(
     return tuple(points)
 
 
-def _get_holiday_code(project: Project, table: Table) -> str | None:
-    own = table.expected.holidays if isinstance(table, Source) and table.expected else None
-    return own or project.holidays
-
-
 def _group_by_day(project: Project, table: Table, arrivals: Sequence[Arrival]) -> list[Day]:
     by_day: dict[date, list[Arrival]] = defaultdict(list)
     for arrival in arrivals:
         by_day[arrival.day].append(arrival)
-    code = _get_holiday_code(project, table)
+    code = project.get_holiday_code(table)
     days = []
     for day, batches in sorted(by_day.items()):
         if len(batches) > 1 and is_snapshot(table):
@@ -144,8 +138,7 @@ class _DayChecker:
         self.accepted: dict[RuleScope, set[int]] = defaultdict(set)
         for given in past.acceptances:
             self.accepted[RuleScope(given.kind, given.column, given.day)].update(given.batch_ids)
-        holiday = partial(holiday_name, _get_holiday_code(project, table))
-        self.gaps = MissingDayRules(table, past, self.days, self.undated, holiday, project.timezone)
+        self.gaps = MissingDayRules(project, table, past, self.days, self.undated)
 
     def check_all(self) -> Iterator[RuleResult]:
         future = self._check_future()

@@ -1,6 +1,6 @@
 """Run the rules on one day's volume and contents, choosing which of its files each sees."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
@@ -28,12 +28,7 @@ def _count_usual_files(baseline: Sequence[Day]) -> int:
 
 class DayRules:
     def __init__(
-        self,
-        project: Project,
-        table: Table,
-        days: Sequence[Day],
-        undated: Collection[date],
-        today: date,
+        self, project: Project, table: Table, days: Sequence[Day], undated: Set[date], today: date
     ) -> None:
         self._table, self._undated, self._today = table, undated, today
         self._latest = max(day.day for day in days if day.day not in undated)
@@ -58,11 +53,9 @@ class DayRules:
 
     @cached_property
     def _counts_twice(self) -> str | None:
-        from audit_assets.checks.history.double_counts import (
-            find_double_counting_model,  # sqlglot is slow
-        )
+        from audit_assets.checks.history import double_counts  # sqlglot is slow to import
 
-        return find_double_counting_model(self._project, self._table, self._today)
+        return double_counts.find_double_counting_model(self._project, self._table, self._today)
 
     def check_unfinished(self, day: Day, baseline: Sequence[Day]) -> RuleResult | None:
         """Warn if a published day ended with too few files, and so with too few rows."""

@@ -1,5 +1,6 @@
 """Whether a day that has no file should have had one."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -95,18 +96,11 @@ class DeliveryPattern:
         """List the files of `after` that are too small to be one of those that the gap lacks."""
         if any(map(self.holiday, (*gap, after.day))):
             return []
-        smallest = [
-            median(sizes)
-            for weekday in {day.weekday() for day in (*gap, after.day)}
-            if (
-                sizes := [
-                    min(arrival.profile.rows for arrival in other.arrivals)
-                    for other in self.baseline
-                    if other.weekday == weekday
-                ]
-            )
-        ]
-        usual = min(smallest, default=0)
+        smallest: dict[int, list[int]] = defaultdict(list)
+        for other in self.baseline:
+            smallest[other.weekday].append(min(arrival.profile.rows for arrival in other.arrivals))
+        weekdays = smallest.keys() & {day.weekday() for day in (*gap, after.day)}
+        usual = min((median(smallest[weekday]) for weekday in weekdays), default=0)
         least = DROP[0] * usual if usual >= NEVER_EMPTY else 0
         return [arrival for arrival in after.arrivals if arrival.profile.rows < least]
 

@@ -1,7 +1,8 @@
 """The rules on days that have no file: between two that have, or beside another source's."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from datetime import date, datetime
+from functools import partial
 
 from audit_assets.checks.history.delivery_pattern import DeliveryPattern, list_days_between
 from audit_assets.checks.history.past import WINDOW, Day, Past
@@ -9,8 +10,8 @@ from audit_assets.checks.history.recency import report_future_file
 from audit_assets.checks.history.results import finalize, make_result
 from audit_assets.checks.history.volume import estimate_daily_range
 from audit_assets.outcomes import RuleKind, RuleResult, Verdict
-from audit_assets.project.model.calendars import local_time
-from audit_assets.project.model.tables import Source, Table
+from audit_assets.project.model.calendars import holiday_name, local_time
+from audit_assets.project.model.tables import Project, Source, Table
 
 MOST_LISTED = 14
 """The rest of a longer absence is one result, and is accepted as one."""
@@ -19,17 +20,12 @@ LONGEST_GAP = 400
 
 class MissingDayRules:
     def __init__(
-        self,
-        table: Table,
-        past: Past,
-        days: Sequence[Day],
-        undated: Collection[date],
-        holiday: Callable[[date], str | None],
-        timezone: str,
+        self, project: Project, table: Table, past: Past, days: Sequence[Day], undated: Set[date]
     ) -> None:
         self._table, self._past = table, past
         self._days = [day for day in days if day.day not in undated]
-        self._holiday, self._timezone = holiday, timezone
+        code = project.get_holiday_code(table)
+        self._holiday, self._timezone = partial(holiday_name, code), project.timezone
         self._present = {
             day.day for day in days if day.day not in undated or self._may_be_the_days_file(day)
         }

@@ -1,7 +1,7 @@
 """A batch's profile: the stored counts and sums from which the daily rules work."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import compress
@@ -15,7 +15,7 @@ EPOCH = date(1970, 1, 1)
 ROW_HASH_LENGTH = 8
 """Characters in the hash of one sampled row."""
 
-_Value = TypeVar("_Value")
+_T = TypeVar("_T")
 
 
 class Group(NamedTuple):
@@ -104,42 +104,30 @@ def merge_profiles(profiles: Sequence[Profile]) -> Profile:
     """Give the profile of several batches taken as one. Its `median_day` is that of the largest."""
     if len(profiles) == 1:
         return profiles[0]
-    groups = {
-        name: Group(sum(group.rows for group in parts), _add_counts(group.nulls for group in parts))
-        for name, parts in _group_by_key(profile.groups for profile in profiles).items()
-    }
-    numbers = {
-        column: Magnitudes._make(map(sum, zip(*parts, strict=True)))
-        for column, parts in _group_by_key(profile.numbers for profile in profiles).items()
-    }
-    mixes = {
-        column: _add_counts(parts)
-        for column, parts in _group_by_key(profile.mixes for profile in profiles).items()
-    }
-    newest = {
-        column: max(parts)
-        for column, parts in _group_by_key(profile.newest for profile in profiles).items()
-    }
     largest = max(profiles, key=lambda profile: profile.rows, default=Profile())
     return Profile(
         rows=sum(profile.rows for profile in profiles),
         columns=largest.columns,
-        groups=groups,
-        numbers=numbers,
-        mixes=mixes,
-        newest=newest,
+        groups=_merge((profile.groups for profile in profiles), _add_groups),
+        numbers=_merge((profile.numbers for profile in profiles), _add_magnitudes),
+        mixes=_merge((profile.mixes for profile in profiles), lambda counts: _merge(counts, sum)),
+        newest=_merge((profile.newest for profile in profiles), max),
         median_day=largest.median_day,
         row_hashes="".join(profile.row_hashes for profile in profiles),
     )
 
 
-def _group_by_key(mappings: Iterable[Mapping[str, _Value]]) -> dict[str, list[_Value]]:
+def _merge(mappings: Iterable[Mapping[str, _T]], add: Callable[[list[_T]], _T]) -> dict[str, _T]:
     gathered = defaultdict(list)
     for mapping in mappings:
         for key, value in mapping.items():
             gathered[key].append(value)
-    return gathered
+    return {key: add(values) for key, values in gathered.items()}
 
 
-def _add_counts(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    return {key: sum(parts) for key, parts in _group_by_key(counts).items()}
+def _add_groups(groups: Sequence[Group]) -> Group:
+    return Group(sum(group.rows for group in groups), _merge((g.nulls for g in groups), sum))
+
+
+def _add_magnitudes(parts: Sequence[Magnitudes]) -> Magnitudes:
+    return Magnitudes._make(map(sum, zip(*parts, strict=True)))

@@ -4,11 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 
-from audit_assets.checks.history.acceptances import (
-    find_accepted_days,
-    pin_held_days,
-    read_held_days,
-)
+from audit_assets.checks.history import acceptances
 from audit_assets.checks.history.inputs import HistoryInput
 from audit_assets.checks.history.past import Arrival, Past
 from audit_assets.checks.history.profile import Profile
@@ -37,7 +33,7 @@ def profile_source(new: HistoryInput) -> tuple[HistoryInput, Past]:
 
 
 def read_source_past(ledger: Ledger, key: str, new: Sequence[Batch] = ()) -> Past:
-    known = pin_held_days(ledger, key, [*ledger.batches(key), *new])
+    known = acceptances.pin_held_days(ledger, key, [*ledger.batches(key), *new])
     live = {batch.id: batch for batch in known if not batch.retracted}
     arrivals: dict[tuple[str, date], Arrival] = {}
     for b in live.values():
@@ -48,12 +44,14 @@ def read_source_past(ledger: Ledger, key: str, new: Sequence[Batch] = ()) -> Pas
         arrival = Arrival(b.id, b.day, b.is_dated, b.file, profile, is_new, b.repeat_of)
         arrivals.setdefault((b.sha256, b.day), arrival)  # a copy under the same day is no arrival
     retracted = frozenset(batch.day for batch in known if batch.retracted)
-    return Past(list(arrivals.values()), list(find_accepted_days(ledger, key, known)), retracted)
+    return Past(
+        list(arrivals.values()), list(acceptances.find_accepted_days(ledger, key, known)), retracted
+    )
 
 
 def _list_delivery_days(new: HistoryInput, source: Source) -> tuple[frozenset[date], ...]:
     """Give the days for which a source has a batch or a waiting file, then its first load's."""
-    batches = pin_held_days(new.ledger, source.key, new.ledger.batches(source.key))
+    batches = acceptances.pin_held_days(new.ledger, source.key, new.ledger.batches(source.key))
     loaded = {(batch.file, batch.sha256) for batch in batches}
     files = [f for f in new.scan_landing(source).files if (f.name, f.sha256) not in loaded]
     live = [batch for batch in batches if not batch.retracted]
@@ -62,7 +60,7 @@ def _list_delivery_days(new: HistoryInput, source: Source) -> tuple[frozenset[da
     if sum(dated) * 2 > len(dated):
         files = [file for file in files if file.day]
         live = [batch for batch in live if batch.is_dated]
-    held = read_held_days(new.ledger, source.key)
+    held = acceptances.read_held_days(new.ledger, source.key)
     waiting = frozenset(file.day or held.get(file.sha256, new.today) for file in files)
     first = frozenset(batch.day for batch in live if batch.loaded_at == live[0].loaded_at)
     return waiting | {batch.day for batch in live}, first or waiting

@@ -288,6 +288,10 @@ class Project:
     def released(self) -> tuple[Model, ...]:
         return tuple(model for model in self.models if model.release)
 
+    def get_holiday_code(self, table: Table) -> str | None:
+        own = table.expected.holidays if isinstance(table, Source) and table.expected else None
+        return own or self.holidays
+
     def ancestors(self, *keys: str) -> tuple[str, ...]:
         """Everything upstream of these tables, in build order."""
         found = {other for key in keys for other in self.tables[key].upstream}

@@ -115,10 +115,6 @@ class Config:
         self.values.pop(key, None)
         self.settings.pop(key, None)
 
-    def origin(self, key: str, otherwise: Origin) -> Origin:
-        setting = self.settings.get(key)
-        return setting.origin if setting and setting.origin else otherwise
-
 
 def read_layers(
     tree: Node | None, paths: Collection[tuple[str, ...]], schema: ConfigSchema, project: str

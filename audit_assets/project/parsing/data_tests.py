@@ -14,7 +14,7 @@ from audit_assets.project.parsing import values
 from audit_assets.project.parsing.documents import Node
 from audit_assets.project.parsing.table_names import TableNames
 from audit_assets.project.parsing.values import Fields, Reader
-from audit_assets.project.problems import MistakeError, suggest
+from audit_assets.project.problems import suggest
 from audit_assets.sql.quoting import Value
 
 BUILT_IN_CHECKS = ("unique", "non_empty", "fresh", "contract", "history")
@@ -221,13 +221,10 @@ def _read_value(node: Node, column: Column) -> Value:
 
 def _read_table(node: Node, tables: TableNames) -> str:
     text = values.text(node)
-    try:
-        if match := _REFERENCE.fullmatch(text):
-            names = [name.strip().strip("'\"") for name in match[2].split(",")]
-            return (tables.model_key if match[1] == "ref" else tables.source_key)(*names)
-        return tables.table_key(text)
-    except MistakeError as mistake:
-        raise node.mistake(str(mistake)) from None
+    if match := _REFERENCE.fullmatch(text):
+        names = [name.strip().strip("'\"") for name in match[2].split(",")]
+        return (tables.model_key if match[1] == "ref" else tables.source_key)(*names)
+    return tables.table_key(text)
 
 
 def _read_measures(node: Node) -> tuple[rules.Measure, ...]:

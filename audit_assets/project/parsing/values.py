@@ -62,7 +62,7 @@ class Fields:
 
     def get(self, key: str, read: Reader[T], default: D) -> T | D:
         if key in self.nodes:
-            with self.node.problems.collecting(self.node.origin):
+            with self.node.problems.collecting(self.nodes[key].origin):
                 return read(self.nodes[key])
         return default
 

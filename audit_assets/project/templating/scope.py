@@ -13,12 +13,7 @@ from audit_assets.project.model.invocation import Bindings, Invocation
 from audit_assets.project.model.tables import Project, Table, Target
 from audit_assets.project.parsing.table_names import TableNames
 from audit_assets.project.problems import MistakeError, Problems, suggest
-from audit_assets.project.templating.compiler import (
-    Definition,
-    ReturnedError,
-    call_macro,
-    load_macros,
-)
+from audit_assets.project.templating import compiler
 from audit_assets.project.templating.config_access import ConfigAccess
 
 _REQUIRED: Any = object()
@@ -37,12 +32,12 @@ class ProjectInfo(TableNames):
     timezone: str
     target: Target
     vars: Mapping[str, Any]
-    macros: Mapping[str, Definition]
+    macros: Mapping[str, compiler.Definition]
     custom_configs: Collection[str]
 
     @classmethod
     def of(cls, project: Project) -> "ProjectInfo":
-        macros = load_macros(project.macros, Problems())
+        macros = compiler.load_macros(project.macros, Problems())
         zone, own_keys = project.timezone, project.custom_configs
         return cls(project.tables, zone, project.target, project.vars, macros, own_keys)
 
@@ -258,7 +253,7 @@ class Scope:
                 + suggest(f"default__{macro_name}", self.info.macros)
             )
         self.usage.macros.add(chosen)
-        return partial(call_macro, self.info.macros[chosen].macro)
+        return partial(compiler.call_macro, self.info.macros[chosen].macro)
 
     def _log(self, msg: Any, info: bool = False) -> str:
         self.invocation.log(str(msg))
@@ -274,7 +269,7 @@ def env_var(name: str, default: Any = _REQUIRED) -> Any:
 
 
 def _return(value: Any) -> NoReturn:
-    raise ReturnedError(value)
+    raise compiler.ReturnedError(value)
 
 
 def _raise(message: Any) -> NoReturn:

@@ -29,16 +29,8 @@ def read_check(
     config = read_config(info, stand_in, template, problems)
     fields = Fields(Node(config, "config", origin, problems), _KEYS, "the config of a check")
     options = read_options(fields)
-
-    def table_key(node: Node) -> str:
-        name = values.text(node)
-        try:
-            # `table=ref('x')` arrives as the quoted relation.
-            return info.table_key(name.replace('"', ""))
-        except MistakeError as mistake:
-            raise node.mistake(str(mistake)) from None
-
-    key = fields.get("table", table_key, None)
+    # `table=ref('x')` arrives as the quoted relation.
+    key = fields.get("table", lambda node: info.table_key(values.text(node).replace('"', "")), None)
     if key is None and ("table" in fields.nodes or "table" in fields.misspelled):
         return None
     if key is None:
