@@ -22,11 +22,12 @@ from audit_assets.project.templating.compiler import compile_template, has_jinja
 from audit_assets.project.templating.discovery import Discovery, discover, read_config
 from audit_assets.project.templating.materializations import Materialization
 from audit_assets.project.templating.scope import ProjectInfo
-from audit_assets.project.templating.templates import list_snippets, locate_mistake
+from audit_assets.project.templating.templates import list_snippets
 from audit_assets.project.validation import consistency
 from audit_assets.project.validation.consistency import origin_of
 from audit_assets.project.validation.hardcoded_tables import refuse_hardcoded_tables
 
+_GRAIN_KEYS = {"grain", "no_grain", "unique_key"}
 _DECIDES_ROWS = (
     *("materialized", "incremental_strategy", "unique_key", "latest_by", "partition_by"),
     "language",
@@ -134,10 +135,7 @@ class Assembler:
                     refuse_hardcoded_tables(text, self.info.keys, ())
                     continue
                 in_branches = Problems()
-                try:
-                    found = discover(self.info, table, compile_template(text, ""), in_branches)
-                except MistakeError as mistake:
-                    raise locate_mistake(mistake, rule.origin) from None
+                found = discover(self.info, table, compile_template(text, ""), in_branches)
                 for problem in in_branches:
                     self.problems.add(rule.origin, problem.message)
                 if found.tracked and (text == rule.where or not isinstance(rule.test, Reconciles)):
@@ -174,9 +172,7 @@ class Assembler:
                 f"{model.key} says no_grain, but has the grain {', '.join(model.grain)}. "
                 "Remove one of them.",
             )
-        elif not (model.grain or model.no_grain) and not (
-            config.invalid & {"grain", "no_grain", "unique_key"}
-        ):
+        elif not (model.grain or model.no_grain or config.invalid & _GRAIN_KEYS):
             self.problems.add(
                 model.origin,
                 f"{model.key} has no grain, so repeated rows would go unseen. Set unique_key or "

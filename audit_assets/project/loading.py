@@ -45,7 +45,7 @@ def load_project(
         for table in project.tables.values():
             consistency.check_rules(table, today, BUILT_IN_CHECKS, problems)
         _check_release_names(project, problems)
-        if not project.tables and not len(problems):
+        if not project.tables and not problems:
             raise MistakeError("The project has no source and no model. Add one under models/.")
         for problem in timing.find_impossible_limits(project):
             problems.add(problem.origin, problem.message)
@@ -109,7 +109,7 @@ def _assemble(
     for key, source in sources.items():
         tables[key] = assembler.assemble_source(source, layers_along(paths[key], layers))
 
-    properties = _match_properties(declared.models, info, assembler, problems)
+    properties = _match_properties(declared.models, assembler)
     paths = {key: file.parts for key, file in models.items()}
     layers = read_layers(settings.models, {*paths.values()}, assembler.model_keys, project.name)
     for key, file in models.items():
@@ -120,9 +120,8 @@ def _assemble(
     return replace(project, tables=graph.sort_for_build(tables, problems))
 
 
-def _match_properties(
-    declared: list[Properties], info: ProjectInfo, assembler: Assembler, problems: Problems
-) -> dict[str, Properties]:
+def _match_properties(declared: list[Properties], assembler: Assembler) -> dict[str, Properties]:
+    info, problems = assembler.info, assembler.problems
     matched: dict[str, Properties] = {}
     for properties in declared:
         name = properties.name

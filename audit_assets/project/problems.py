@@ -27,7 +27,9 @@ class Problems(list[Problem]):
         try:
             yield
         except MistakeError as mistake:
-            self.add(mistake.origin or origin, str(mistake))
+            # A snippet in a YAML file is compiled without a file's name.
+            own = mistake.origin
+            self.add(own if own and own.file else origin, str(mistake))
 
     def raise_if_any(self) -> None:
         if self:

@@ -6,13 +6,13 @@ A rule gives a result for each column that is off, or else one for all its colum
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import median
 
 from audit_assets.checks.history.past import FEWEST_DAYS, Day
 from audit_assets.checks.history.results import make_result, set_scope
 from audit_assets.checks.history.statistics import (
     estimate_deviation,
     estimate_usual_max,
-    median,
     score_binomial_tail,
 )
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
@@ -34,17 +34,17 @@ def _has_enough_history(earlier: Sequence[Day]) -> bool:
 
 def _summarize(kind: RuleKind, day: Day, every: Sequence[RuleResult | None]) -> list[RuleResult]:
     """Keep the columns that are off, or else sum all up. `None` is a column still learning."""
-    judged = [result for result in every if result]
-    if off := [result for result in judged if result.verdict != Verdict.PASSED]:
+    checked = [result for result in every if result]
+    if off := [result for result in checked if result.verdict != Verdict.PASSED]:
         return off
     if not every:
         return []
-    if not judged:
+    if not checked:
         message = f"{day.place}: too few earlier days or rows to know what is usual."
         return [make_result(kind, Verdict.LEARNING, message)]
-    closest = max(judged, key=_measure_deviation)
-    learning = f", {len(every) - len(judged)} still learning" if None in every else ""
-    message = f"{closest.message} Columns as usual: {len(judged)}{learning}."
+    closest = max(checked, key=_measure_deviation)
+    learning = f", {len(every) - len(checked)} still learning" if None in every else ""
+    message = f"{closest.message} Columns as usual: {len(checked)}{learning}."
     return [set_scope(replace(closest, message=message), RuleScope(kind))]
 
 
@@ -127,9 +127,8 @@ def _count_nulls(day: Day, column: str, group: str | None) -> tuple[int, int]:
 
 def check_scale(day: Day, baseline: Sequence[Day], *, signs: bool) -> list[RuleResult]:
     columns = [name for name in day.profile.numbers if day.profile.filled(name)]
-    return _summarize(
-        RuleKind.SCALE, day, [_check_column_scale(day, baseline, c, signs) for c in columns]
-    )
+    results = [_check_column_scale(day, baseline, column, signs) for column in columns]
+    return _summarize(RuleKind.SCALE, day, results)
 
 
 def _check_column_scale(
@@ -144,17 +143,15 @@ def _check_column_scale(
     before = [other.profile.numbers[column] for other in earlier]
     means = [sums.logs / sums.nonzero for sums in before]
     usual = median(means)
-    pooled = sum(sums.squares - sums.logs**2 / sums.nonzero for sums in before) / max(
-        sum(sums.nonzero - 1 for sums in before), 1
-    )
+    scatter = sum(sums.squares - sums.logs**2 / sums.nonzero for sums in before)
+    pooled = scatter / max(sum(sums.nonzero - 1 for sums in before), 1)
     today = day.profile.numbers[column]
     by_chance = 4.5 * math.sqrt(max(pooled, 0) / max(today.nonzero, 1))
     slack = max(math.log(FACTOR), 5 * estimate_deviation(mean - usual for mean in means), by_chance)
     # The usual range stretches to a weekday's own habits, and to a level that has lasted.
-    top = estimate_usual_max(day, list(zip(earlier, means, strict=True)))
-    bottom = -estimate_usual_max(
-        day, [(other, -mean) for other, mean in zip(earlier, means, strict=True)]
-    )
+    levels = list(zip(earlier, means, strict=True))
+    top = estimate_usual_max(day, levels)
+    bottom = -estimate_usual_max(day, [(other, -mean) for other, mean in levels])
     low = math.exp(min(usual - slack, bottom - math.log(2)))
     high = math.exp(min(max(usual + slack, top + math.log(2)), 700))
     expected = math.exp(usual)
@@ -182,9 +179,8 @@ def _check_column_scale(
 
 def check_mix(day: Day, baseline: Sequence[Day], declared: frozenset[str]) -> list[RuleResult]:
     columns = [name for name, counts in day.profile.mixes.items() if counts]
-    return _summarize(
-        RuleKind.MIX, day, [_check_column_mix(day, baseline, c, c in declared) for c in columns]
-    )
+    results = [_check_column_mix(day, baseline, column, column in declared) for column in columns]
+    return _summarize(RuleKind.MIX, day, results)
 
 
 def _check_column_mix(

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
+from statistics import median
 
 from audit_assets.checks.history import recency, volume
 from audit_assets.checks.history.day_rules import DayRules, is_snapshot
@@ -11,7 +12,6 @@ from audit_assets.checks.history.missing_days import MissingDayRules
 from audit_assets.checks.history.past import WINDOW, Arrival, Day, Past
 from audit_assets.checks.history.results import finalize, find_skip_reason, make_result
 from audit_assets.checks.history.roles import infer_roles, is_temporal
-from audit_assets.checks.history.statistics import median
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 from audit_assets.project.model.calendars import holiday_name
 from audit_assets.project.model.tables import Project, Source, Table
@@ -69,9 +69,8 @@ def build_volume_series(
     project: Project, table: Table, past: Past, last: int = 90
 ) -> tuple[VolumePoint, ...]:
     """Give the rows of the last published days, each with the range that earlier days gave."""
-    days = _group_by_day(
-        project, table, [arrival for arrival in past.arrivals if not arrival.is_new]
-    )
+    published = [arrival for arrival in past.arrivals if not arrival.is_new]
+    days = _group_by_day(project, table, published)
     points = []
     for index in range(max(len(days) - last, 0), len(days)):
         day = days[index]
@@ -167,9 +166,8 @@ class _DayChecker:
             if kept and day.day not in self.undated:
                 good.append(day if kept is day.arrivals else replace(day, arrivals=kept))
         if not new_days:
-            yield from self._repeat_published(
-                good[-1], self._select_baseline(good[:-1], good[-1].day)
-            )
+            baseline = self._select_baseline(good[:-1], good[-1].day)
+            yield from self._repeat_published(good[-1], baseline)
         if self.is_source:
             yield from self.gaps.check_companions(self._select_baseline(good, date.max), self.now)
 

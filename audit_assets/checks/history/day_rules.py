@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
+from statistics import median
 
 from audit_assets.checks.history import contents, recency, volume
 from audit_assets.checks.history.past import Day
 from audit_assets.checks.history.roles import find_declared_categories
-from audit_assets.checks.history.statistics import median
-from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
+from audit_assets.outcomes import RuleResult, RuleScope, Verdict
 from audit_assets.project.model.tables import Project, Source, Table
 
 SUBSTANTIAL = 0.25
@@ -45,14 +45,13 @@ class DayRules:
                 other = worst.setdefault(result.scope, result)
                 if _SEVERITY.index(result.verdict) > _SEVERITY.index(other.verdict):
                     worst[result.scope] = result
-        if (resend := recency.find_unusual_resend(day, baseline)) and self._counts_twice:
-            worst[RuleScope(RuleKind.OLD_ROWS)] = recency.report_resend(
-                day, resend, self._counts_twice
-            )
+        if (resend := recency.find_unusual_resend(day, baseline)) and self._double_counting_model:
+            result = recency.report_resend(day, resend, self._double_counting_model)
+            worst[result.scope] = result
         return [self._check_volume(day, baseline), *worst.values()]
 
     @cached_property
-    def _counts_twice(self) -> str | None:
+    def _double_counting_model(self) -> str | None:
         from audit_assets.checks.history import double_counts  # sqlglot is slow to import
 
         return double_counts.find_double_counting_model(self._project, self._table, self._today)
@@ -63,9 +62,8 @@ class DayRules:
         if len(day.arrivals) >= files:
             return None
         usually = f"from {files} files, and it had {len(day.arrivals)}"
-        result = volume.check_volume(
-            day, day.rows, volume.estimate_daily_range(day, baseline), usually
-        )
+        bounds = volume.estimate_daily_range(day, baseline)
+        result = volume.check_volume(day, day.rows, bounds, usually)
         return replace(result, verdict=Verdict.WARNED) if result.verdict.is_failure else None
 
     def _is_filling(self, day: Day) -> bool:
@@ -123,9 +121,8 @@ class DayRules:
             yield day, baseline, not self._is_filling(day)
             return
         main = max(day.arrivals, key=lambda arrival: arrival.profile.rows)
-        least = max(
-            SUBSTANTIAL * median([other.rows for other in baseline] or [0]), CORRECTION_ROWS
-        )
+        usual = median([other.rows for other in baseline] or [0])
+        least = max(SUBSTANTIAL * usual, CORRECTION_ROWS)
         for arrival in [a for a in day.arrivals if a.is_new] or [main]:
             is_main = arrival is main and not day.is_published and day.day not in self._undated
             is_whole = is_main or arrival.profile.rows >= least

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from statistics import median
 from zoneinfo import ZoneInfo
 
 from audit_assets.checks.history.past import WINDOW, Arrival, Day
-from audit_assets.checks.history.statistics import median
 from audit_assets.checks.history.volume import DROP
 from audit_assets.project.model.calendars import is_expected, moments_after
 from audit_assets.project.model.tables import Calendar
@@ -59,20 +59,15 @@ class DeliveryPattern:
             if not self.holiday(earlier):
                 kept[earlier.weekday()].append(earlier in self.present)
         regular = {weekday for weekday, had in kept.items() if sum(had) * 2 > len(had)}
-        record = [
-            earlier in self.present
-            for earlier in span
-            if earlier.weekday() in regular and not self.holiday(earlier)
-        ]
+        on_regular_days = [earlier for earlier in span if earlier.weekday() in regular]
+        record = [other in self.present for other in on_regular_days if not self.holiday(other)]
         alike = kept[day.weekday()]
         if len(alike) < 2 or (len(record) < FEWEST_REGULAR_DAYS and len(alike) < 4):
             return None
         if day.weekday() not in regular or alike.count(False) > len(alike) // 6:
             return False
         if self.holiday(day):
-            holidays = [
-                c in self.present for c in span if self.holiday(c) and c.weekday() in regular
-            ]
+            holidays = [other in self.present for other in on_regular_days if self.holiday(other)]
             if not (all(holidays) if holidays else len(regular) == 7):
                 return False
         rows = [other.rows for other in self.baseline if other.weekday == day.weekday()]
@@ -87,9 +82,8 @@ class DeliveryPattern:
     def _is_steady(self) -> bool:
         """Whether counts vary much less from week to week than those of independent events do."""
         rows = {other.day: other.rows for other in self.baseline}
-        pairs = [
-            (n, rows[day - ONE_DAY * 7]) for day, n in rows.items() if day - ONE_DAY * 7 in rows
-        ]
+        week = ONE_DAY * 7
+        pairs = [(count, rows[day - week]) for day, count in rows.items() if day - week in rows]
         return sum((a - b) ** 2 for a, b in pairs) < 0.4 * sum(a + b for a, b in pairs)
 
     def find_small_files(self, gap: Sequence[date], after: Day) -> list[Arrival]:

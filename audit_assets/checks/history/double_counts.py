@@ -59,9 +59,8 @@ def _is_safe(select: str, model: Model, source: Table) -> bool:
         calls = [call for call in node.find_all(exp.AggFunc, *_RANKS) if call.parent_select is node]
         if any(map(_counts_rows, calls)):
             return False
-        if not any(
-            node.args.get(clause) for clause in ("distinct", "group", "qualify")
-        ) and not any(map(_picks_one, calls)):
+        merges_rows = any(node.args.get(clause) for clause in ("distinct", "group", "qualify"))
+        if not merges_rows and not any(map(_picks_one, calls)):
             with_repeats.add(id(node))
     return bool(scopes) and (
         id(scopes[-1].expression) not in with_repeats or _replaces_by_key(model)

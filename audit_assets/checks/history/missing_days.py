@@ -52,10 +52,8 @@ class MissingDayRules:
         if any(other.is_published for other in self._days if day.day < other.day <= today):
             return []  # It is late, and the gaps around it have had their verdict.
         previous = max(other.day for other in self._days if other.day < day.day)
-        gap = [
-            absent for absent in list_days_between(previous, day.day) if absent not in self._present
-        ]
-        gap = gap[:LONGEST_GAP]
+        between = list_days_between(previous, day.day)
+        gap = [absent for absent in between if absent not in self._present][:LONGEST_GAP]
         pattern = self._learn_pattern(baseline)
         span = pattern.list_days() if gap else []
         is_due = {absent: pattern.is_file_due(absent, span) for absent in gap}

@@ -111,13 +111,6 @@ def _normalize(value: object) -> str:
 
 def _profile_units(query: Query, relation: str, unit: str, roles: Roles) -> dict[int, Profile]:
     mixes = _query_mixes(query, relation, unit, roles)
-    return {
-        number: replace(profile, mixes=mixes.get(number, {}))
-        for number, profile in _query_totals(query, relation, unit, roles).items()
-    }
-
-
-def _query_totals(query: Query, relation: str, unit: str, roles: Roles) -> dict[int, Profile]:
     group = f"t.{quote(roles.group)}" if roles.group else "0"
     inner = [f"{unit} as unit", f"{group} as grp"]
     outer = ["unit", "grp", "count(*)"]
@@ -149,26 +142,22 @@ def _query_totals(query: Query, relation: str, unit: str, roles: Roles) -> dict[
         name = _normalize(value) if roles.group else ""
         part = Profile(count, roles.watched, {name: Group(count, nulls)}, numbers, newest=newest)
         parts[int(number)].append((name, part))
-    return {number: _merge_groups(named) for number, named in parts.items()}
+    return {number: _merge_groups(named, mixes.get(number, {})) for number, named in parts.items()}
 
 
-def _merge_groups(parts: list[tuple[str, Profile]]) -> Profile:
+def _merge_groups(parts: list[tuple[str, Profile]], mixes: dict[str, dict[str, int]]) -> Profile:
     """Make one profile from those of its groups, with rare groups pooled and sums rounded."""
     sizes: Counter[str] = Counter()
     for name, part in parts:
         sizes[name] += part.rows
     kept = sorted(sizes, key=lambda name: (-sizes[name], name))[:MOST_GROUPS]
-    whole = merge_profiles(
-        [
-            part if name in kept else replace(part, groups={"": part.groups[name]})
-            for name, part in parts
-        ]
-    )
+    pooled = [p if name in kept else replace(p, groups={"": p.groups[name]}) for name, p in parts]
+    whole = merge_profiles(pooled)
     numbers = {
         column: sums._replace(logs=round(sums.logs, 3), squares=round(sums.squares, 3))
         for column, sums in whole.numbers.items()
     }
-    return replace(whole, numbers=numbers)
+    return replace(whole, numbers=numbers, mixes=mixes)
 
 
 def _query_mixes(

@@ -4,18 +4,14 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
 from itertools import pairwise
+from statistics import median
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from audit_assets.checks.history.past import FEWEST_DAYS, Arrival, Day
 from audit_assets.checks.history.profile import DAY, EPOCH, ROW_HASH_LENGTH, Profile
 from audit_assets.checks.history.results import make_result
-from audit_assets.checks.history.statistics import (
-    estimate_usual_max,
-    median,
-    quantile,
-    score_binomial_tail,
-)
+from audit_assets.checks.history.statistics import estimate_usual_max, quantile, score_binomial_tail
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 
 ZONE_SLACK = timedelta(hours=14)
@@ -105,9 +101,8 @@ def find_unusual_resend(day: Day, baseline: Sequence[Day]) -> Resend | None:
     found = next((resend for resend in _find_resends(day) if resend.again.is_new), None)
     if found is None or len(baseline) < (FEWEST_DAYS if _is_daily(baseline) else 4):
         return None
-    return (
-        found if sum(any(_find_resends(other)) for other in baseline) < USUAL_RESEND_DAYS else None
-    )
+    days_with_resends = sum(any(_find_resends(other)) for other in baseline)
+    return found if days_with_resends < USUAL_RESEND_DAYS else None
 
 
 def report_resend(day: Day, resend: Resend, model: str) -> RuleResult:
@@ -170,11 +165,8 @@ def _check_age(day: Day, earlier: Sequence[Day]) -> RuleResult | None:
     most = max(estimate_usual_max(day, ages), quantile((days for _, days in ages), 0.95))
     # After days without a file, the next may well hold their rows too.
     pause = (day.day - earlier[-1].day).days - 1 if _is_daily(earlier) else 0
-    high = (
-        max(most, 0) * 1.5
-        + AGE_SLACK
-        + min(pause, 60) * (_get_newest(day) > _get_newest(earlier[-1]))
-    )
+    is_newer = _get_newest(day) > _get_newest(earlier[-1])
+    high = max(most, 0) * 1.5 + AGE_SLACK + (min(pause, 60) if is_newer else 0)
     # A few late rows may be all that a quiet day brings.
     is_old = age > high and (day.rows >= 5 or most <= 1)
     message = (
@@ -201,9 +193,7 @@ def check_snapshot_advances(day: Day, baseline: Sequence[Day]) -> RuleResult | N
     ]
     ordinary = [(other, step) for other, step in steps if not other.holiday] or steps
     stalled = [other.weekday for other, step in ordinary if step <= 0]
-    idle_weekdays = [
-        weekday for weekday in set(stalled) if stalled.count(weekday) * 14 > len(ordinary)
-    ]
+    idle_weekdays = {weekday for weekday in stalled if stalled.count(weekday) * 14 > len(ordinary)}
     may_stall = (
         bool(day.holiday)
         or day.weekday in idle_weekdays

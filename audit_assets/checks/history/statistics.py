@@ -14,10 +14,6 @@ def quantile(values: Iterable[float], share: float) -> float:
     return ordered[below] + (ordered[above] - ordered[below]) * (place - below)
 
 
-def median(values: Iterable[float]) -> float:
-    return quantile(values, 0.5)
-
-
 def estimate_deviation(deviations: Iterable[float]) -> float:
     """Estimate a standard deviation about zero that a quarter of wild values cannot move."""
     return quantile(map(abs, deviations), 0.75) / 1.15

@@ -5,15 +5,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from statistics import median
 
 from audit_assets.checks.history.past import FEWEST_DAYS, Day
 from audit_assets.checks.history.results import make_result
-from audit_assets.checks.history.statistics import (
-    estimate_deviation,
-    find_poisson_floor,
-    median,
-    quantile,
-)
+from audit_assets.checks.history.statistics import estimate_deviation, find_poisson_floor, quantile
 from audit_assets.outcomes import RuleKind, RuleResult, Verdict
 
 WEEKS = 6
@@ -43,12 +39,7 @@ def estimate_daily_range(
     """Estimate the rows, in the day's first `files` files if given; None while learning."""
     if files is None and (per_day := _estimate_month_to_date_rate(baseline)):
         return _estimate_month_to_date_range(day, baseline[-1], per_day)
-    counts = {
-        other.day: (
-            other.rows if files is None else sum(a.profile.rows for a in other.arrivals[:files])
-        )
-        for other in baseline
-    }
+    counts = {other.day: sum(a.profile.rows for a in other.arrivals[:files]) for other in baseline}
     ordinary = [other for other in baseline if not other.holiday]
     if len(ordinary) < 4:
         return None
@@ -141,9 +132,8 @@ def estimate_snapshot_range(baseline: Sequence[Day]) -> Range | None:
     totals = [other.arrivals[-1].profile.rows for other in baseline]
     steps = [math.log((after + 1) / (before + 1)) for before, after in pairwise(totals)]
     last = totals[-1]
-    fall = max(
-        0.2, -2 * quantile(steps, 0.05), 5 * estimate_deviation(steps) if min(steps) < 0 else 0
-    )
+    noise = estimate_deviation(steps) if min(steps) < 0 else 0
+    fall = max(0.2, -2 * quantile(steps, 0.05), 5 * noise)
     low = min(last * math.exp(-fall), last - 2 * math.sqrt(last))
     high = (last + 3) * math.exp(max(0.5, 2 * quantile(steps, 0.95)))
     return Range(last, max(low, 0), high)

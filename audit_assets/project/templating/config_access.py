@@ -56,7 +56,7 @@ class ConfigAccess:
             changes = {} if key in self._custom else self._changed_fields(key, node)
         except MistakeError as mistake:
             raise MistakeError(str(mistake)) from None  # The renderer knows the very line.
-        if len(problems):
+        if problems:
             raise MistakeError(" ".join(problem.message for problem in problems))
         settings = {**table.settings, key: Setting(node.plain(), table.origin)}
         self._table = replace(table, settings=settings, **changes)

@@ -61,7 +61,10 @@ def read_materialization(file: File, problems: Problems) -> Materialization:
     lines, words = {}, set()
     with problems.collecting(Origin(file.path, 1)):
         tree = scripts.parse_python(file.text, file.path)
-        for name, value in _find_assignments(tree):
+        for line in tree.body:
+            if not isinstance(line, ast.Assign | ast.AnnAssign) or (value := line.value) is None:
+                continue
+            name = ast.unparse(line.targets[0] if isinstance(line, ast.Assign) else line.target)
             origin = lines[name] = Origin(file.path, value.lineno)
             if name in lists:
                 written = scripts.read_constant(value, name, file.path)
@@ -85,15 +88,6 @@ def read_materialization(file: File, problems: Problems) -> Materialization:
     custom = tuple(key for key in lists["CONFIGS"] if key not in built_in)
     required = tuple(key for key in lists["REQUIRED"] if key in known)
     return Materialization(file, custom, required, frozenset(words))
-
-
-def _find_assignments(tree: ast.Module) -> list[tuple[str, ast.expr]]:
-    found = []
-    for node in tree.body:
-        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value is not None:
-            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-            found.append((ast.unparse(target), node.value))
-    return found
 
 
 def render_materialization(

@@ -68,11 +68,8 @@ def _to_arrow(column: "pd.Series[Any]", declared: DataType | None, timezone: str
         raise TypeError(f"SQL has no {column.dtype}")
     is_inferred = column.dtype == object
     values = pa.array(column, from_pandas=True)
-    if (
-        is_inferred
-        and pa.types.is_date(values.type)
-        and any(hasattr(v, "hour") for v in column.dropna())
-    ):
+    is_dates = is_inferred and pa.types.is_date(values.type)
+    if is_dates and any(hasattr(value, "hour") for value in column.dropna()):
         raise TypeError("it mixes dates and timestamps")
     if declared is not None:
         return _cast_as_declared(values, declared, timezone)

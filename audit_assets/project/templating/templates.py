@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from audit_assets.errors import Origin
 from audit_assets.project.model.invocation import Bindings, Invocation
 from audit_assets.project.model.rules import Expression, Reconciles, Rule, SqlCheck
 from audit_assets.project.model.tables import Model, Project, Table
@@ -55,11 +54,7 @@ def render_snippet(
     is_file = rule is not None and isinstance(rule.test, SqlCheck)
     with collect_problems(origin):
         scope = Scope(ProjectInfo.of(project), table, invocation, bindings)
-        try:
-            rendered = compile_template(text, origin.file if is_file else "").render(scope.names())
-        except MistakeError as mistake:
-            raise locate_mistake(mistake, origin) from None
-    return rendered
+        return compile_template(text, origin.file if is_file else "").render(scope.names())
 
 
 def list_snippets(rule: Rule) -> list[str]:
@@ -71,8 +66,3 @@ def list_snippets(rule: Rule) -> list[str]:
         case Reconciles(measures=measures):
             found += [text for measure in measures for text in (measure.here, measure.there)]
     return found
-
-
-def locate_mistake(mistake: MistakeError, origin: Origin) -> MistakeError:
-    """Give `origin` to a mistake that names no file, as one in a YAML snippet does not."""
-    return mistake if mistake.origin and mistake.origin.file else MistakeError(str(mistake), origin)

@@ -12,15 +12,8 @@ from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
 
 from audit_assets.errors import Origin, Problem
-from audit_assets.project.model.calendars import (
-    DAY,
-    feeding_calendars,
-    is_counted_day,
-    is_expected,
-    moments_after,
-    span,
-    times_of_day,
-)
+from audit_assets.project.model import calendars
+from audit_assets.project.model.calendars import DAY, span
 from audit_assets.project.model.tables import Calendar, Project, Table
 from audit_assets.project.validation.consistency import origin_of
 
@@ -47,7 +40,8 @@ def _check_limits(project: Project, table: Table) -> Iterator[tuple[str, str]]:
     limits = [("error_after", age.error_after) for age in ages if age.error_after]
     limits += [("warn_after", age.warn_after) for age in ages if age.warn_after]
     if schedule and limits and not project.run_on_arrival:
-        wait = _longest_wait(schedule, _trim_holidays(feeding_calendars(project, table), schedule))
+        expected = _trim_holidays(calendars.feeding_calendars(project, table), schedule)
+        wait = _longest_wait(schedule, expected)
         for name, limit in [(name, limit) for name, limit in limits if limit < wait][:1]:
             yield (
                 "freshness",
@@ -75,16 +69,16 @@ def _check_limits(project: Project, table: Table) -> Iterator[tuple[str, str]]:
         )
 
 
-def _trim_holidays(calendars: frozenset[Calendar], schedule: Calendar) -> frozenset[Calendar]:
+def _trim_holidays(given: frozenset[Calendar], schedule: Calendar) -> frozenset[Calendar]:
     """Drop holidays, which are slow to load, unless the schedule skips holidays too."""
     if schedule.holidays:
-        return calendars
-    return frozenset(replace(calendar, holidays=None) for calendar in calendars)
+        return given
+    return frozenset(replace(calendar, holidays=None) for calendar in given)
 
 
 @cache
 def _since_midnight(cron: str) -> tuple[timedelta, ...]:
-    return tuple(timedelta(hours=at.hour, minutes=at.minute) for at in times_of_day(cron))
+    return tuple(timedelta(hours=t.hour, minutes=t.minute) for t in calendars.times_of_day(cron))
 
 
 @cache
@@ -105,8 +99,8 @@ def _longest_wait(schedule: Calendar, expected: frozenset[Calendar]) -> timedelt
     within_a_day = max((later - earlier for earlier, later in pairwise(times)), default=timedelta())
     longest = waited = timedelta()
     for day in (_FIRST_DAY + offset * DAY for offset in range(_DAYS)):
-        weight = int(is_counted_day(expected, day))
-        if is_expected(schedule, day):
+        weight = int(calendars.is_counted_day(expected, day))
+        if calendars.is_expected(schedule, day):
             longest = max(longest, waited + times[0] * weight, within_a_day * weight)
             waited = (DAY - times[-1]) * weight
         else:
@@ -121,11 +115,12 @@ def _find_unmet(deadline: Calendar, schedule: Calendar) -> tuple[datetime, datet
     zone = ZoneInfo(deadline.timezone)
     start = datetime.combine(_FIRST_DAY, datetime.min.time(), zone)
     # A week of them at least, or a deadline in every minute would hide an idle weekend.
-    tried = max(_DEADLINES_TRIED, 8 * len(times_of_day(deadline.cron)))
-    if schedule.holidays is None and len(times_of_day(schedule.cron)) > 24:
-        tried = min(tried, 32 * len(times_of_day(deadline.cron)))  # A dense one is slow to walk.
-    runs, run = moments_after(schedule, start), start
-    for earlier, later in pairwise(islice(moments_after(deadline, start), tried)):
+    per_day = len(calendars.times_of_day(deadline.cron))
+    tried = max(_DEADLINES_TRIED, 8 * per_day)
+    if schedule.holidays is None and len(calendars.times_of_day(schedule.cron)) > 24:
+        tried = min(tried, 32 * per_day)  # A dense one is slow to walk.
+    runs, run = calendars.moments_after(schedule, start), start
+    for earlier, later in pairwise(islice(calendars.moments_after(deadline, start), tried)):
         if later - start > _DAYS * DAY:
             break
         while run <= earlier:
