@@ -36,9 +36,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             close = get_close_matches(cmd_name, COMMANDS, n=1)
-            ctx.fail(
-                f"No such command: {cmd_name}." + (f" Did you mean {close[0]}?" if close else "")
-            )
+            hint = f" Did you mean {close[0]}?" if close else ""
+            ctx.fail(f"No such command: {cmd_name}.{hint}")
         found: click.Command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
         return found
 

@@ -13,7 +13,7 @@ from audit_assets.cli.tables import find_tables
 from audit_assets.monitoring.alerts import printable
 from audit_assets.project.loading import load_project
 from audit_assets.settings import Settings
-from audit_assets.state.ledger import Acceptance, Batch, read_ledger
+from audit_assets.state.ledger import Acceptance, Batch, Decision, read_ledger
 
 
 @command("batches")
@@ -27,9 +27,8 @@ def batches(settings: Settings, source: str | None, as_json: bool) -> None:
     listed = [batch for batch in ledger.batches() if batch.table in keys] if ledger else []
     accepted = {key: ledger.acceptances(key) if ledger else () for key in keys}
     if as_json:
-        click.echo(
-            json.dumps([_to_json(batch, accepted[batch.table]) for batch in listed], indent=2)
-        )
+        entries = [_to_json(batch, accepted[batch.table]) for batch in listed]
+        click.echo(json.dumps(entries, indent=2))
         return
     if not listed:
         click.echo(f"No file has been loaded. They go in {settings.data.landing}/<source>/")
@@ -48,22 +47,21 @@ def batches(settings: Settings, source: str | None, as_json: bool) -> None:
         for b in listed
     ]
     click.echo("\n".join(align(header, rows, right=("id", "rows"))))
-    for key, entries in accepted.items():
-        for entry in entries:
-            held, decision = entry.held, entry.decision
-            what = f"{key} {held.rule} {held.subject}"
+    for key in keys:
+        for entry in accepted[key]:
+            what = f"{key} {entry.held.rule} {entry.held.subject}"
             what += " as the new normal" if entry.new_normal else ""
-            click.echo(
-                printable(
-                    f"Accepted {what}, by {decision.by} at {decision.at[:16]}: {decision.reason}"
-                )
-            )
+            click.echo(printable(f"Accepted {what}, {_format_decision(entry.decision)}"))
+
+
+def _format_decision(decision: Decision) -> str:
+    return f"by {decision.by} at {decision.at[:16]}: {decision.reason}"
 
 
 def _format_notes(batch: Batch) -> str:
     notes = []
-    if decision := batch.retracted:
-        notes.append(f"retracted by {decision.by} at {decision.at[:16]}: {decision.reason}")
+    if batch.retracted:
+        notes.append(f"retracted {_format_decision(batch.retracted)}")
     if batch.repeat_of:
         notes.append(f"same content as batch {batch.repeat_of}")
     if batch.rows_set_aside:

@@ -55,9 +55,8 @@ def drill(
             max_rows=max_rows,
             progress=progress,
         )
-    click.echo(
-        json.dumps(found.to_json(), indent=2) if as_json else "\n".join(_format_drill(found))
-    )
+    lines = [json.dumps(found.to_json(), indent=2)] if as_json else _format_drill(found)
+    click.echo("\n".join(lines))
     return found.exit_code
 
 

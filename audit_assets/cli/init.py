@@ -28,9 +28,8 @@ def init(settings: Settings, folder: Path, empty: bool) -> None:
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(template / file, folder / file)
     here = shlex.quote(str(folder))
-    click.echo(
-        f"Created {'a minimal project' if empty else 'a copy of the Delivery Audit'} in {folder}"
-    )
+    what = "a minimal project" if empty else "a copy of the Delivery Audit"
+    click.echo(f"Created {what} in {folder}")
     if not empty and settings.data.landing.exists():
         data = shlex.quote(str(settings.data.root))
         click.echo(f"Carry on with your data: audit-assets run --project {here} --data-dir {data}")

@@ -10,7 +10,7 @@ import click
 from audit_assets.cli.options import command
 from audit_assets.monitoring.alerts import printable
 from audit_assets.project.loading import load_project
-from audit_assets.release.output import as_csv, as_json, is_number, text_chunks
+from audit_assets.release.output import NUMBERS, as_csv, as_json, text_chunks
 from audit_assets.release.query import QueryResult, open_query
 from audit_assets.settings import Settings
 
@@ -55,7 +55,7 @@ def query(settings: Settings, sql: str, layout: str, allow_untrusted: bool) -> N
 
 def _format_table(answer: QueryResult) -> Iterator[str]:
     """Align the rows. The first chunk sets the widths, and a longer value later is shown whole."""
-    pads = [str.rjust if is_number(kind) else str.ljust for kind in answer.kinds]
+    pads = [str.rjust if kind in NUMBERS else str.ljust for kind in answer.kinds]
     header = _format_cells(answer.names)
     chunks = ([_format_cells(row) for row in chunk] for chunk in text_chunks(answer))
     first = next(chunks, [])

@@ -60,11 +60,9 @@ class RunSummary:
     @cached_property
     def kpis(self) -> Mapping[Kpi, Number | QueryError | None]:
         release = self.outcomes.get(RELEASE)
-        return (
-            compute_totals(self.settings.data, self.project)
-            if release and release.status.is_good
-            else {}
-        )
+        if release and release.status.is_good:
+            return compute_totals(self.settings.data, self.project)
+        return {}
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -119,19 +117,17 @@ def print_summary(summary: RunSummary) -> None:
     if notices:
         lines += ["", *(printable(f"Note: {notice}") for notice in notices)]
     if summary.kpis:
-        figures = [
-            (
-                kpi.label,
-                f"could not be computed: {value}"
-                if isinstance(value, QueryError)
-                else format_kpi(kpi, value),
-            )
-            for kpi, value in summary.kpis.items()
-        ]
+        figures = [(kpi.label, _format_figure(kpi, value)) for kpi, value in summary.kpis.items()]
         title = "KPI (synthetic data)" if summary.is_demo else "KPI"
         lines += ["", *align((title, "value"), figures, right=("value",))]
     color = "green" if summary.exit_code == 0 else "red"
     click.echo("\n".join([*lines, "", click.style(_format_closing(summary), fg=color, bold=True)]))
+
+
+def _format_figure(kpi: Kpi, value: Number | QueryError | None) -> str:
+    if isinstance(value, QueryError):
+        return f"could not be computed: {value}"
+    return format_kpi(kpi, value)
 
 
 def _format_row(key: str, outcome: Outcome | None) -> tuple[str, ...]:
@@ -168,9 +164,8 @@ def _format_details(outcome: Outcome) -> Iterator[str]:
     results = failures + warnings
     for result in results[:_SHOWN_PER_TABLE]:
         color = "red" if result.verdict.is_failure else "yellow"
-        yield "\n" + click.style(
-            f"{outcome.table}: {result.rule} {result.verdict}", fg=color, bold=True
-        )
+        title = f"{outcome.table}: {result.rule} {result.verdict}"
+        yield "\n" + click.style(title, fg=color, bold=True)
         yield textwrap.indent("\n".join(_format_result(result)), "  ")
     if more := len(results[_SHOWN_PER_TABLE:]):
         yield f"\n{outcome.table}: {more} more like these; `audit-assets run --json` has them all."
@@ -211,6 +206,4 @@ def _format_closing(summary: RunSummary) -> str:
         readers = "Readers keep the last good release."
     else:
         readers = "Nothing has been released."
-    return (
-        f"{'Broke' if summary.status == 'broke' else 'Blocked'} at {', '.join(failed)}. {readers}"
-    )
+    return f"{summary.status.capitalize()} at {', '.join(failed)}. {readers}"

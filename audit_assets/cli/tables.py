@@ -12,7 +12,6 @@ def find_tables(project: Project, name: str) -> list[str]:
     found = [key for key, table in project.tables.items() if wanted in (key, table.name)]
     if not found:
         close = get_close_matches(wanted, project.tables, n=1, cutoff=0.5)
-        raise UsageError(
-            f"There is no table {name}." + (f" Did you mean {close[0]}?" if close else "")
-        )
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise UsageError(f"There is no table {name}.{hint}")
     return found

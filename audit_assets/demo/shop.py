@@ -63,12 +63,8 @@ def _make_journey(rng: random.Random, day: date, transit: int) -> tuple[tuple[st
     approved = created + timedelta(minutes=rng.randrange(10, 900))
     shipped = approved + timedelta(minutes=rng.randrange(240, 3_000))
     delivered = shipped + timedelta(hours=round(min(transit * rng.lognormvariate(0, 0.4), 18) * 24))
-    steps = (
-        ("created", created),
-        ("approved", approved),
-        ("shipped", shipped),
-        ("delivered", delivered),
-    )
+    times = {"created": created, "approved": approved, "shipped": shipped, "delivered": delivered}
+    steps = tuple(times.items())
     fate = rng.random()
     if fate < 0.025:
         return (*steps[:2], ("canceled", shipped))

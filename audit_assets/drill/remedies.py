@@ -54,9 +54,8 @@ def fit_source(delivery: Delivery, injection: Injection) -> Remedy:
     source, rule = delivery.feed.source, HISTORY_RULE.get(injection.fault)
     place = f"source {source.name} ({source.origin.file})"
     if rule and not source.history.enabled:
-        return _make_remedy(
-            f"Switch the checks on history on, for {place}:", {"config": {"history": True}}
-        )
+        advice = f"Switch the checks on history on, for {place}:"
+        return _make_remedy(advice, {"config": {"history": True}})
     if skipped := [name for name in source.history.skip if name in (rule, injection.column)]:
         return Remedy(f"Remove {skipped[0]} from history.skip of {place}.")
     if entry := _fit_check(delivery, injection):
@@ -136,15 +135,12 @@ def fit_model(run: RunContext, model: Model, fault: Fault) -> Remedy:
         if measure := _find_equal_totals(run, model, key):
             table = run.project.tables[key]
             to = f"source('{table.name}')" if isinstance(table, Source) else key
-            return _make_remedy(
-                advice, _make_test("reconciles", to=to, measures={"total": measure})
-            )
+            test = _make_test("reconciles", to=to, measures={"total": measure})
+            return _make_remedy(advice, test)
     if fault is Fault.DROPPED_ROWS:
         return _make_remedy(advice, {"config": {"never_shrinks": True}})
-    columns = list(run.state(model.key).columns)
-    return _make_remedy(
-        f"In place of no_grain, give {model.name} a key:", {"config": {"grain": columns}}
-    )
+    config = {"grain": list(run.state(model.key).columns)}
+    return _make_remedy(f"In place of no_grain, give {model.name} a key:", {"config": config})
 
 
 def _find_equal_totals(run: RunContext, model: Model, other: str) -> dict[str, str] | None:

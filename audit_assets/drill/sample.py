@@ -83,18 +83,11 @@ def take_samples(engine: Engine, project: Project, folder: Path, extent: Extent)
         if day := _choose_day(project, source, ledger.batches(source.key), odd):
             drilled[day].append(source.key)
     connected = [source for source in project.sources if ledger.batches(source.key)]
-    samples = [
-        Sample(
-            day,
-            {
-                s.key: _sample_source(engine, ledger, s, day, folder / str(day), extent)
-                for s in connected
-            },
-            tuple(keys),
-            acceptances,
-        )
-        for day, keys in drilled.items()
-    ]
+    samples = []
+    for day, keys in drilled.items():
+        here = folder / str(day)
+        feeds = {s.key: _sample_source(engine, ledger, s, day, here, extent) for s in connected}
+        samples.append(Sample(day, feeds, tuple(keys), acceptances))
     return sorted(samples, key=lambda s: (-sum(len(f.earlier) for f in s.feeds.values()), s.day))
 
 
@@ -125,13 +118,10 @@ def _sample_source(
     earlier += [batch for batch in batches if batch.day == day and batch.retracted]
 
     filled = [b for b in earlier if b.rows and not b.retracted]
-    copied = _choose_batches(
-        source, earlier, None if source.key in extent.whole else extent.max_rows
-    )
-    week_ago = day - timedelta(weeks=1)
-    old_day = min(
-        (b.day for b in filled if b.day < day), key=lambda d: abs(d - week_ago), default=None
-    )
+    max_rows = None if source.key in extent.whole else extent.max_rows
+    copied = _choose_batches(source, earlier, max_rows)
+    week_ago, days_before = day - timedelta(weeks=1), [b.day for b in filled if b.day < day]
+    old_day = min(days_before, key=lambda other: abs(other - week_ago), default=None)
     old = [batch for batch in filled if batch.day == old_day]
     wanted = [*copied, *(batch.id for batch in (*delivery, *old))]
     engine.export(

@@ -10,17 +10,13 @@ from typing import Any
 from audit_assets.release.query import QueryResult
 
 _CHUNK = 2048
-_NUMBERS = {
+NUMBERS = {
     f"{sign}{size}"
     for sign in ("", "u")
     for size in ("tinyint", "smallint", "integer", "bigint", "hugeint")
 } | {"decimal", "float", "double"}
 _NESTED = {"list", "array", "struct", "map"}
 _PLAIN_NUMBER = r"[+-]?[0-9]+([.,][0-9]+)*"
-
-
-def is_number(kind: str) -> bool:
-    return kind in _NUMBERS
 
 
 def _text(column: str, kind: str) -> str:
@@ -52,7 +48,7 @@ def text_chunks(answer: QueryResult) -> Iterator[list[tuple[str | None, ...]]]:
 
 def _csv_cell(column: str, kind: str) -> str:
     text = _text(column, kind)
-    if kind in _NUMBERS or kind in ("boolean", "date") or kind.startswith("timestamp"):
+    if kind in NUMBERS or kind in ("boolean", "date") or kind.startswith("timestamp"):
         return f"coalesce({text}, '')"
     # A spreadsheet runs what starts with one of these signs. An apostrophe keeps it text.
     is_formula = (
@@ -87,7 +83,7 @@ def _json_cell(column: str, kind: str) -> str:
     text = _text(column, kind)
     if kind in ("float", "double"):  # JSON has no number for nan and inf
         text = f"""case when isfinite({column}) then {text} else '"' || {text} || '"' end"""
-    elif kind not in _NUMBERS and kind != "boolean":
+    elif kind not in NUMBERS and kind != "boolean":
         text = f"cast(to_json({text}) as varchar)"
     return f"case when {column} is null then 'null' else {text} end"
 

@@ -79,10 +79,6 @@ def _abbreviate(value: float) -> str:
     return f"{value:g}"
 
 
-def _format_percent(value: float) -> str:
-    return f"{value * 100:g}%"
-
-
 class _Periods:
     """Every period from the first to the last has its place, so that a gap shows as a gap."""
 
@@ -99,9 +95,8 @@ class _Periods:
     def start(self, index: int) -> date:
         if self.period in ("day", "week"):
             return self._first + timedelta(index * (7 if self.period == "week" else 1))
-        year, month = divmod(
-            self._first.month - 1 + index * (12 if self.period == "year" else 1), 12
-        )
+        months = index * (12 if self.period == "year" else 1)
+        year, month = divmod(self._first.month - 1 + months, 12)
         return date(self._first.year + year, month + 1, 1)
 
     def x(self, day: date) -> float:
@@ -150,9 +145,8 @@ def plot_kpi(kpi: Kpi, series: Series) -> Chart | None:
         for day, value in values.items()
     ]
     note = f"A pale bar covers only part of a {series.period}." if partial else ""
-    return Chart(
-        periods.ticks(), scale.ticks(_abbreviate), marks, periods.step, scale.y(0), note=note
-    )
+    ticks = scale.ticks(_abbreviate)
+    return Chart(periods.ticks(), ticks, marks, periods.step, zero=scale.y(0), note=note)
 
 
 def _plot_rates(periods: _Periods, values: dict[date, float], titles: dict[date, str]) -> Chart:
@@ -169,7 +163,7 @@ def _plot_rates(periods: _Periods, values: dict[date, float], titles: dict[date,
         "M" + "L".join(f"{marks[day].x} {marks[day].y}" for day in stretch) for stretch in stretches
     )
     note = f"Off the scale (○): {'; '.join(titles[day] for day in beyond)}." if beyond else ""
-    ticks = scale.ticks(_format_percent)
+    ticks = scale.ticks(lambda value: f"{value * 100:g}%")
     return Chart(periods.ticks(), ticks, list(marks.values()), periods.step, line=line, note=note)
 
 
@@ -198,6 +192,5 @@ def plot_volume(points: Sequence[VolumePoint], held: set[date]) -> Chart:
         marks.append(Mark(x, scale.y(point.rows), title, "held" if point.day in held else kind))
     line = "M" + "L".join(f"{mark.x} {mark.y}" for mark in marks)
     note = "" if band else "No range yet: it is learnt from about two weeks of daily files."
-    return Chart(
-        periods.ticks(), scale.ticks(_abbreviate), marks, periods.step, None, line, band, note
-    )
+    ticks = scale.ticks(_abbreviate)
+    return Chart(periods.ticks(), ticks, marks, periods.step, line=line, band=band, note=note)

@@ -41,9 +41,8 @@ def lay_out(project: Project) -> Lineage | None:
         for other in table.upstream
     ]
     nodes = [(key, x, y) for key, (x, y) in places.items()]
-    return Lineage(
-        (len(columns) - 1) * _ACROSS + WIDTH, (tallest - 1) * _DOWN + HEIGHT, nodes, edges
-    )
+    width, height = (len(columns) - 1) * _ACROSS + WIDTH, (tallest - 1) * _DOWN + HEIGHT
+    return Lineage(width, height, nodes, edges)
 
 
 def _draw_edge(start: tuple[int, int], end: tuple[int, int]) -> str:

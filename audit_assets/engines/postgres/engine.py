@@ -62,27 +62,24 @@ class PostgresEngine(ServerEngine):
         kind = self._catalog.kind(name_of(table))
         return None if kind is None else "view" if kind == "view" else "table"
 
-    def _create(self, columns: Mapping[str, str]) -> str:
+    def _create(self, columns: Mapping[str, str], definition: str) -> str:
         name = f"unaudited_{next(self._numbers)}"
-        self._session.run(f"create temporary table {name} ({definitions(columns)})")
+        self._session.run(f"create temporary table {name} {definition}")
         self._staged[name] = Stored(f"{_STAGE}.{name}", columns)
         return self._staged[name].sql
 
     def stage(self, select: str, *, becomes: str | None = None) -> str:
-        query, name = self.translator.for_storing(select), f"unaudited_{next(self._numbers)}"
+        query = self.translator.for_storing(select)
         # Unlike an insert, this may use parallel workers. Autovacuum never sees such a table.
-        self._session.run(f"create temporary table {name} as {query.sql}; analyze {name}")
-        self._staged[name] = Stored(f"{_STAGE}.{name}", dict(query.columns))
-        return self._staged[name].sql
+        staged = self._create(dict(query.columns), f"as {query.sql}")
+        self._session.run(f"analyze {staged}")
+        return staged
 
     def upload(self, local_table: str, columns: Mapping[str, str], becomes: str | None) -> str:
         from pyarrow import BufferOutputStream, csv
 
-        staged = self._create(columns)
-        values = ", ".join(
-            quote(name) if kind.startswith("DECIMAL") else _for_arrow(name, kind)
-            for name, kind in columns.items()
-        )
+        staged = self._create(columns, f"({definitions(columns)})")
+        values = ", ".join(_for_arrow(name, kind) for name, kind in columns.items())
         with (
             self.arrow(f"select {values} from {local_table}") as batches,
             self._session.map_errors(),
@@ -161,5 +158,7 @@ class PostgresEngine(ServerEngine):
 
 def _for_arrow(name: str, kind: str) -> str:
     """Arrow writes these types as PostgreSQL reads them. DuckDB spells out the others."""
+    if kind.startswith("DECIMAL"):
+        return quote(name)
     value = f"cast({quote(name)} as {kind})"
     return value if kind in _AS_ARROW else f"cast({value} as varchar)"

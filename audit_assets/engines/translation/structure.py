@@ -74,9 +74,7 @@ def _as_select(node: exp.Expr) -> exp.Expr:
     query: exp.Query
     if isinstance(node, exp.Values):
         rows = [
-            exp.Select(
-                expressions=[exp.alias_(v, f"col{i}") for i, v in enumerate(row.expressions)]
-            )
+            exp.select(*(exp.alias_(value, f"col{i}") for i, value in enumerate(row.expressions)))
             for row in node.expressions
         ]
         query = exp.union(*rows, distinct=False, copy=False) if rows[1:] else rows[0]

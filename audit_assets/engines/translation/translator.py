@@ -11,7 +11,7 @@ from sqlglot.errors import ParseError, SqlglotError
 from audit_assets.engines.translation.refusal import UntranslatableError, refusal
 from audit_assets.engines.translation.schema_mirror import NULL, Lookup, SchemaMirror, Stored
 from audit_assets.engines.translation.structure import standardize
-from audit_assets.engines.translation.typed import Typer, fold_case, is_native
+from audit_assets.engines.translation.typed import Columns, Typer, fold_case, is_native
 from audit_assets.engines.translation.writer import Dialect, Writer
 from audit_assets.errors import QueryError
 from audit_assets.sql.quoting import quote
@@ -90,9 +90,7 @@ class Translator:
     def close(self) -> None:
         self._mirror.close()
 
-    def _bind(
-        self, select: str
-    ) -> tuple[exp.Expr, dict[tuple[str, str], Stored], list[tuple[str, str]]]:
+    def _bind(self, select: str) -> tuple[exp.Expr, dict[tuple[str, str], Stored], Columns]:
         tree = parse_select(select)
         tables = {}
         for node in tree.find_all(exp.Table, exp.Dot):

@@ -89,9 +89,8 @@ class Typer:
                     here.query(cte.this.expression)
                     _convert(cte.this, [kind for _, kind in start])
                     continue
-            here = replace(
-                here, ctes={**here.ctes, cte.alias: _apply_aliases(here.query(cte.this), cte)}
-            )
+            columns = _apply_aliases(here.query(cte.this), cte)
+            here = replace(here, ctes={**here.ctes, cte.alias: columns})
         return here
 
     def _with_sources(self, select: exp.Select) -> "Typer":

@@ -32,9 +32,8 @@ class EnvelopeReader:
         will_do, count = self._rank([value])
         if will_do or count > 1:
             return False
-        return self._is_empty(value) or any(
-            self._rank(array)[0] for _, array in _find_arrays(value)
-        )
+        has_records = any(self._rank(array)[0] for _, array in _find_arrays(value))
+        return has_records or self._is_empty(value)
 
     def unwrap(self, value: Any, number: int) -> list[Any]:
         """An envelope's records. Anything else is a record itself."""
@@ -42,9 +41,8 @@ class EnvelopeReader:
             return [value]
         will_do, count = self._rank([value])
         if will_do and count > 1:
-            if all(
-                isinstance(item, list) for key, item in value if self._matcher.find_columns([key])
-            ):
+            declared = (item for key, item in value if self._matcher.find_columns([key]))
+            if all(isinstance(item, list) for item in declared):
                 raise UnreadableError(
                     "it holds a list for each column, not an object for each row",
                     line=number,

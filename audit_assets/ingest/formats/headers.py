@@ -98,9 +98,8 @@ class HeaderMatcher:
 
     def _layout(self, header: tuple[str, ...]) -> Layout:
         if len(header) > self._max_columns:
-            raise LimitError(
-                f"its count of {len(header):,} columns", "max_columns", self._max_columns
-            )
+            what = f"its count of {len(header):,} columns"
+            raise LimitError(what, "max_columns", self._max_columns)
         positions: list[int | None] = [None] * len(self._columns)
         names: dict[str, None] = {}
         extras, unnamed = [], set()

@@ -52,9 +52,8 @@ class ParquetFile(Reader):
         self._schema = tuple(row[0] for row in schema), self.types
 
     def plan_direct_scan(self) -> DirectScan:
-        return DirectScan(
-            self.path, self.rows, 0, ANYTHING | {"\0"}, self._schema, self._build_query
-        )
+        present = ANYTHING | {"\0"}
+        return DirectScan(self.path, self.rows, 0, present, self._schema, self._build_query)
 
     def _build_query(self, paths: Sequence[Path]) -> str:
         cells = [f"{_cast_to_text(f'c{at}', name)} as c{at}" for at, name in enumerate(self.types)]

@@ -91,9 +91,8 @@ class XlsxFile(Reader):
         with self._open() as book, closing(self._rows(book)) as rows:
             for number, cells in islice(enumerate(rows, start=1), self._header_row, None):
                 if len(cells) > len(layout.names):
-                    layout = self._matcher.layout(
-                        self._names + ("",) * (len(cells) - len(self._names))
-                    )
+                    unnamed = ("",) * (len(cells) - len(self._names))
+                    layout = self._matcher.layout(self._names + unnamed)
                 cells = cells + [None] * (len(layout.names) - len(cells))
                 for at, seen in dates.items():
                     seen.note(number, cells[at])
@@ -143,9 +142,8 @@ class XlsxFile(Reader):
         }
         fitting = [title for title, rank in ranks.items() if rank[0]]
         # A sheet with a header and nothing under it is a template, not a rival.
-        fitting = [
-            t for t in fitting if any(tops[t][(self._find_header(tops[t]) or 0) + 1 :])
-        ] or fitting[:1]
+        filled = [t for t in fitting if any(tops[t][(self._find_header(tops[t]) or 0) + 1 :])]
+        fitting = filled or fitting[:1]
         if len(fitting) > 1:
             raise UnreadableError(
                 f"sheets {', '.join(map(show, fitting))} all have the source's columns",

@@ -87,9 +87,8 @@ class BulkInsert:
             f"nullif({trim_sql(f'c{at}', self.present)}, '') as v{at}"
             for at in self.plan.layout.extras
         ]
-        typed = (
-            f"select *, {', '.join(values)} from (select *, {', '.join(parsed)} from ({self.rows}))"
-        )
+        with_parsed = f"select *, {', '.join(parsed)} from ({self.rows})"
+        typed = f"select *, {', '.join(values)} from ({with_parsed})"
         # The window also keeps the filter from being pushed down, which would parse all twice.
         return f"select *, row_number() over () as place from ({typed})"
 

@@ -94,9 +94,8 @@ class FileLoad:
                     break
                 elif count == _SAMPLE_ROWS:
                     # A silent column is most likely plain, unless its neighbours are not.
-                    odd = any(
-                        c.convention not in (None, ".") and c.conventions() for c in self.columns
-                    )
+                    settled = (c.convention for c in self.columns if c.conventions())
+                    odd = any(convention not in (None, ".") for convention in settled)
                     doubted = {at for at, _ in doubts}
                     unknown = {
                         at: column

@@ -63,9 +63,8 @@ class RowFilter:
                     not record.problem
                     and len(values) >= min(2, len(record.layout.names))
                     and (first := values.get(self._lead))
-                    and not (
-                        patterns.OPENER.match(first) or _normalize_title(values) in self._titles
-                    )
+                    and not patterns.OPENER.match(first)
+                    and _normalize_title(values) not in self._titles
                     and not self._is_ruler(record, values)
                     and not self._is_repeated_header(record, values)
                 ):

@@ -168,10 +168,8 @@ class TotalsClassifier:
         return any(part.is_totalled_by(*one) for one in telling for part in parts)
 
     def _is_count(self, text: str) -> bool:
-        return text.replace(".", "").replace(",", "") in (
-            str(self._above.rows),
-            str(self._section.rows),
-        )
+        digits = text.replace(".", "").replace(",", "")
+        return digits in (str(self._above.rows), str(self._section.rows))
 
     def _lacks_id(self, values: dict[int, str]) -> bool:
         return bool((self._profile.ids & self._profile.filled) - values.keys())

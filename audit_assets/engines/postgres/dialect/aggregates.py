@@ -85,9 +85,8 @@ def _write_string_agg(w: Writer, node: exp.GroupConcat) -> str:
     if not order:
         raise refusal(node, "A server keeps rows in no order: add `order by` inside the call.")
     _refuse_window(node)
-    return w.add_clauses(
-        node, f"string_agg({distinct}{w.to(value, 'VARCHAR')}, {separator}{order})"
-    )
+    call = f"string_agg({distinct}{w.to(value, 'VARCHAR')}, {separator}{order})"
+    return w.add_clauses(node, call)
 
 
 def _write_quantile(w: Writer, node: exp.Expr) -> str:
@@ -96,9 +95,8 @@ def _write_quantile(w: Writer, node: exp.Expr) -> str:
     _refuse_window(node)
 
     def ordered(call: str, direction: str = "") -> str:
-        return w.add_clauses(
-            node, f"{call}({share}) within group (order by {w.sql(value)}{direction})"
-        )
+        within = f"within group (order by {w.sql(value)}{direction})"
+        return w.add_clauses(node, f"{call}({share}) {within}")
 
     if distinct or order or not is_number(kind):
         raise refusal(node, "Give it a number, without distinct or order by.")

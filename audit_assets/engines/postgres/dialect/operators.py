@@ -62,9 +62,8 @@ def _write_is(w: Writer, node: exp.Is) -> str | None:
 def _write_between(w: Writer, node: exp.Between) -> str:
     if node.args.get("symmetric"):
         raise refusal(node)
-    return "{} between {} and {}".format(
-        *_coerce(w, [node.args[k] for k in ("this", "low", "high")])
-    )
+    value, low, high = _coerce(w, (node.this, node.args["low"], node.args["high"]))
+    return f"{value} between {low} and {high}"
 
 
 def _write_in(w: Writer, node: exp.In) -> str:

@@ -53,9 +53,8 @@ def _write_part(w: Writer, node: exp.Expr, part: str, value: exp.Expr) -> str:
     if part == "epoch":
         return f"date_part('epoch', {w.sql(value)})"
     is_own = kind in ("TIME", "INTERVAL") and part in ("day", *_SECONDS)
-    return (
-        f"trunc(date_part('{part}', {w.sql(value) if is_own else _to_timestamp(w, value, node)}))"
-    )
+    moment = w.sql(value) if is_own else _to_timestamp(w, value, node)
+    return f"trunc(date_part('{part}', {moment}))"
 
 
 def _write_extract(w: Writer, node: exp.Expr) -> str:

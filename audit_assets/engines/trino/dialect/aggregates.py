@@ -50,9 +50,8 @@ class Aggregate:
             # Trino 434 turns false into null in a value that is both a filter and an argument, as
             # in `count(*) filter (where late), count(late)`. So no filter stays as written.
             where = f"coalesce(cast({condition} as tinyint), 0) > 0"
-        return self.w.add_clauses(
-            self.node, f"{function}({self.distinct}{arguments}{order})", where
-        )
+        call = f"{function}({self.distinct}{arguments}{order})"
+        return self.w.add_clauses(self.node, call, where)
 
     def plain(self, function: str) -> str:
         return self.of(function, self.w.sql(self.value))

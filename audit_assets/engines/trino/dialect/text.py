@@ -81,9 +81,8 @@ def _convert_pattern(node: exp.Expr, options: exp.Expr | None) -> str:
     pattern = written.name.removeprefix(patterns.IGNORE_CASE)
     if re.search(r"\[:\^?\w+:\]|\\[pPQCv]|\(\?[a-zA-Z-]*[mUP]|&&", pattern):
         raise refusal(node, "Spell out its character classes, and use no named group or (?m).")
-    if re.search(r"\(\?[a-z-]*i", pattern) or (
-        ignores_case and re.search(r"\(\?[^:]|\\[x0-7]", pattern)
-    ):
+    has_codes = re.search(r"\(\?[^:]|\\[x0-7]", pattern)
+    if re.search(r"\(\?[a-z-]*i", pattern) or (ignores_case and has_codes):
         raise refusal(node, "Ignore case by the option i, with no inline flag or character code.")
 
     def token(match: re.Match[str]) -> str:
@@ -149,11 +148,10 @@ def _write_replace(w: Writer, node: exp.RegexpReplace) -> str:
 
 def _write_json_text(w: Writer, node: exp.JSONExtractScalar) -> str:
     steps = node.expression.expressions[1:] if isinstance(node.expression, exp.JSONPath) else [node]
-    if not all(re.fullmatch(r"[^\"\\-][^\"\\]*", str(step.this)) for step in steps) or not all(
-        isinstance(step.this, int | str) for step in steps
-    ):
+    keys = [step.this for step in steps]
+    if not all(isinstance(k, int | str) and re.fullmatch(r'[^"\\-][^"\\]*', str(k)) for k in keys):
         raise refusal(node, "Its path must be a constant made of keys and positions.")
-    path = "".join(f'["{s.this}"]' if isinstance(s.this, str) else f"[{s.this}]" for s in steps)
+    path = "".join(f'["{key}"]' if isinstance(key, str) else f"[{key}]" for key in keys)
     found = f"_text, {literal('$' + path)}"
     whole = f"nullif(json_format(json_extract({found})), 'null')"
     # DuckDB writes a fraction anew from its double: 1.50 as 1.5, and 1e2 as 100.0.

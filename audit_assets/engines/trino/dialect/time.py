@@ -68,9 +68,8 @@ def _write_date_trunc(w: Writer, node: exp.Expr) -> str:
     unit = _read_unit(node, node.args.get("unit"))
     if unit in _IN_ANY_ZONE and type_of(node.this) == INSTANT:
         return f"date_trunc('{unit}', {w.sql(node.this)})"
-    return convert(
-        f"date_trunc('{unit}', {_to_timestamp(w, node.this)})", "TIMESTAMP", type_of(node)
-    )
+    start = f"date_trunc('{unit}', {_to_timestamp(w, node.this)})"
+    return convert(start, "TIMESTAMP", type_of(node))
 
 
 def _write_date_diff(w: Writer, node: exp.Expr) -> str:
@@ -93,9 +92,8 @@ def _split_interval(w: Writer, interval: exp.Expr) -> Iterator[tuple[str, str]]:
         span, times = sorted(interval.iter_expressions(), key=lambda n: type_of(n) != "INTERVAL")
         if type_of(times) not in INTEGERS:
             raise refusal(interval, "Multiply an interval by a whole number.")
-        yield from (
-            (unit, f"{n} * {w.to(times, 'BIGINT')}") for unit, n in _split_interval(w, span)
-        )
+        for unit, number in _split_interval(w, span):
+            yield unit, f"{number} * {w.to(times, 'BIGINT')}"
     elif isinstance(interval, exp.ToDays):
         yield "day", w.to(interval.this, "BIGINT")
     elif isinstance(interval, exp.Interval) and type_of(interval.this) in INTEGERS:
@@ -171,9 +169,8 @@ def _convert_format(node: exp.Expr) -> str:
 
 def _write_strftime(w: Writer, node: exp.Expr) -> str:
     """Format whole seconds, since Trino would round 23:59:59.9999 into the next day."""
-    return (
-        f"date_format(date_trunc('second', {_to_timestamp(w, node.this)}), {_convert_format(node)})"
-    )
+    whole = f"date_trunc('second', {_to_timestamp(w, node.this)})"
+    return f"date_format({whole}, {_convert_format(node)})"
 
 
 def _write_strptime(w: Writer, node: exp.Expr) -> str:
@@ -192,9 +189,7 @@ def _write_epoch(w: Writer, node: exp.Expr) -> str:
 
 _NOW = "at_timezone(current_timestamp(6), 'UTC')"
 CORRECTIONS: Corrections = {
-    **dict.fromkeys(
-        _PART_OF, lambda w, node: _write_part(w, node, _PART_OF[type(node)], node.this)
-    ),
+    **dict.fromkeys(_PART_OF, lambda w, n: _write_part(w, n, _PART_OF[type(n)], n.this)),
     **dict.fromkeys((exp.Extract, "date_part", "datepart"), _write_extract),
     **dict.fromkeys((exp.TimestampTrunc, exp.DateTrunc), _write_date_trunc),
     **dict.fromkeys((exp.AtTimeZone, "timezone"), _write_time_zone),
