@@ -18,6 +18,7 @@ from pathlib import Path
 from audit_assets.checks.history.daily import check_days
 from audit_assets.checks.history.past import Past
 from audit_assets.checks.history.profiling import profile_batches
+from audit_assets.checks.history.roles import infer_roles
 from audit_assets.ingest.landing.files import scan
 from audit_assets.ingest.loader.batches import Pending
 from audit_assets.ingest.loader.loading import load
@@ -150,7 +151,7 @@ def speed(args):
         def query(sql):
             return connection.execute(sql).fetchall()
 
-        return profile_batches(query, project, table, "staged", columns=columns, now=NOW)
+        return profile_batches(query, "staged", table, infer_roles(project, table, columns), NOW)
 
     stored = json.dumps(timed("Profile 9.6M rows in 60 batches", profile)[1].to_json())
     print(f"One profile: {len(stored)} bytes")

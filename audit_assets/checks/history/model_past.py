@@ -9,7 +9,7 @@ from audit_assets.checks.history.inputs import HistoryInput
 from audit_assets.checks.history.past import WINDOW, AcceptedDay, Arrival, Past
 from audit_assets.checks.history.profile import Profile
 from audit_assets.checks.history.profiling import profile_days
-from audit_assets.checks.history.roles import is_temporal
+from audit_assets.checks.history.roles import infer_roles, is_temporal
 from audit_assets.errors import BlockedError
 from audit_assets.project.model.tables import Model
 from audit_assets.project.problems import suggest
@@ -24,16 +24,17 @@ def profile_model(new: HistoryInput, model: Model) -> tuple[HistoryInput, Past]:
     # A row dated years ahead must not make every real day look old.
     last = max((day for day in days if day <= new.today), default=date.min)
     has_news = not new.is_unchanged or not days
-    if has_news:
+    if has_news and (day_column := model.history.day_column):
         rows = new.relation
         is_retracted = new.state.retractions != before.retractions
         if last > date.min and new.state.mark.epoch == before.mark.epoch and not is_retracted:
-            column = f"cast({quote(model.history.day_column or '')} as date)"
+            column = f"cast({quote(day_column)} as date)"
             rows = f"(select * from {rows} as dated where {column} >= {literal(last)})"
             days = {day: body for day, body in days.items() if day < last}
         else:
             days = {}
-        found = profile_days(new.engine.rows, new.project, model, rows, new.state.columns, new.now)
+        roles, zone = infer_roles(new.project, model, new.state.columns), new.project.timezone
+        found = profile_days(new.engine.rows, rows, day_column, roles, new.now, zone)
         days |= {day: profile.to_json() for day, profile in found.items()}
     newest = max((day for day in days if day <= new.today), default=new.today)
     days = {day: days[day] for day in sorted(days) if day >= newest - timedelta(weeks=WINDOW)}

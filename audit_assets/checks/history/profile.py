@@ -3,17 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
 from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
 from audit_assets.errors import UsageError
 
 FORMAT = 1
-DAY = 86_400
-EPOCH = date(1970, 1, 1)
-ROW_HASH_LENGTH = 8
-"""Characters in the hash of one sampled row."""
 
 _T = TypeVar("_T")
 

@@ -4,27 +4,23 @@ Only the rows given are read: no other table, and nothing that was loaded before
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from audit_assets.checks.history.profile import (
-    DAY,
-    EPOCH,
-    ROW_HASH_LENGTH,
-    Group,
-    Magnitudes,
-    Profile,
-    merge_profiles,
-)
-from audit_assets.checks.history.roles import Roles, infer_roles, is_temporal
-from audit_assets.project.model.tables import Project, Source, Table
+from audit_assets.checks.history.profile import Group, Magnitudes, Profile, merge_profiles
+from audit_assets.checks.history.roles import Roles, is_temporal
+from audit_assets.project.model.tables import Source, Table
 from audit_assets.sql.quoting import literal, quote
 
 Query = Callable[[str], Sequence[tuple[Any, ...]]]
 
+DAY = 86_400
+EPOCH = date(1970, 1, 1)
+ROW_HASH_LENGTH = 8
+"""Characters in the hash of one sampled row."""
 MOST_GROUPS = 12
 MOST_VALUES = 8
 MOST_ROW_HASHES = 16
@@ -34,23 +30,17 @@ OLDEST_AGE = 60
 
 
 def profile_batches(
-    query: Query,
-    project: Project,
-    table: Table,
-    relation: str,
-    columns: Mapping[str, str],
-    now: datetime,
+    query: Query, relation: str, table: Table, roles: Roles, now: datetime
 ) -> dict[int, Profile]:
     """Give a profile for each `_batch_id` in `relation`, which also has `_batch_day`.
 
     A batch with no rows is not in the result: its profile is `Profile()`.
     """
-    roles = infer_roles(project, table, columns)
     profiles = _profile_units(query, relation, 't."_batch_id"', roles)
     # A snapshot repeats its rows by design.
     is_changes = not (isinstance(table, Source) and table.extract == "snapshot")
-    median_days = _query_median_days(query, relation, roles, columns) if is_changes else {}
-    row_hashes = _query_row_hashes(query, relation, roles, columns) if is_changes else {}
+    median_days = _query_median_days(query, relation, roles) if is_changes else {}
+    row_hashes = _query_row_hashes(query, relation, roles) if is_changes else {}
     return {
         batch_id: replace(
             profile,
@@ -63,23 +53,15 @@ def profile_batches(
 
 
 def profile_days(
-    query: Query,
-    project: Project,
-    table: Table,
-    relation: str,
-    columns: Mapping[str, str],
-    now: datetime,
+    query: Query, relation: str, column: str, roles: Roles, now: datetime, timezone: str
 ) -> dict[date, Profile]:
-    """Give a profile for each day of `history.day_column`. Rows without a day are left out."""
-    column = table.history.day_column
-    if column is None:
-        return {}
+    """Give a profile for each day of `column`. Rows without a day are left out."""
     seconds = f"epoch(t.{quote(column)})"
-    if "ZONE" in columns[column].upper() or "TZ" in columns[column].upper():
+    if "ZONE" in roles.types[column].upper() or "TZ" in roles.types[column].upper():
         ((first,),) = query(f"select min({seconds}) from {relation} as t")
-        seconds += f" + {_write_utc_offset(seconds, ZoneInfo(project.timezone), first, now)}"
+        seconds += f" + {_write_utc_offset(seconds, ZoneInfo(timezone), first, now)}"
     day = f"floor(({seconds}) / {DAY})"
-    profiles = _profile_units(query, relation, day, infer_roles(project, table, columns))
+    profiles = _profile_units(query, relation, day, roles)
     first_day, last_day = (date.min - EPOCH).days, (date.max - EPOCH).days
     return {
         EPOCH + timedelta(days=number): profile
@@ -200,13 +182,11 @@ def _find_few_valued(query: Query, relation: str, texts: Sequence[str]) -> list[
     return [column for column, count in zip(texts, distinct, strict=True) if count <= FEW_VALUES]
 
 
-def _query_median_days(
-    query: Query, relation: str, roles: Roles, columns: Mapping[str, str]
-) -> dict[int, int]:
+def _query_median_days(query: Query, relation: str, roles: Roles) -> dict[int, int]:
     if not roles.events:
         return {}
     times = [f"t.{quote(column)}" for column in roles.events]
-    if len({columns[column] for column in roles.events}) > 1:
+    if len({roles.types[column] for column in roles.events}) > 1:
         latest = f"greatest({', '.join(f'epoch({time})' for time in times)})"
     else:  # one conversion a row, not one a column
         latest = f"epoch(greatest({', '.join(times)}))" if times[1:] else f"epoch({times[0]})"
@@ -231,9 +211,7 @@ def _query_median_days(
     return median_days
 
 
-def _query_row_hashes(
-    query: Query, relation: str, roles: Roles, columns: Mapping[str, str]
-) -> dict[int, str]:
+def _query_row_hashes(query: Query, relation: str, roles: Roles) -> dict[int, str]:
     """Hash, for each last character of the key, the row with the greatest key.
 
     Hashing every row would cost more than loading it. These rows are the same whatever the order
@@ -244,7 +222,8 @@ def _query_row_hashes(
 
     def text(column: str) -> str:
         value = f"t.{quote(column)}"
-        return f"cast({f'epoch({value})' if is_temporal(columns[column]) else value} as varchar)"
+        value = f"epoch({value})" if is_temporal(roles.types[column]) else value
+        return f"cast({value} as varchar)"
 
     key = text(roles.key)
     content = " || '|' || ".join(f"coalesce({text(column)}, '')" for column in roles.watched)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from audit_assets.checks.history.past import FEWEST_DAYS, Arrival, Day
-from audit_assets.checks.history.profile import DAY, EPOCH, ROW_HASH_LENGTH, Profile
+from audit_assets.checks.history.profile import Profile
+from audit_assets.checks.history.profiling import DAY, EPOCH, ROW_HASH_LENGTH
 from audit_assets.checks.history.results import make_result
 from audit_assets.checks.history.statistics import estimate_usual_max, quantile, score_binomial_tail
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict

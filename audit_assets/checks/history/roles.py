@@ -29,6 +29,7 @@ _PROMISED = re.compile(
 
 @dataclass(frozen=True)
 class Roles:
+    types: Mapping[str, str]
     watched: tuple[str, ...]
     """Every column whose nulls are counted."""
     group: str | None
@@ -56,6 +57,7 @@ def infer_roles(project: Project, table: Table, columns: Mapping[str, str]) -> R
     plain = [name for name in watched if name not in keys and name not in categories]
     keys += [name for name in types if types[name] == "VARCHAR"]
     return Roles(
+        types=columns,
         watched=tuple(watched),
         group=table.history.group_by if table.history.group_by in types else None,
         numbers=tuple(name for name in plain if _NUMBER.match(types[name])),

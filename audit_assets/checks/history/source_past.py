@@ -9,6 +9,7 @@ from audit_assets.checks.history.inputs import HistoryInput
 from audit_assets.checks.history.past import Arrival, Past
 from audit_assets.checks.history.profile import Profile
 from audit_assets.checks.history.profiling import profile_batches
+from audit_assets.checks.history.roles import infer_roles
 from audit_assets.project.model.tables import Source
 from audit_assets.state.ledger import Batch, Ledger
 
@@ -16,9 +17,8 @@ from audit_assets.state.ledger import Batch, Ledger
 def profile_source(new: HistoryInput) -> tuple[HistoryInput, Past]:
     """Give the new batches their profiles. The past includes them, and other sources' days."""
     if new.loaded is not None and new.batches:
-        profiles = profile_batches(
-            new.engine.rows, new.project, new.table, new.loaded, new.state.columns, new.now
-        )
+        roles = infer_roles(new.project, new.table, new.state.columns)
+        profiles = profile_batches(new.engine.rows, new.loaded, new.table, roles, new.now)
         batches = [
             b if b.repeat_of else replace(b, profile=profiles.get(b.id, Profile()).to_json())
             for b in new.batches

@@ -12,6 +12,7 @@ from audit_assets.checks.history.delivery_pattern import list_days_between
 from audit_assets.checks.history.past import AcceptedDay, Arrival, Past
 from audit_assets.checks.history.profile import Profile
 from audit_assets.checks.history.profiling import profile_batches
+from audit_assets.checks.history.roles import infer_roles
 from audit_assets.errors import Origin
 from audit_assets.outcomes import Verdict
 from audit_assets.project.model.tables import History, Project, Source
@@ -44,11 +45,10 @@ def profiles_by_day(connection, project, table, select, now=NOW):
     columns = {row[0]: row[1] for row in connection.execute(f"describe from {relation}").fetchall()}
     profiles = profile_batches(
         lambda sql: connection.execute(sql).fetchall(),
-        project,
-        table,
         relation,
-        columns=columns,
-        now=now,
+        table,
+        infer_roles(project, table, columns),
+        now,
     )
     return {date.fromordinal(batch): profile for batch, profile in profiles.items()}
 

@@ -108,11 +108,11 @@ def test_a_model_s_days_follow_the_project_s_clock_across_a_change_of_offset(con
         null]) t(x))"""
     days = profile_days(
         lambda sql: connection.execute(sql).fetchall(),
-        project_of(table, timezone="America/Chicago"),
-        table,
         relation,
-        columns={"at": "TIMESTAMP WITH TIME ZONE"},
-        now=NOW,
+        "at",
+        infer_roles(project_of(table), table, {"at": "TIMESTAMP WITH TIME ZONE"}),
+        NOW,
+        "America/Chicago",
     )
     assert {day.day: profile.rows for day, profile in days.items()} == {7: 1, 8: 2, 9: 1}
 
@@ -128,7 +128,7 @@ def test_the_sql_can_be_said_in_other_dialects(connection, dialect):
         translations.extend(sqlglot.transpile(sql, "duckdb", dialect, unsupported_level=strict))
         return connection.execute(sql).fetchall()
 
-    profile_batches(query, project_of(SALES), SALES, "staged", columns=columns, now=NOW)
+    profile_batches(query, "staged", SALES, infer_roles(project_of(SALES), SALES, columns), NOW)
     assert len(translations) == 5
     assert not any("EPOCH(" in sql for sql in translations)
 
