@@ -4,6 +4,7 @@ Every command imports this module, so each function imports what it needs when i
 """
 
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from audit_assets.errors import (
@@ -13,10 +14,9 @@ from audit_assets.errors import (
     DeclarationError,
     UsageError,
 )
+from audit_assets.settings import Settings
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from dagster import Definitions
     from pandas import DataFrame
 
@@ -41,8 +41,8 @@ def read(
     table: str,
     *,
     allow_untrusted: bool = False,
-    project_dir: "str | Path | None" = None,
-    data_dir: "str | Path | None" = None,
+    project_dir: str | Path | None = None,
+    data_dir: str | Path | None = None,
     target: str | None = None,
 ) -> "DataFrame":
     """A table, such as `gold.fact_orders`, with no value changed on the way.
@@ -51,21 +51,19 @@ def read(
     `allow_untrusted` it gives the last good version, and an `UntrustedWarning`.
     """
     from audit_assets.release.read import read_table
-    from audit_assets.settings import Settings
 
     return read_table(Settings.resolve(project_dir, data_dir, target), table, allow_untrusted)
 
 
 def status(
     *,
-    project_dir: "str | Path | None" = None,
-    data_dir: "str | Path | None" = None,
+    project_dir: str | Path | None = None,
+    data_dir: str | Path | None = None,
     target: str | None = None,
 ) -> "Trust":
     """Whether each table can be trusted now: `.trusted`, `.tables[name].state`, `.to_json()`."""
     from audit_assets.monitoring.trust import assess_trust
     from audit_assets.project.loading import load_project
-    from audit_assets.settings import Settings
 
     settings = Settings.resolve(project_dir, data_dir, target)
     project = load_project(settings.project_dir, settings.target)
@@ -73,15 +71,14 @@ def status(
 
 
 def build_definitions(
-    project_dir: "str | Path | None" = None,
-    data_dir: "str | Path | None" = None,
+    project_dir: str | Path | None = None,
+    data_dir: str | Path | None = None,
     target: str | None = None,
 ) -> "Definitions":
     """A project's assets, checks, job, schedule, sensors and `warehouse` resource, to merge."""
     from audit_assets.defs.assembly import assemble
     from audit_assets.defs.warehouse import LoadedProject
     from audit_assets.project.loading import load_project
-    from audit_assets.settings import Settings
 
     settings = Settings.resolve(project_dir, data_dir, target)
     return assemble(LoadedProject(settings, load_project(settings.project_dir, settings.target)))

@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+import traceback
 from difflib import get_close_matches
 from typing import Any
 
@@ -10,6 +11,7 @@ import click
 
 from audit_assets.cli.options import SHARED_OPTIONS
 from audit_assets.errors import AuditAssetsError
+from audit_assets.redaction import redact
 
 COMMANDS = {
     "demo": "Run the Delivery Audit on synthetic orders.",
@@ -61,10 +63,6 @@ class _Commands(click.Group):
 
 
 def _explain(error: Exception, *, debug: bool) -> int:
-    import traceback
-
-    from audit_assets.redaction import redact
-
     if debug:
         message = "".join(traceback.format_exception(error))
     elif isinstance(error, AuditAssetsError | OSError):

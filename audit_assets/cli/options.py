@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from audit_assets.redaction import redact
 from audit_assets.settings import Settings
 
 SHARED_OPTIONS = (
@@ -50,8 +51,6 @@ def command(name: str) -> Callable[[Callable[..., int | None]], click.Command]:
 
 def command_line(words: str) -> str:
     """Return a command to paste, with the program, project and data that this one was given."""
-    from audit_assets.redaction import redact
-
     # `make run` starts the program by its path, in an environment that is not active.
     is_by_path = sys.argv[0].endswith("/audit-assets") and not shutil.which("audit-assets")
     root = click.get_current_context().find_root().params

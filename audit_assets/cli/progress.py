@@ -4,17 +4,15 @@ import sys
 from typing import Self
 
 import click
+from rich.console import Console
+from rich.text import Text
 
 from audit_assets.monitoring.alerts import printable
 
 
 class Progress:
     def __init__(self) -> None:
-        self._spinner = None
-        if sys.stderr.isatty():
-            from rich.console import Console
-
-            self._spinner = Console(stderr=True).status("")
+        self._spinner = Console(stderr=True).status("") if sys.stderr.isatty() else None
 
     def __enter__(self) -> Self:
         if self._spinner:
@@ -27,8 +25,6 @@ class Progress:
 
     def __call__(self, message: str) -> None:
         if self._spinner:
-            from rich.text import Text
-
             self._spinner.update(Text(printable(message)))
         else:
             self.say(message)

@@ -7,6 +7,7 @@ import click
 
 from audit_assets.cli.clock import today_in
 from audit_assets.cli.options import command
+from audit_assets.engines.trino import address
 from audit_assets.engines.validation import require_translatable
 from audit_assets.monitoring.receivers import check_receivers
 from audit_assets.project.loading import load_project
@@ -21,9 +22,7 @@ def validate(settings: Settings) -> None:
     project = load_project(settings.project_dir, settings.target)
     require_translatable(project)
     if project.target.type == "trino" and project.target.url:
-        from audit_assets.engines.trino.address import parse
-
-        parse(project.target.url)
+        address.parse(project.target.url)
     today = today_in(project.timezone)
     click.echo("\n".join(_summarize(project, today)))
 

@@ -5,6 +5,7 @@ import re
 from datetime import date, timedelta
 from pathlib import Path
 
+from audit_assets.demo.shop import make_extracts
 from audit_assets.errors import UsageError
 from audit_assets.ingest.landing.files import day_of, scan
 from audit_assets.project.model.tables import Project
@@ -48,8 +49,6 @@ def refuse_mixture(data: DataDir, project: Project) -> None:
 
 def write_missing_days(data: DataDir, project: Project, today: date) -> int:
     """Write the files that are missing up to today, and return their number."""
-    from audit_assets.demo.shop import make_extracts
-
     if missing := [name for name in SOURCES if f"bronze.{name}" not in project.tables]:
         raise UsageError(
             f"The demo writes the Delivery Audit's extracts, and {project.name} has no source "

@@ -1,5 +1,6 @@
 """Collects mistakes in declarations, so that all of them are reported at once."""
 
+import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -47,8 +48,6 @@ def collect_problems(origin: Origin) -> Iterator[Problems]:
 
 
 def find_closest(word: str, known: Iterable[str]) -> str | None:
-    import difflib
-
     by_lower_case = {name.lower(): name for name in known}
     matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     return by_lower_case[matches[0]] if matches else None

@@ -3,23 +3,21 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 import pyarrow as pa
 from pyiceberg import types
+from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.exceptions import CommitFailedException, NoSuchTableError
 from pyiceberg.io.pyarrow import ArrowScan, PyArrowFileIO
 from pyiceberg.manifest import ManifestEntryStatus
 from pyiceberg.schema import Schema
 from pyiceberg.table import StaticTable, Table
+from sqlalchemy.exc import DBAPIError
 
 from audit_assets.engines.trino.address import Address
 from audit_assets.engines.trino.metastore import Metastore, Place
 from audit_assets.errors import BrokeError, QueryError
-
-if TYPE_CHECKING:
-    from pyiceberg.catalog.sql import SqlCatalog
 
 _BUFFER_BYTES = 64 * 2**20
 """How much of an upload is in memory at a time."""
@@ -68,16 +66,12 @@ class Lake:
             raise BrokeError(f"The warehouse {self._address.warehouse} failed: {error}") from error
 
     @cached_property
-    def _catalog(self) -> "SqlCatalog":
-        from pyiceberg.catalog.sql import SqlCatalog
-
+    def _catalog(self) -> SqlCatalog:
         uri = f"postgresql+psycopg://?{urlencode(self._metastore.parameters)}"
         return SqlCatalog(self._address.catalog, uri=uri)
 
     @contextmanager
-    def _writing(self) -> Iterator["SqlCatalog"]:
-        from sqlalchemy.exc import DBAPIError
-
+    def _writing(self) -> Iterator[SqlCatalog]:
         try:
             with self.map_errors():
                 yield self._catalog
