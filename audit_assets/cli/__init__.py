@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+import traceback
 from difflib import get_close_matches
 from typing import Any
 
@@ -10,6 +11,7 @@ import click
 
 from audit_assets.cli.options import SHARED_OPTIONS
 from audit_assets.errors import AuditAssetsError
+from audit_assets.redaction import redact
 
 COMMANDS = {
     "demo": "Run the Delivery Audit on synthetic orders.",
@@ -36,9 +38,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             close = get_close_matches(cmd_name, COMMANDS, n=1)
-            ctx.fail(
-                f"No such command: {cmd_name}." + (f" Did you mean {close[0]}?" if close else "")
-            )
+            hint = f" Did you mean {close[0]}?" if close else ""
+            ctx.fail(f"No such command: {cmd_name}.{hint}")
         found: click.Command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
         return found
 
@@ -62,10 +63,6 @@ class _Commands(click.Group):
 
 
 def _explain(error: Exception, *, debug: bool) -> int:
-    import traceback
-
-    from audit_assets.redaction import redact
-
     if debug:
         message = "".join(traceback.format_exception(error))
     elif isinstance(error, AuditAssetsError | OSError):

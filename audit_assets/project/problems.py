@@ -1,5 +1,6 @@
 """Collects mistakes in declarations, so that all of them are reported at once."""
 
+import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -15,19 +16,11 @@ class MistakeError(Exception):
         self.origin = origin
 
 
-class Problems:
-    def __init__(self) -> None:
-        self._found: list[Problem] = []
-
-    def __len__(self) -> int:
-        """Counts repeats too, so that comparing two lengths tells whether a step went wrong."""
-        return len(self._found)
-
-    def __iter__(self) -> Iterator[Problem]:
-        return iter(self._found)
+class Problems(list[Problem]):
+    """It keeps repeats, so that comparing two lengths tells whether a step went wrong."""
 
     def add(self, origin: Origin, message: str) -> None:
-        self._found.append(Problem(origin, redact(message, strict=True)))
+        self.append(Problem(origin, redact(message, strict=True)))
 
     @contextmanager
     def collecting(self, origin: Origin) -> Iterator[None]:
@@ -35,14 +28,14 @@ class Problems:
         try:
             yield
         except MistakeError as mistake:
-            self.add(mistake.origin or origin, str(mistake))
+            # A snippet in a YAML file is compiled without a file's name.
+            own = mistake.origin
+            self.add(own if own and own.file else origin, str(mistake))
 
     def raise_if_any(self) -> None:
-        if self._found:
-            distinct = dict.fromkeys(self._found)
-            raise DeclarationError(
-                sorted(distinct, key=lambda found: (found.origin.file, found.origin.line or 0))
-            ) from None
+        if self:
+            in_order = sorted(self, key=lambda found: (found.origin.file, found.origin.line or 0))
+            raise DeclarationError(list(dict.fromkeys(in_order))) from None
 
 
 @contextmanager
@@ -55,8 +48,6 @@ def collect_problems(origin: Origin) -> Iterator[Problems]:
 
 
 def find_closest(word: str, known: Iterable[str]) -> str | None:
-    import difflib
-
     by_lower_case = {name.lower(): name for name in known}
     matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     return by_lower_case[matches[0]] if matches else None

@@ -5,15 +5,7 @@ from dataclasses import dataclass, replace
 from audit_assets.errors import AuditAssetsError, BrokeError, QueryError
 from audit_assets.monitoring.verification import read_verified_manifest
 from audit_assets.project.model.tables import Kpi, Project
-from audit_assets.release.kpis import (
-    Breakdown,
-    KpiReader,
-    Series,
-    format_kpi,
-    has_total,
-    open_kpis,
-    table_of,
-)
+from audit_assets.release import kpis
 from audit_assets.report.charts import Chart, plot_kpi
 from audit_assets.settings import DataDir
 from audit_assets.state.manifest import DamagedReleaseError, Release
@@ -24,9 +16,9 @@ class KpiResult:
     kpi: Kpi
     table: str
     total: str | None = None
-    series: Series | None = None
+    series: kpis.Series | None = None
     chart: Chart | None = None
-    breakdown: Breakdown | None = None
+    breakdown: kpis.Breakdown | None = None
     problem: str = ""
     damage: str | None = None
 
@@ -56,17 +48,19 @@ def compute_figures(data: DataDir, project: Project) -> Figures:
         return Figures(None, problem=str(error))
     if release is None:
         return Figures(None)
-    with open_kpis(data, project, release) as reader:
-        results = [_compute(reader, KpiResult(kpi, table_of(project, kpi))) for kpi in project.kpis]
+    with kpis.open_kpis(data, project, release) as reader:
+        results = [
+            _compute(reader, KpiResult(kpi, kpis.table_of(project, kpi))) for kpi in project.kpis
+        ]
     return Figures(release, tuple(results))
 
 
-def _compute(figures: KpiReader, result: KpiResult) -> KpiResult:
+def _compute(figures: kpis.KpiReader, result: KpiResult) -> KpiResult:
     """Compute one KPI. An error becomes its `problem`, so that the others are still shown."""
     kpi = result.kpi
     try:
-        if has_total(kpi):
-            result = replace(result, total=format_kpi(kpi, figures.total(kpi)))
+        if kpis.has_total(kpi):
+            result = replace(result, total=kpis.format_kpi(kpi, figures.total(kpi)))
         if kpi.over and (series := figures.series(kpi, kpi.over)):
             result = replace(result, series=series, chart=plot_kpi(kpi, series))
         if kpi.by:

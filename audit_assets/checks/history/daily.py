@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
-from functools import partial
+from statistics import median
 
 from audit_assets.checks.history import recency, volume
 from audit_assets.checks.history.day_rules import DayRules, is_snapshot
@@ -12,7 +12,6 @@ from audit_assets.checks.history.missing_days import MissingDayRules
 from audit_assets.checks.history.past import WINDOW, Arrival, Day, Past
 from audit_assets.checks.history.results import finalize, find_skip_reason, make_result
 from audit_assets.checks.history.roles import infer_roles, is_temporal
-from audit_assets.checks.history.statistics import median
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 from audit_assets.project.model.calendars import holiday_name
 from audit_assets.project.model.tables import Project, Source, Table
@@ -70,9 +69,8 @@ def build_volume_series(
     project: Project, table: Table, past: Past, last: int = 90
 ) -> tuple[VolumePoint, ...]:
     """Give the rows of the last published days, each with the range that earlier days gave."""
-    days = _group_by_day(
-        project, table, [arrival for arrival in past.arrivals if not arrival.is_new]
-    )
+    published = [arrival for arrival in past.arrivals if not arrival.is_new]
+    days = _group_by_day(project, table, published)
     points = []
     for index in range(max(len(days) - last, 0), len(days)):
         day = days[index]
@@ -87,16 +85,11 @@ def build_volume_series(
     return tuple(points)
 
 
-def _get_holiday_code(project: Project, table: Table) -> str | None:
-    own = table.expected.holidays if isinstance(table, Source) and table.expected else None
-    return own or project.holidays
-
-
 def _group_by_day(project: Project, table: Table, arrivals: Sequence[Arrival]) -> list[Day]:
     by_day: dict[date, list[Arrival]] = defaultdict(list)
     for arrival in arrivals:
         by_day[arrival.day].append(arrival)
-    code = _get_holiday_code(project, table)
+    code = project.get_holiday_code(table)
     days = []
     for day, batches in sorted(by_day.items()):
         if len(batches) > 1 and is_snapshot(table):
@@ -144,8 +137,7 @@ class _DayChecker:
         self.accepted: dict[RuleScope, set[int]] = defaultdict(set)
         for given in past.acceptances:
             self.accepted[RuleScope(given.kind, given.column, given.day)].update(given.batch_ids)
-        holiday = partial(holiday_name, _get_holiday_code(project, table))
-        self.gaps = MissingDayRules(table, past, self.days, self.undated, holiday, project.timezone)
+        self.gaps = MissingDayRules(project, table, past, self.days, self.undated)
 
     def check_all(self) -> Iterator[RuleResult]:
         future = self._check_future()
@@ -174,9 +166,8 @@ class _DayChecker:
             if kept and day.day not in self.undated:
                 good.append(day if kept is day.arrivals else replace(day, arrivals=kept))
         if not new_days:
-            yield from self._repeat_published(
-                good[-1], self._select_baseline(good[:-1], good[-1].day)
-            )
+            baseline = self._select_baseline(good[:-1], good[-1].day)
+            yield from self._repeat_published(good[-1], baseline)
         if self.is_source:
             yield from self.gaps.check_companions(self._select_baseline(good, date.max), self.now)
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
-from audit_assets.ingest.values.cells import BLANKS, Cell, LimitError, UnreadableError, show
+from audit_assets.ingest.formats.errors import LimitError, UnreadableError
+from audit_assets.ingest.values.cells import BLANKS, Cell, show
 from audit_assets.project.model.tables import Source
 
 HEADER_SEARCH_ROWS = 100
@@ -97,9 +98,8 @@ class HeaderMatcher:
 
     def _layout(self, header: tuple[str, ...]) -> Layout:
         if len(header) > self._max_columns:
-            raise LimitError(
-                f"its count of {len(header):,} columns", "max_columns", self._max_columns
-            )
+            what = f"its count of {len(header):,} columns"
+            raise LimitError(what, "max_columns", self._max_columns)
         positions: list[int | None] = [None] * len(self._columns)
         names: dict[str, None] = {}
         extras, unnamed = [], set()

@@ -53,9 +53,8 @@ def _write_part(w: Writer, node: exp.Expr, part: str, value: exp.Expr) -> str:
     if part == "epoch":
         return f"date_part('epoch', {w.sql(value)})"
     is_own = kind in ("TIME", "INTERVAL") and part in ("day", *_SECONDS)
-    return (
-        f"trunc(date_part('{part}', {w.sql(value) if is_own else _to_timestamp(w, value, node)}))"
-    )
+    moment = w.sql(value) if is_own else _to_timestamp(w, value, node)
+    return f"trunc(date_part('{part}', {moment}))"
 
 
 def _write_extract(w: Writer, node: exp.Expr) -> str:
@@ -112,7 +111,15 @@ def _write_date_sub(w: Writer, node: exp.Anonymous) -> str:
     return f"div(extract(epoch from {w.to(end, kind)} - {w.to(start, kind)}), {lengths[name]})"
 
 
-def subtract_instants(end: str, start: str) -> str:
+def write_difference(w: Writer, node: exp.Binary) -> str:
+    """Subtract one date or time from another, in the finer of their types."""
+    sides = (node.this, node.expression)
+    kind = next(each for each in (INSTANT, "TIMESTAMP", "DATE") if each in map(type_of, sides))
+    end, start = (w.to(side, kind) for side in sides)
+    return _subtract_instants(end, start) if kind == INSTANT else f"{end} - {start}"
+
+
+def _subtract_instants(end: str, start: str) -> str:
     """Count whole calendar days, whatever the clocks did, then the time left, as DuckDB does."""
 
     def forwards(late: str, early: str) -> str:
