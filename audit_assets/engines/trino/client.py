@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from requests import RequestException
+from requests import HTTPError, RequestException
 from trino.auth import BasicAuthentication
 from trino.client import ClientSession, TrinoRequest, TrinoStatus
 from trino.exceptions import Error, HttpError, TrinoQueryError, TrinoUserError
 from trino.mapper import RowMapperFactory
 
 from audit_assets.engines.trino.address import Address
+from audit_assets.engines.trino.retries import BUSY, repeat_while_busy
 from audit_assets.errors import BrokeError, QueryError
 from audit_assets.project.model.tables import Project
 
@@ -21,6 +22,12 @@ SILENCE_SECONDS = 30
 STALL_SECONDS = 10
 """How long a query may stand still before the workers' health is asked for."""
 
+_NODES = "select http_uri, state from system.runtime.nodes"
+_NODES_SECONDS = STALL_SECONDS + 5
+"""Long enough for Trino to say that it has no worker."""
+_NODES_KEPT_SECONDS = 60
+_FAILED_NODES = "/v1/node/failed"
+_NO_WORKER = "Insufficient active worker"
 _UNREACHABLE = (RequestException, HttpError, Error, ValueError)
 _NO_SUCH_PLACE = re.compile(r"\b(schema|catalog)\b.*(not found|does not exist)", re.IGNORECASE)
 _PROGRESS = ("state", "completedSplits", "processedRows", "cpuTimeMillis")
@@ -30,6 +37,10 @@ class Client:
     def __init__(self, address: Address, project: Project) -> None:
         self._address = address
         self._lost: str | None = None
+        self._lists_failures: bool | None = None
+        self._may_read_nodes = True
+        self._active: set[str] = set()
+        self._active_until = 0.0
         properties = {
             "query_max_run_time": f"{project.run_deadline.total_seconds():.0f}s",
             "required_workers_max_wait_time": f"{STALL_SECONDS}s",
@@ -60,7 +71,8 @@ class Client:
     def require_coordinator(self) -> None:
         """Ping Trino. A run with nothing new sends no query, and would pass on a dead cluster."""
         try:
-            self._request.get(self._request.get_url("/v1/info")).raise_for_status()
+            url = self._request.get_url("/v1/info")
+            repeat_while_busy(self._request.get, url).raise_for_status()
         except _UNREACHABLE as error:
             raise self._mark_unreachable(error) from error
 
@@ -85,7 +97,8 @@ class Client:
         self._lost = None
         request, following = self._request, None
         try:
-            status = request.process(request.post(statement))
+            self._note_active_nodes()
+            status = request.process(repeat_while_busy(request.post, statement))
             progress, moved_at = None, time.monotonic()
             while following := status.next_uri:
                 yield status
@@ -94,7 +107,7 @@ class Client:
                     progress, moved_at = seen, time.monotonic()
                 elif time.monotonic() - moved_at > STALL_SECONDS:
                     self._require_workers()
-                status = request.process(request.get(following))
+                status = request.process(repeat_while_busy(request.get, following))
             yield status
         except TrinoUserError as error:
             following = None
@@ -102,37 +115,88 @@ class Client:
                 raise BrokeError(f"Trino: {error.message}. {self._address.same_catalog}") from error
             raise QueryError(f"Trino: {error.message}") from error
         except TrinoQueryError as error:
-            following = None
+            # If the error is that of the query on the nodes, this statement still needs cancelling.
+            if _NO_WORKER not in error.message:
+                following = None
             message = f"{self._address} failed with {error.error_name}: {error.message}"
-            if "Insufficient active worker" in message:
+            if _NO_WORKER in message:
                 self._lost = message
             raise BrokeError(message) from error
         except _UNREACHABLE as error:
-            following = None
+            if not isinstance(error, HttpError):  # What answers at all may yet take a cancellation.
+                following = None
             raise self._mark_unreachable(error) from error
         finally:
             if following:
                 with suppress(*_UNREACHABLE):
                     request.delete(following)
 
-    def _nodes(self, path: str, timeout: float) -> list[dict[str, Any]] | None:
-        """List the nodes, or return None if this user may not read system information."""
+    def _get_nodes(self, path: str, timeout: float) -> list[dict[str, Any]] | None:
+        """List nodes, or return None if the server has no such page or this user may not see it."""
         url, headers = self._request.get_url(path), self._request.http_headers
         response = self._http.get(url, headers=headers, timeout=timeout)
+        if response.status_code in BUSY:
+            response.raise_for_status()
         return response.json() if response.ok else None
+
+    def _query_nodes(self, seconds: float) -> dict[str, str] | None:
+        """Read each node's state by SQL. Return None if that is denied or takes over `seconds`."""
+        request, give_up = self._request, time.monotonic() + seconds
+        states: dict[str, str] = {}
+        try:
+            status = request.process(repeat_while_busy(request.post, _NODES))
+            while True:
+                states.update((row[0], row[1]) for row in status.rows)
+                if not status.next_uri:
+                    return states
+                if time.monotonic() > give_up:
+                    request.delete(status.next_uri)
+                    return None
+                status = request.process(repeat_while_busy(request.get, status.next_uri))
+        except TrinoUserError:
+            self._may_read_nodes = False
+        except TrinoQueryError as error:
+            if _NO_WORKER in error.message:
+                raise
+        return None
+
+    def _note_active_nodes(self) -> None:
+        """Remember the active nodes, on a server that lists no failed ones and just drops them."""
+        if self._lists_failures is None:
+            with suppress(HTTPError):
+                self._lists_failures = self._get_nodes(_FAILED_NODES, SILENCE_SECONDS) is not None
+        if self._lists_failures or not self._may_read_nodes:
+            return
+        if time.monotonic() > self._active_until:
+            if (states := self._query_nodes(_NODES_SECONDS)) is not None:
+                self._active = {uri for uri, state in states.items() if state == "active"}
+            self._active_until = time.monotonic() + _NODES_KEPT_SECONDS
+
+    def _find_lost_workers(self) -> set[str]:
+        if self._lists_failures:
+            with suppress(HTTPError):  # A busy server is asked again after the next page.
+                return {n["uri"] for n in self._get_nodes(_FAILED_NODES, SILENCE_SECONDS) or ()}
+        elif self._may_read_nodes and (states := self._query_nodes(_NODES_SECONDS)) is not None:
+            lost = {uri for uri in self._active if states.get(uri, "inactive") == "inactive"}
+            # A node that is shutting down in good order finishes its work first.
+            self._active = {uri for uri, state in states.items() if state == "active"}
+            return lost
+        return set()
 
     def _is_back(self) -> bool:
         try:
-            return self._nodes("/v1/node", 2) != [] and not self._nodes("/v1/node/failed", 2)
+            if (nodes := self._get_nodes("/v1/node", 2)) is not None:
+                return bool(nodes) and not self._get_nodes(_FAILED_NODES, 2)
+            states = self._query_nodes(2)
         except _UNREACHABLE:
             return False
+        return "inactive" not in states.values() if states else not self._may_read_nodes
 
     def _require_workers(self) -> None:
-        if failed := self._nodes("/v1/node/failed", SILENCE_SECONDS):
-            workers = ", ".join(sorted(node["uri"] for node in failed))
+        if lost := self._find_lost_workers():
             self._lost = (
-                f"{self._address} lost a worker ({workers}), and the query stood still for "
-                f"{STALL_SECONDS} s. Restart the worker, then run again."
+                f"{self._address} lost a worker ({', '.join(sorted(lost))}), and the query stood "
+                f"still for {STALL_SECONDS} s. Restart the worker, then run again."
             )
             raise BrokeError(self._lost)
 

@@ -4,6 +4,9 @@ import signal
 import socket
 import threading
 import time
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,6 +18,7 @@ from audit_assets.errors import BrokeError, QueryError, UsageError
 from audit_assets.project.loading import load_project
 from audit_assets_tests.engines import trino_cluster
 from audit_assets_tests.engines.shared_shop import ask, connect
+from audit_assets_tests.engines.trino.gateway import Gateway, forward
 from audit_assets_tests.sales import declare_latest_sales, declare_sales, land_sales, sale
 
 pytestmark = pytest.mark.engines("trino")
@@ -96,6 +100,59 @@ def test_a_worker_killed_in_mid_publish_or_a_dead_coordinator_is_exit_3_and_lose
     finally:
         cluster.restart()
     assert_intact_and_the_next_run_finishes(shop, files)
+
+
+def test_a_write_whose_every_answer_is_lost_once_at_a_gateway_runs_once(idle):
+    from audit_assets.engines.trino.client import Client
+
+    address, seen = address_of(idle), set()
+
+    def lose_first_answers(method, path, headers, body):
+        answer = forward(address.port, method, path, headers, body)
+        if (path, body) in seen:
+            return answer
+        seen.add((path, body))
+        return 504, {}, b""
+
+    with open_engine(idle.data, idle.project) as engine:
+        engine.publish([Replace("gold.n", engine.stage("select 1 as n", becomes="gold.n"))], [])
+    table = f"{address.prefix}gold.n"
+    with Gateway(lose_first_answers) as gateway:
+        client = Client(replace(address, port=gateway.server_port), idle.project)
+        with closing(client):
+            assert client.execute(f"insert into {table} values (2)") == 1
+            assert list(chain(*client.pages(f"select n from {table} order by n"))) == [[1], [2]]
+
+
+def test_a_dead_worker_is_exit_3_in_time_on_a_server_that_lists_no_nodes(shop, monkeypatch):
+    from audit_assets.engines.trino.client import Client
+
+    (cluster,) = trino_cluster.running
+    port, deaths = address_of(shop).port, []
+
+    def hide_nodes(method, path, headers, body):
+        if body.startswith(b"merge into") and not deaths:
+            cluster.worker.process.send_signal(signal.SIGSTOP)
+            threading.Timer(2, cluster.worker.kill).start()
+            deaths.append(time.monotonic())
+        is_hidden = path.startswith("/v1/node")
+        return (404, {}, b"") if is_hidden else forward(port, method, path, headers, body)
+
+    try:
+        with Gateway(hide_nodes) as gateway:
+            monkeypatch.setattr(
+                "audit_assets.engines.trino.engine.Client",
+                lambda address, project: Client(
+                    replace(address, port=gateway.server_port), project
+                ),
+            )
+            result = shop.invoke("run")
+        assert time.monotonic() - deaths[0] < STATED_SECONDS
+        assert result.exit_code == 3, result.output
+        assert "worker" in result.output
+        assert shop.released(TOTAL) == [(20,)]
+    finally:
+        cluster.restart()
 
 
 def test_a_run_killed_between_the_data_and_its_ledger_entry_loses_and_repeats_nothing(shop):
