@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import StrEnum
 
+from audit_assets.plain_text import join_lines, printable
+
+READABLE = "files_are_readable"
+"""The rule that a refused file fails."""
 RELEASE = "release.current"
 """The name under which the release is reported, as if it were one more table."""
 
@@ -116,6 +120,15 @@ class RuleResult:
     high: float | None = None
     scope: RuleScope = field(default=RuleScope(), metadata={"exclude": True})
     """Stored and shown as `rule` and `subject`."""
+
+    @property
+    def safe_message(self) -> str:
+        """The message with no line that users' text starts.
+
+        A refusal keeps its line for each fault, as those were made safe when they were written.
+        """
+        is_refusal = (self.rule, self.verdict) == (READABLE, Verdict.FAILED)
+        return printable(self.message) if is_refusal else join_lines(self.message)
 
     @property
     def blocks(self) -> bool:

@@ -7,9 +7,9 @@ import click
 from audit_assets.cli.clock import day_option
 from audit_assets.cli.options import command
 from audit_assets.cli.tables import find_tables
-from audit_assets.monitoring.alerts import printable
 from audit_assets.pipeline import recovery
 from audit_assets.pipeline.runner import open_run
+from audit_assets.plain_text import join_lines, printable
 from audit_assets.project.loading import load_project
 from audit_assets.settings import Settings
 
@@ -33,7 +33,7 @@ def accept(
         rejection = run.ledger.rejections[key]
         covered = [*accepted, *(entry.held for entry in run.ledger.acceptances(key))]
     for held in accepted:
-        click.echo(printable(f"Accepted on {key}, {held.rule}: {held.message}"))
+        click.echo(join_lines(f"Accepted on {key}, {held.rule}: {held.message}"))
     if new_normal:
         click.echo(
             f"The baseline of {key} starts again. While its checks on history are learning, one "

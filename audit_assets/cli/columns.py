@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import click
 
-from audit_assets.monitoring.alerts import printable
+from audit_assets.plain_text import printable
 
 
 def align(

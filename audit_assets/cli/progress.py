@@ -5,7 +5,7 @@ from typing import Self
 
 import click
 
-from audit_assets.monitoring.alerts import printable
+from audit_assets.plain_text import printable
 
 
 class Progress:

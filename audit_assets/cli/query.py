@@ -8,7 +8,7 @@ from itertools import chain
 import click
 
 from audit_assets.cli.options import command
-from audit_assets.monitoring.alerts import printable
+from audit_assets.plain_text import printable
 from audit_assets.project.loading import load_project
 from audit_assets.release.output import as_csv, as_json, is_number, text_chunks
 from audit_assets.release.query import QueryResult, open_query

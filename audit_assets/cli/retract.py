@@ -8,10 +8,10 @@ from audit_assets.cli.options import command
 from audit_assets.cli.run import execute
 from audit_assets.cli.summary import print_summary
 from audit_assets.demo.files import refuse_mixture
-from audit_assets.monitoring.alerts import printable
 from audit_assets.pipeline import recovery
 from audit_assets.pipeline.runner import open_run
 from audit_assets.pipeline.sources.redeclaration import name_files
+from audit_assets.plain_text import printable
 from audit_assets.project.loading import load_project
 from audit_assets.settings import Settings
 

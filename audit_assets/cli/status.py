@@ -9,11 +9,12 @@ import click
 
 from audit_assets.cli.clock import now_option, resolve_now
 from audit_assets.cli.options import command
-from audit_assets.monitoring.alerts import describe, printable
+from audit_assets.monitoring.alerts import describe
 from audit_assets.monitoring.deadlines import DAEMON, WATCHDOG
 from audit_assets.monitoring.incidents import join_names
 from audit_assets.monitoring.receivers import NO_RECEIVER
 from audit_assets.monitoring.trust import State, TableTrust, Trust, assess_trust
+from audit_assets.plain_text import join_lines, printable
 from audit_assets.project.loading import load_project
 from audit_assets.project.model.calendars import local_time, span
 from audit_assets.settings import Settings
@@ -50,14 +51,16 @@ def format_status(result: Trust, timezone: str) -> Iterator[str]:
 
     for alert in result.alerts:
         color = "red" if alert.kind.is_grave else "yellow"
-        yield "\n" + click.style(printable(f"{alert.kind}: {alert.title}"), fg=color, bold=True)
+        yield "\n" + click.style(join_lines(f"{alert.kind}: {alert.title}"), fg=color, bold=True)
         yield textwrap.indent(describe(alert, timezone, result.now), "  ")
 
     yield ""
     yield from _format_warnings(result)
     for message in result.undelivered:
         since = local_time(message.created_at, timezone)
-        yield f"Undelivered since {since}: {message.text.title}. {message.error}".rstrip()
+        yield join_lines(
+            f"Undelivered since {since}: {message.text.title}. {message.error}"
+        ).strip()
     for run in result.running:
         yield f"Run {run.run_id[:8]} is under way, due by {local_time(run.deadline, timezone)}."
     for name in (DAEMON, WATCHDOG):

@@ -13,8 +13,8 @@ from audit_assets.cli.clock import today_in
 from audit_assets.cli.columns import align
 from audit_assets.cli.options import command_line
 from audit_assets.errors import QueryError
-from audit_assets.monitoring.alerts import printable
 from audit_assets.outcomes import RELEASE, Outcome, RuleResult, Status, Verdict
+from audit_assets.plain_text import join_lines, printable
 from audit_assets.project.model.exemptions import describe_waivers
 from audit_assets.project.model.tables import Kpi, Project
 from audit_assets.release.kpis import Number, compute_totals, format_kpi
@@ -117,7 +117,7 @@ def print_summary(summary: RunSummary) -> None:
             lines += _format_details(outcome)
             said.add(outcome.message)
     if notices:
-        lines += ["", *(printable(f"Note: {notice}") for notice in notices)]
+        lines += ["", *(join_lines(f"Note: {notice}") for notice in notices)]
     if summary.kpis:
         figures = [
             (
@@ -169,7 +169,7 @@ def _format_details(outcome: Outcome) -> Iterator[str]:
     for result in results[:_SHOWN_PER_TABLE]:
         color = "red" if result.verdict.is_failure else "yellow"
         yield "\n" + click.style(
-            f"{outcome.table}: {result.rule} {result.verdict}", fg=color, bold=True
+            join_lines(f"{outcome.table}: {result.rule} {result.verdict}"), fg=color, bold=True
         )
         yield textwrap.indent("\n".join(_format_result(result)), "  ")
     if more := len(results[_SHOWN_PER_TABLE:]):
@@ -177,7 +177,7 @@ def _format_details(outcome: Outcome) -> Iterator[str]:
 
 
 def _format_result(result: RuleResult) -> Iterator[str]:
-    yield printable(result.message)
+    yield result.safe_message
     if result.sample:
         values = [
             ["null" if v is None else v if v.strip() else f'"{v}"' for v in row.values()]
@@ -187,7 +187,7 @@ def _format_result(result: RuleResult) -> Iterator[str]:
     if result.stored_in:
         yield "See them all: " + command_line(f'query "select * from {result.stored_in}"')
     if result.advice:
-        yield printable(result.advice)
+        yield join_lines(result.advice)
 
 
 def _format_closing(summary: RunSummary) -> str:
@@ -204,7 +204,7 @@ def _format_closing(summary: RunSummary) -> str:
         return f"Published {took}.{note}"
     failed = [outcome.table for outcome in summary.attempts if not outcome.status.is_good]
     if not failed:
-        return printable(f"The run broke: {summary.problem}")
+        return join_lines(f"The run broke: {summary.problem}")
     if release and release.status.is_good:
         readers = "The release does not depend on it."
     elif where.exists():

@@ -10,12 +10,13 @@ import click
 from audit_assets.cli.clock import now_option, resolve_now
 from audit_assets.cli.options import command
 from audit_assets.errors import DeclarationError, UsageError
-from audit_assets.monitoring.alerts import RETRY_PAUSE, describe, printable
+from audit_assets.monitoring.alerts import RETRY_PAUSE, describe
 from audit_assets.monitoring.deadlines import RUN_POLL_INTERVAL
 from audit_assets.monitoring.declarations import Declarations
 from audit_assets.monitoring.ping import ping
 from audit_assets.monitoring.receivers import NO_RECEIVER, check_receivers, read_receivers
 from audit_assets.monitoring.watchdog import Watchdog, WatchdogResult
+from audit_assets.plain_text import join_lines
 from audit_assets.project.model.calendars import local_time
 from audit_assets.settings import Settings
 from audit_assets.state.journal import Journal
@@ -23,7 +24,7 @@ from audit_assets.state.journal import Journal
 
 @command("watchdog")
 @click.option(
-    "--once", is_flag=True, help="Look once, as from cron. Exits 1 if anything is overdue."
+    "--once", is_flag=True, help="Look once, as from cron. Exits 1 if overdue or undelivered."
 )
 @now_option
 @click.option("--expect-daemon", is_flag=True, help="Alert also if no daemon is ever seen.")
@@ -57,7 +58,7 @@ def _check_once(dog: Watchdog, now: datetime, is_really_now: bool) -> int:
     if isinstance(result.error, DeclarationError):
         raise result.error
     _show(result, now)
-    return int(result.is_overdue)
+    return int(not result.is_well)
 
 
 def _loop(dog: Watchdog) -> int:
@@ -90,7 +91,7 @@ def _ping(result: WatchdogResult) -> None:
 def _show(result: WatchdogResult, now: datetime) -> None:
     at = local_time(now, result.timezone)
     for incident in result.incidents:
-        click.echo(printable(f"{at} {incident.kind}: {incident.title}"))
+        click.echo(join_lines(f"{at} {incident.kind}: {incident.title}"))
         click.echo(textwrap.indent(describe(incident, result.timezone, now), "  "))
     for error in result.undelivered:
         click.echo(f"{at} undelivered: {error}")

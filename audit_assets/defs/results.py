@@ -115,7 +115,7 @@ def build_run_metadata(outcome: Outcome) -> dict[str, object]:
 def explain_failure(outcome: Outcome) -> str:
     """Say why a build failed, what to do, and which version readers have meanwhile."""
     blocking = [result for result in outcome.results if result.blocks]
-    causes = [f"{r.rule}: {r.message} {r.advice}".strip() for r in blocking[:5]] or [
+    causes = [f"{r.rule}: {r.safe_message} {r.advice}".strip() for r in blocking[:5]] or [
         outcome.message
     ]
     causes += [f"For example: {_format_first_row(r)}" for r in blocking[:1] if r.sample]

@@ -1,25 +1,26 @@
 """Sends one message per change of state, whichever process notices it.
 
 A change is noted and its message posted in one transaction, so run, sensor and watchdog never both
-announce it. Delivery comes after, and is repeated until it succeeds.
+announce it. Delivery comes after, from the outbox.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import partial
 
-from audit_assets.monitoring import outbox
+from audit_assets.monitoring import backoff, outbox
 from audit_assets.monitoring.findings import Assessment, assess
 from audit_assets.monitoring.incidents import GONE, Incident, Topic, find_incidents
 from audit_assets.monitoring.receivers import read_receivers
+from audit_assets.plain_text import join_lines, printable
 from audit_assets.project.model.calendars import local_time, span
 from audit_assets.project.model.tables import Project
 from audit_assets.state.alert_store import AlertKind, Message, Notification, OpenAlert
 from audit_assets.state.journal import Journal
 
-RETRY_PAUSE = timedelta(seconds=15)
-"""What a loop leaves between attempts on a receiver that is down."""
+RETRY_PAUSE = backoff.RETRY_PAUSE
+"""The `pause` of a caller that looks again by itself, as a loop or a sensor does."""
 _CLOCK_SKEW = timedelta(seconds=30)
 _MOST_SECTIONS = 8
 _LONGEST_DETAIL = 1_200
@@ -39,8 +40,9 @@ class NotifyResult:
 def notify(
     project: Project, journal: Journal, now: datetime, pause: timedelta = timedelta()
 ) -> NotifyResult:
-    """Assess the project, and send the receivers what changed. It waits 8 s at most for one.
+    """Assess the project, and send the receivers what changed. It waits under 20 s for them.
 
+    With no `pause`, a message that has failed only a few times is tried again at once.
     A process with no receivers leaves the alert state alone, for one that has them.
     """
     to = read_receivers()
@@ -50,7 +52,8 @@ def notify(
         found = find_incidents(assessment)
         if to and (sections := _update_alerts(journal, assessment, found)):
             journal.alerts.enqueue(_join_sections(project, sections), now)
-    delivered = outbox.deliver(journal, to, pause) if to else []
+    summarize = partial(_summarize, journal, assessment, found)
+    delivered = outbox.deliver(journal, to, now, summarize, is_eager=not pause) if to else []
     roots = tuple(incident for incident in found if not incident.is_explained)
     return NotifyResult(
         assessment, roots, tuple(delivered), tuple(journal.alerts.read_undelivered())
@@ -64,14 +67,9 @@ def describe(incident: Incident, timezone: str, now: datetime) -> str:
     return printable(
         f"{what[:_LONGEST_DETAIL]}{' ...' if what[_LONGEST_DETAIL:] else ''}\n"
         f"Since: {local_time(since, timezone)} ({span(now - since)} ago).\n"
-        f"Readers see: {incident.readers_see}\n"
-        f"What to do: {incident.advice}"
+        f"Readers see: {join_lines(incident.readers_see)}\n"
+        f"What to do: {join_lines(incident.advice)}"
     )
-
-
-def printable(text: str) -> str:
-    """Replace control characters, so that users' data cannot upset a terminal or database."""
-    return re.sub("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
 
 
 def _update_alerts(
@@ -79,7 +77,7 @@ def _update_alerts(
 ) -> list[Notification]:
     """Open, update and resolve the stored alerts, and return a section for each change."""
     project, now, open_alerts = assessment.project, assessment.now, journal.alerts.read_open()
-    has_unsent = any(not message.reached for message in journal.alerts.read_undelivered())
+    has_unsent = outbox.has_unheard(journal)
     sections = []
     for incident in found:
         before = open_alerts.pop(incident.key, None)
@@ -135,11 +133,33 @@ def _describe_recovery(
     )
 
 
+def _summarize(
+    journal: Journal, assessment: Assessment, found: Sequence[Incident], missed: int
+) -> Notification:
+    """Describe all that has been announced and is open, for a receiver that missed messages."""
+    project, incidents = assessment.project, {incident.key: incident for incident in found}
+    sections = []
+    for key, alert in journal.alerts.read_open().items():
+        title, body = key, "See `audit-assets status`."
+        if incident := incidents.get(key):
+            incident = replace(incident, since=incident.since or alert.since)
+            title, body = incident.title, describe(incident, project.timezone, assessment.now)
+        sections.append(
+            Notification(AlertKind(alert.kind), f"summary, {alert.kind}: {title}", body)
+        )
+    sections.sort(key=lambda section: list(AlertKind).index(section.kind))
+    all_clear = Notification(AlertKind.WARNED, "summary: no alert is open", "Nothing to do.")
+    text = _join_sections(project, sections or [all_clear])
+    return replace(text, body=f"{text.body}\n\nMessages that did not reach you: {missed}.")
+
+
 def _join_sections(project: Project, sections: Sequence[Notification]) -> Notification:
     """Join the sections into one notification, titled after the first and gravest."""
     first, rest = sections[0], sections[1:]
-    parts = [f"{section.title}\n{section.body}" for section in sections[:_MOST_SECTIONS]]
+    parts = [
+        f"{join_lines(section.title)}\n{section.body}" for section in sections[:_MOST_SECTIONS]
+    ]
     if omitted := sections[_MOST_SECTIONS:]:
         parts.append(f"And {len(omitted)} more; see `audit-assets status`.")
     title = f"[{project.name}] {first.title}" + (f" (+{len(rest)} more)" if rest else "")
-    return Notification(first.kind, printable(title), printable("\n\n".join(parts)))
+    return Notification(first.kind, join_lines(title), printable("\n\n".join(parts)))

@@ -10,6 +10,7 @@ from audit_assets.monitoring import freshness
 from audit_assets.monitoring.deadlines import Due, find_next_due
 from audit_assets.monitoring.missing_data import find_missing_data, sees_the_disk
 from audit_assets.outcomes import RELEASE, Outcome, Status, Verdict
+from audit_assets.plain_text import join_lines
 from audit_assets.project.model.calendars import DAY, local_time, span
 from audit_assets.project.model.tables import Model, Project, Table
 from audit_assets.redaction import JOURNAL_URL, redact
@@ -51,6 +52,11 @@ class Finding:
     rule: str = ""
     is_warning: bool = False
     """It leaves the table trusted."""
+
+    def __post_init__(self) -> None:
+        # Only a failed attempt has several lines, each of which was made safe when it was written.
+        if self.kind not in (FindingKind.BROKE, FindingKind.BLOCKED, FindingKind.HELD):
+            object.__setattr__(self, "message", join_lines(self.message))
 
 
 @dataclass(frozen=True)
@@ -194,7 +200,11 @@ def _check_last_attempt(
     kinds = {Status.BROKE: FindingKind.BROKE, Status.HELD: FindingKind.HELD}
     failed = [result for result in outcome.results if result.blocks]
     lines = [outcome.message] if outcome.message else []
-    lines += [f"{r.rule}: {r.message}" for r in failed[:5] if r.message not in outcome.message]
+    lines += [
+        f"{join_lines(r.rule)}: {r.safe_message}"
+        for r in failed[:5]
+        if r.safe_message not in outcome.message
+    ]
     lines += [f"{len(failed) - 5} more checks failed."] * (len(failed) > 5)
     advice = " ".join(dict.fromkeys(result.advice for result in failed[:5] if result.advice))
     yield Finding(

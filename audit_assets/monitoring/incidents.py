@@ -16,6 +16,7 @@ from audit_assets.monitoring.findings import (
 )
 from audit_assets.monitoring.freshness import ARRIVAL, EVENT
 from audit_assets.outcomes import RELEASE
+from audit_assets.plain_text import join_lines
 from audit_assets.project.model.calendars import local_time, span
 from audit_assets.redaction import redact
 from audit_assets.state.alert_store import AlertKind
@@ -159,7 +160,8 @@ def _report_run(assessment: Assessment) -> Incident | None:
             AlertKind.BROKE,
             f"run {run.run_id[:8]} failed",
             "runs work again",
-            redact(run.message, assessment.project.target.url) or "It ended without saying why.",
+            join_lines(redact(run.message, assessment.project.target.url))
+            or "It ended without saying why.",
             failed[0].ended_at,
             _UNAFFECTED,
             "Remove the cause, then run `audit-assets run`.",

@@ -4,14 +4,31 @@ import hashlib
 import logging
 import re
 import threading
-import time
-from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import partial
+from typing import Any
 
 from audit_assets.redaction import ALERT_URLS, alert_urls
 from audit_assets.state.alert_store import AlertKind, Notification
 
-SEND_SECONDS = 8.0
+ANSWER_SECONDS = 12.0
+"""How long a receiver may take over one message. Apprise by itself would wait 4 s."""
+_INCIDENT_SERVICES = frozenset(
+    {
+        *("betterstack", "firehydrant", "goalert", "ilert", "incidentio", "jira", "opsgenie"),
+        *("opsimate", "pagerduty", "pagertree", "signl4", "spike", "splunk", "squadcast"),
+        "xmatters",
+    }
+)
+"""The apprise plugins that get no recovery.
+
+There it would open an incident, close none, or close one that also stands for other causes: a
+message can hold several, and these services close a whole message or nothing.
+"""
+_LOADING = threading.Lock()
 _SHORT_BODY = 700
 _CUT = "... Cut short; see `audit-assets status`."
 NO_RECEIVER = f"No alert receiver is set, so nobody is told of a failure. Set {ALERT_URLS}."
@@ -31,16 +48,24 @@ class Receiver:
         return f"receiver {self.position}" + (f" ({scheme[0]})" if scheme else "")
 
 
-@dataclass
-class SendResult:
-    """How many notifications one receiver took, and why it took no more."""
+class SendStatus(Enum):
+    SENT = auto()
+    NOT_SENT = auto()  # the receiver gets no message of this kind
+    FAILED = auto()
+    UNANSWERED = auto()  # it may have arrived
 
-    count: int = 0
+
+@dataclass(frozen=True)
+class SendResult:
+    status: SendStatus
     error: str = ""
+    targets: frozenset[str] = frozenset()
+    """The ids of the targets within the URL that have the message."""
 
 
 def read_receivers() -> list[Receiver]:
-    return [Receiver(url, position) for position, url in enumerate(alert_urls(), start=1)]
+    urls = alert_urls()
+    return [Receiver(url, urls.index(url) + 1) for url in dict.fromkeys(urls)]
 
 
 def check_receivers() -> list[str]:
@@ -53,55 +78,99 @@ def check_receivers() -> list[str]:
     return [_describe_unknown(r) for r in read_receivers() if not apprise.Apprise().add(r.url)]
 
 
-def send(
-    texts: Mapping[Receiver, Sequence[Notification]], seconds: float = SEND_SECONDS
-) -> dict[Receiver, SendResult]:
-    """Send each receiver its texts in order, until one fails. A slow one holds up no other."""
-    _silence_logs()
-    import apprise
+class Sender:
+    """Sends to one receiver through apprise, one message at a time."""
 
-    progress = {receiver: SendResult() for receiver in texts}
+    def __init__(self, receiver: Receiver) -> None:
+        self._receiver = receiver
+        _silence_logs()
+        with _LOADING:
+            import apprise
 
-    def accepts(client: apprise.Apprise, text: Notification, body: str) -> bool:
+            self._client = apprise.Apprise(receiver.url)
+
+    def send(self, text: Notification, reached: frozenset[str] = frozenset()) -> SendResult:
+        """Send to the targets that are not among `reached`. It waits `ANSWER_SECONDS` at most."""
+        receiver = self._receiver
+        if not len(self._client):
+            return SendResult(SendStatus.FAILED, _describe_unknown(receiver))
+        plugin = self._client[0]
+        service = type(plugin).__module__.rpartition(".")[2]
+        if text.kind is AlertKind.RECOVERED and service in _INCIDENT_SERVICES:
+            return SendResult(SendStatus.NOT_SENT)
+        # The plugin outwaits this thread, so that silence is not taken for a refusal.
+        plugin.socket_read_timeout = ANSWER_SECONDS + 1
+        targets, answers = _Targets(receiver, plugin, reached), list[bool]()
+        thread = threading.Thread(
+            target=lambda: answers.append(self._notify(text, targets)), daemon=True
+        )
+        thread.start()
+        thread.join(ANSWER_SECONDS)
+        if not answers:
+            targets.is_abandoned = True
+            error = f"{receiver} did not answer in time."
+            return SendResult(SendStatus.UNANSWERED, error, targets.reached)
+        if answers[0]:
+            return SendResult(SendStatus.SENT, "", targets.reached)
+        why = (
+            "took the message for only some of its targets."
+            if targets.reached
+            else "is down or refused the message."
+        )
+        return SendResult(SendStatus.FAILED, f"{receiver} {why}", targets.reached)
+
+    def _notify(self, text: Notification, targets: "_Targets") -> bool:
+        import apprise
+
         level = "failure" if text.kind.is_grave else "warning"
         kind = apprise.NotifyType("success" if text.kind is AlertKind.RECOVERED else level)
-        try:
-            return bool(client.notify(body, text.title, kind, apprise.NotifyFormat.TEXT))
-        except Exception:  # Its text may quote the URL.
-            return False
+        # Chat services refuse a long message for good.
+        is_long = len(text.body) > _SHORT_BODY + len(_CUT)
+        for body in [text.body, text.body[:_SHORT_BODY] + _CUT] if is_long else [text.body]:
+            targets.piece = 0
+            with suppress(Exception):  # Its text may quote the URL.
+                if self._client.notify(body, text.title, kind, apprise.NotifyFormat.TEXT):
+                    return True
+        return False
 
-    def work(receiver: Receiver, client: apprise.Apprise, give_up: float) -> None:
-        sent = progress[receiver]
-        for text in texts[receiver]:
-            if time.monotonic() > give_up:
-                return
-            # Chat services refuse a long message for good, and all later ones would wait behind it.
-            is_long = len(text.body) > _SHORT_BODY + len(_CUT)
-            bodies = [text.body, text.body[:_SHORT_BODY] + _CUT] if is_long else [text.body]
-            if not any(accepts(client, text, body) for body in bodies):
-                sent.error = f"{receiver} is down or refused the message."
-                return
-            sent.count += 1
 
-    # Loading the plugins is slow, and no part of the time that a receiver is given.
-    clients = {receiver: apprise.Apprise(receiver.url) for receiver in texts}
-    start, threads = time.monotonic(), []
-    for receiver, client in clients.items():
-        if not len(client):
-            progress[receiver].error = _describe_unknown(receiver)
-            continue
-        # No send starts in the second half, so few are still under way when the waiting ends.
-        arguments = (receiver, client, start + seconds / 2)
-        threads.append(threading.Thread(target=work, args=arguments, daemon=True))
-        threads[-1].start()
-    for thread in threads:
-        thread.join(max(0.0, start + seconds - time.monotonic()))
-    return {
-        receiver: SendResult(sent.count, sent.error or f"{receiver} did not answer in time.")
-        if sent.count < len(texts[receiver])
-        else SendResult(sent.count)
-        for receiver, sent in progress.items()
-    }
+class _Targets:
+    """Notes which of a URL's targets take a message, and has the plugin skip those that have it.
+
+    Apprise reports only that some target failed. But its plugins ask `is_delivered` before each
+    target and call `mark_delivered` after it, so this takes the place of both.
+    """
+
+    def __init__(self, receiver: Receiver, plugin: Any, reached: frozenset[str]) -> None:
+        self._url, self.reached = receiver.url, reached
+        self.piece = 0
+        """Which piece is being sent, of a message that the plugin splits."""
+        self.is_abandoned = False
+        self._send = partial(type(plugin).send, plugin)
+        plugin.send = self._send_piece
+        plugin.is_delivered, plugin.mark_delivered = self._is_delivered, self._mark_delivered
+
+    def _send_piece(self, *arguments: Any, **keywords: Any) -> Any:
+        self.piece += 1
+        return self._send(*arguments, **keywords)
+
+    def _is_delivered(self, key: Any, per_message: bool = False) -> bool:
+        return self.is_abandoned or self._make_id(key, per_message) in self.reached
+
+    def _mark_delivered(self, key: Any, per_message: bool = False) -> None:
+        if type(key) is not object:  # Apprise marks a whole piece with a bare object.
+            self.reached |= {self._make_id(key, per_message)}
+
+    def _make_id(self, key: Any, per_message: bool) -> str:
+        """Hash the target together with the URL, as a target can be a secret too."""
+        place = (self._url, 0 if per_message else self.piece, key)
+        return hashlib.sha256(repr(place).encode()).hexdigest()[:12]
+
+
+def send_to_all(text: Notification) -> list[SendResult]:
+    """Send every receiver one message, side by side and without the journal."""
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda receiver: Sender(receiver).send(text), read_receivers()))
 
 
 def _describe_unknown(receiver: Receiver) -> str:

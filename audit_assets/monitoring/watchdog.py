@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 
 from audit_assets.errors import AuditAssetsError
 from audit_assets.monitoring.alerts import NotifyResult, describe, notify
+from audit_assets.monitoring.backoff import compute_pause
 from audit_assets.monitoring.deadlines import (
     DAEMON_EXPECTED,
     DAEMON_START,
@@ -18,7 +19,7 @@ from audit_assets.monitoring.deadlines import (
 )
 from audit_assets.monitoring.declarations import Declarations
 from audit_assets.monitoring.incidents import Incident
-from audit_assets.monitoring.receivers import read_receivers, send
+from audit_assets.monitoring.receivers import SendStatus, read_receivers, send_to_all
 from audit_assets.monitoring.verification import Scrubber
 from audit_assets.project.model.tables import Project
 from audit_assets.redaction import redact
@@ -54,6 +55,15 @@ class WatchdogResult:
         return not self.is_overdue and not self.undelivered
 
 
+@dataclass(frozen=True)
+class _Refusal:
+    """The failed attempts to announce an outage or its end."""
+
+    since: datetime
+    retry_at: datetime
+    errors: list[str]
+
+
 class Watchdog:
     def __init__(
         self, declarations: Declarations, data: DataDir, expects_daemon: bool = False
@@ -66,6 +76,7 @@ class Watchdog:
         # An outage is remembered outside the journal, and in memory in case the disk failed.
         self._marker = data.state / "watchdog_blind"
         self._outage_sent_at: datetime | None = None
+        self._refusal: _Refusal | None = None
 
     @property
     def interval(self) -> timedelta:
@@ -143,15 +154,22 @@ class Watchdog:
                 AlertKind.RECOVERED, f"[{name}] recovered: {_OUTAGE_OVER}", "Nothing to do."
             )
         else:
+            self._refusal = None
             return []
         if not read_receivers():
             return []
-        results = send({receiver: [text] for receiver in read_receivers()}).values()
-        if any(sent.count for sent in results):
+        if self._refusal and now < self._refusal.retry_at:
+            return self._refusal.errors
+        results = send_to_all(text)
+        errors = [sent.error for sent in results if sent.error]
+        since = self._refusal.since if self._refusal else now
+        self._refusal = _Refusal(since, now + compute_pause(now - since), errors)
+        if not errors or any(sent.status is SendStatus.SENT or sent.targets for sent in results):
+            self._refusal = None
             self._outage_sent_at = now if outage else None
             with suppress(OSError):
                 self._marker.unlink(missing_ok=True)
                 if outage:
                     self._marker.parent.mkdir(parents=True, exist_ok=True)
                     self._marker.write_text(now.isoformat())
-        return [sent.error for sent in results if sent.error]
+        return errors

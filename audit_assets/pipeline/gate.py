@@ -11,12 +11,13 @@ from audit_assets.checks.history.inputs import HistoryInput
 from audit_assets.checks.probes import Subject
 from audit_assets.engines.changes import Change, Comment, Drop, Replace, View
 from audit_assets.errors import FileRefusedError
-from audit_assets.outcomes import Outcome, RuleResult, Status, Verdict
+from audit_assets.outcomes import READABLE, Outcome, RuleResult, Status, Verdict
 from audit_assets.pipeline.candidate import Candidate
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.models.candidate import build_model_candidate
-from audit_assets.pipeline.sources.candidate import READABLE, build_source_candidate
+from audit_assets.pipeline.sources.candidate import build_source_candidate
 from audit_assets.pipeline.sources.redeclaration import RULE, RedeclaredError
+from audit_assets.plain_text import join_lines
 from audit_assets.project.model.tables import Model, Source
 from audit_assets.project.templating.templates import FULL_BUILD, render_snippet
 from audit_assets.sql.quoting import quote
@@ -175,7 +176,7 @@ def _reject(
 ) -> Outcome:
     blocking = [result for result in results if result.blocks]
     first = blocking[0]
-    message = f"{first.rule}: {first.message}"
+    message = f"{join_lines(first.rule)}: {first.safe_message}"
     if len(blocking) > 1:
         message += f" {len(blocking) - 1} more failed."
     stored = [change.table for change in evidence]

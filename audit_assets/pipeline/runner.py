@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from audit_assets.engines.opening import open_engine
-from audit_assets.errors import AuditAssetsError, BlockedError, BrokeError
+from audit_assets.errors import AuditAssetsError, BlockedError, BrokeError, DeclarationError
 from audit_assets.monitoring.freshness import check_freshness
 from audit_assets.outcomes import RELEASE, Outcome, Status
 from audit_assets.pipeline.context import RunContext
@@ -17,6 +17,7 @@ from audit_assets.pipeline.gate import build_table, escalate_warning, make_outco
 from audit_assets.pipeline.models.changelog import store_unread
 from audit_assets.pipeline.release import publish_release, withdraw_unreleased
 from audit_assets.pipeline.sources.readings import list_unrecorded_readings
+from audit_assets.plain_text import join_lines
 from audit_assets.project.model.invocation import Invocation
 from audit_assets.project.model.tables import Project
 from audit_assets.release.writing import list_kept_snapshots
@@ -133,6 +134,8 @@ class Pipeline:
         status = Status.BLOCKED if isinstance(error, BlockedError) else Status.BROKE
         is_explained = isinstance(error, AuditAssetsError | OSError)
         message = str(error) if is_explained else f"{type(error).__name__}: {error}"
+        if not isinstance(error, DeclarationError):  # An engine's error may quote a value.
+            message = join_lines(message)
         self.errors[key] = error
         if self._run is None:
             last = self._journal.latest().get(key, Outcome(key, status, self._clock()))

@@ -1,8 +1,8 @@
 """The error and the warning that a reader gets for a table that cannot be trusted."""
 
 from audit_assets.errors import BlockedError
-from audit_assets.monitoring.alerts import printable
 from audit_assets.monitoring.trust import TableTrust
+from audit_assets.plain_text import printable
 from audit_assets.project.model.calendars import local_time
 
 

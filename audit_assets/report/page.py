@@ -12,9 +12,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from audit_assets.demo.files import marker_path
-from audit_assets.monitoring.alerts import printable
 from audit_assets.monitoring.incidents import join_names
 from audit_assets.monitoring.trust import Trust, assess_trust
+from audit_assets.plain_text import printable
 from audit_assets.project.model.calendars import local_time, span
 from audit_assets.project.model.tables import Project
 from audit_assets.redaction import redact

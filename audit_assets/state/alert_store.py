@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+import sqlalchemy as sa
+
 from audit_assets.state.journal_connection import JournalConnection
-from audit_assets.state.journal_schema import ALERTS, MESSAGES
+from audit_assets.state.journal_schema import ALERTS, DELIVERIES, MESSAGES
 
 _IS_UNDELIVERED = MESSAGES.c.delivered_at.is_(None)
+_UNDELIVERED_IDS = sa.select(MESSAGES.c.id).where(_IS_UNDELIVERED)
 
 
 class AlertKind(StrEnum):
@@ -59,12 +62,43 @@ class Message:
     reached: frozenset[str]
     """The ids of the receivers that have it."""
     error: str
-    tried_at: datetime | None
     claimed_until: datetime | None
+    """Set by a sender that claims whole messages, as the first release does."""
+
+
+class DeliveryState(StrEnum):
+    """How far one message has come at one receiver. The values are stored."""
+
+    WAITING = "waiting"
+    SENT = "sent"
+    GIVEN_UP = "given_up"  # it counts as undelivered until the receiver has a summary
+    DROPPED = "dropped"  # it is not for this receiver, or a summary took its place
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """The attempts to bring one message to one receiver."""
+
+    message_id: int
+    receiver_id: str
+    due_at: datetime
+    state: DeliveryState = DeliveryState.WAITING
+    is_summary: bool = False
+    """The message is for this receiver alone, in place of those that were given up on."""
+    targets: frozenset[str] = frozenset()
+    """The ids of the targets within the receiver's URL that have the message."""
+    attempts: int = 0
+    copies: int = 0
+    """How many of the failed attempts may have arrived all the same."""
+    error: str = ""
+    first_tried_at: datetime | None = None
+    tried_at: datetime | None = None
+    claimed_until: datetime | None = None
 
 
 class AlertStore:
     def __init__(self, connection: JournalConnection) -> None:
+        self._connection = connection
         self._execute, self._upsert = connection.execute, connection.upsert
 
     def read_open(self) -> dict[str, OpenAlert]:
@@ -88,9 +122,11 @@ class AlertStore:
     def resolve(self, key: str) -> None:
         self._execute(ALERTS.delete().where(ALERTS.c.alert_key == key))
 
-    def enqueue(self, text: Notification, now: datetime) -> None:
+    def enqueue(self, text: Notification, now: datetime) -> int:
+        """Add a message to the outbox, and return its id. Call it within a transaction."""
         row = {"created_at": now, "kind": text.kind.value, "title": text.title, "body": text.body}
         self._execute(MESSAGES.insert().values(row))
+        return int(self._execute(sa.select(sa.func.max(MESSAGES.c.id)))[0][0])
 
     def read_undelivered(self) -> list[Message]:
         """Read the messages that some receiver still lacks, oldest first."""
@@ -101,20 +137,61 @@ class AlertStore:
                 Notification(AlertKind(row.kind), row.title, row.body),
                 frozenset(row.reached.split()),
                 row.error,
-                row.tried_at,
                 row.claimed_until,
             )
             for row in self._execute(MESSAGES.select().where(_IS_UNDELIVERED).order_by("id"))
         ]
 
-    def claim_undelivered(self, until: datetime) -> None:
-        self._execute(MESSAGES.update().where(_IS_UNDELIVERED).values(claimed_until=until))
-
-    def record_attempt(
-        self, message_id: int, at: datetime, reached: Collection[str], errors: Collection[str]
-    ) -> None:
-        """Record an attempt at delivery and end the claim. With no errors, it is delivered."""
+    def record_progress(self, message_id: int, reached: Collection[str], error: str) -> None:
         update = MESSAGES.update().where(MESSAGES.c.id == message_id)
-        update = update.values(reached=" ".join(sorted(reached)), error=" ".join(errors))
-        done = None if errors else at
-        self._execute(update.values(tried_at=at, claimed_until=None, delivered_at=done))
+        self._execute(update.values(reached=" ".join(sorted(reached)), error=error))
+
+    def close(self, message_id: int, reached: Collection[str], at: datetime) -> None:
+        """Take a message out of the outbox, and forget the attempts to deliver it."""
+        self.record_progress(message_id, reached, "")
+        self._execute(MESSAGES.update().where(MESSAGES.c.id == message_id).values(delivered_at=at))
+        self._execute(DELIVERIES.delete().where(DELIVERIES.c.message_id.not_in(_UNDELIVERED_IDS)))
+
+    def create_deliveries_table(self) -> None:
+        """Add the table if it is absent. Call it within a transaction, as writers take turns."""
+        if not self._connection.has_table(DELIVERIES):
+            self._execute(sa.schema.CreateTable(DELIVERIES))
+
+    def read_deliveries(self) -> list[Delivery]:
+        """Read what has been tried with the undelivered messages."""
+        if not self._connection.has_table(DELIVERIES):
+            return []
+        query = DELIVERIES.select().where(DELIVERIES.c.message_id.in_(_UNDELIVERED_IDS))
+        return [
+            Delivery(
+                row.message_id,
+                row.receiver_id,
+                row.due_at,
+                DeliveryState(row.state),
+                bool(row.is_summary),
+                frozenset(row.targets.split()),
+                row.attempts,
+                row.copies,
+                row.error,
+                row.first_tried_at,
+                row.tried_at,
+                row.claimed_until,
+            )
+            for row in self._execute(query)
+        ]
+
+    def save_delivery(self, delivery: Delivery) -> None:
+        key = {"message_id": delivery.message_id, "receiver_id": delivery.receiver_id}
+        changes = {
+            "due_at": delivery.due_at,
+            "state": delivery.state.value,
+            "is_summary": int(delivery.is_summary),
+            "targets": " ".join(sorted(delivery.targets)),
+            "attempts": delivery.attempts,
+            "copies": delivery.copies,
+            "error": delivery.error,
+            "first_tried_at": delivery.first_tried_at,
+            "tried_at": delivery.tried_at,
+            "claimed_until": delivery.claimed_until,
+        }
+        self._upsert(DELIVERIES, key | changes, changes)

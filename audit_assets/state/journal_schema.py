@@ -97,3 +97,14 @@ MESSAGES = sa.Table(
     *(sa.Column(name, Microseconds) for name in ("tried_at", "claimed_until", "delivered_at")),
     sqlite_autoincrement=True,
 )
+DELIVERIES = sa.Table(
+    "journal_deliveries",
+    METADATA,
+    sa.Column("message_id", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("receiver_id", sa.Text, primary_key=True),
+    *_require(sa.Text, "state", "targets", "error"),
+    *_require(sa.Integer, "attempts", "copies", "is_summary"),
+    *_require(Microseconds, "due_at"),
+    *(sa.Column(name, Microseconds) for name in ("first_tried_at", "tried_at", "claimed_until")),
+)
+"""A journal of format 1 may lack this table. Only senders need it, and the first one adds it."""

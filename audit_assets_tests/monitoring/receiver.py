@@ -18,6 +18,11 @@ class Receiver(ThreadingHTTPServer):
         self.is_up = True
         self.longest = 100_000
         """It refuses a longer message, as chat services do."""
+        self.refuses = lambda message: False
+        self.delay = 0.0
+        self.body = b""
+        self.requests: list[dict] = []
+        """All that it was sent, taken or not."""
         self.answering = threading.Event()
         self.answering.set()
         self.url = f"json://127.0.0.1:{self.server_port}/{SECRET}"
@@ -43,8 +48,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(message)
         self.server.answering.wait()
-        fits = len(message["message"]) <= self.server.longest
+        time.sleep(self.server.delay)
+        fits = len(message.get("message", "")) <= self.server.longest
+        fits = fits and not self.server.refuses(message)
         if self.server.is_up and fits:
             self.server.messages.append(message | {"at": time.time()})
         self._answer(fits)
@@ -55,8 +63,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self, fits: bool = True) -> None:
         self.send_response((200 if fits else 400) if self.server.is_up else 503)
-        self.send_header("Content-Length", "0")
+        self.send_header("Content-Length", str(len(self.server.body)))
         self.end_headers()
+        self.wfile.write(self.server.body)
 
     def log_message(self, *_: object) -> None:
         pass

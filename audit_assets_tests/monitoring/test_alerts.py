@@ -11,7 +11,6 @@ from audit_assets.outcomes import RuleResult, Status, Verdict
 from audit_assets.project.model.rules import Waiver
 from audit_assets.project.model.tables import History, Target
 from audit_assets.redaction import ALERT_URLS, alert_urls
-from audit_assets.state.alert_store import AlertKind, Notification
 from audit_assets.state.journal import Journal
 from audit_assets_tests.monitoring.receiver import SECRET, Receiver
 from audit_assets_tests.monitoring.shop import (
@@ -169,13 +168,6 @@ def test_a_receiver_that_has_the_message_does_not_get_it_again_for_one_that_is_d
         assert receiver.kinds == second.kinds == ["blocked"]
 
 
-def test_a_receiver_that_never_answers_is_given_up_on(receiver):
-    receiver.answering.clear()
-    (to,) = receivers.read_receivers()
-    sent = receivers.send({to: [Notification(AlertKind.BROKE, "title", "body")]}, seconds=0.1)
-    assert sent[to] == receivers.SendResult(0, "receiver 1 (json://) did not answer in time.")
-
-
 def test_monitors_that_look_at_once_send_one_message(shop, receiver):
     shop.run(MONDAY)
 
@@ -200,7 +192,8 @@ def test_a_message_whose_sender_was_killed_is_sent_when_its_claim_runs_out(shop,
     shop.run(MONDAY, FAILING)
     receiver.is_up = True
     for left, heard in ((MINUTE, []), (-MINUTE, ["blocked"])):
-        shop.journal.alerts.claim_undelivered(datetime.now(UTC) + left)
+        (delivery,) = shop.journal.alerts.read_deliveries()
+        shop.journal.alerts.save_delivery(replace(delivery, claimed_until=datetime.now(UTC) + left))
         shop.notify(MONDAY)
         assert receiver.kinds == heard
 

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from click.testing import CliRunner
@@ -17,6 +17,7 @@ from audit_assets.monitoring.watchdog import Watchdog
 from audit_assets.project.loading import load_project
 from audit_assets.redaction import ALERT_URLS, HEARTBEAT_URL
 from audit_assets.settings import Settings
+from audit_assets.state.alert_store import AlertKind, Notification
 from audit_assets_tests.monitoring.receiver import SECRET
 from audit_assets_tests.monitoring.shop import DAY, HOUR, MINUTE, MONDAY, ORDERS, write_project
 
@@ -75,6 +76,26 @@ def test_receivers_that_are_down_are_reported_without_their_urls(receiver, shop,
     assert "could not be pinged (503)" in output and "Undelivered since" in output
     assert receiver.pings[0].endswith("/fail")
     assert SECRET not in output
+
+
+def test_the_watchdog_exits_1_while_even_a_warning_cannot_be_delivered(receiver, shop):
+    shop.journal.alerts.enqueue(Notification(AlertKind.WARNED, "title", "body"), MONDAY)
+    codes = []
+    for is_up in (False, True):
+        receiver.is_up = is_up
+        codes.append(call("watchdog", "--once", "--now", MONDAY).exit_code)
+    assert (codes, receiver.titles) == ([1, 0], ["title"])
+
+
+def test_a_watchdog_without_its_journal_backs_off_from_a_receiver_that_is_down(
+    receiver, folder, data
+):
+    data.journal.mkdir(parents=True)
+    receiver.is_up = False
+    dog = Watchdog(Declarations(Settings(folder, data, None)), data)
+    for seconds in range(0, 61, 5):
+        assert dog.check(MONDAY + timedelta(seconds=seconds)).undelivered
+    assert len(receiver.requests) == 4
 
 
 def test_a_journal_that_cannot_be_read_is_one_alert(receiver, folder, data):

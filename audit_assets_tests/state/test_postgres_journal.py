@@ -13,6 +13,7 @@ from audit_assets.settings import DataDir
 from audit_assets.state.journal import Journal
 from audit_assets.state.journal_connection import JournalError
 from audit_assets_tests.monitoring.shop import HOUR, MONDAY
+from audit_assets_tests.monitoring.test_outbox import check_old_message_is_sent_once
 
 pytestmark = pytest.mark.engines
 
@@ -35,6 +36,10 @@ def test_a_host_with_only_the_journal_judges_but_does_not_clear_what_it_cannot_s
     with Journal.open(elsewhere) as journal:
         notify(shop.project, journal, MONDAY + HOUR)
     assert receiver.kinds == ["broke"]
+
+
+def test_senders_add_the_table_of_deliveries_once_and_send_an_old_message_once(shop, receiver):
+    check_old_message_is_sent_once(shop, receiver)
 
 
 def test_a_server_that_refuses_is_an_error_without_the_password(data, monkeypatch):

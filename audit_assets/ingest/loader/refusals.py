@@ -6,7 +6,8 @@ from audit_assets.errors import FileRefusedError
 from audit_assets.ingest.formats.records import Reader
 from audit_assets.ingest.loader.batches import Pending
 from audit_assets.ingest.loader.file_load import FileLoad
-from audit_assets.ingest.values.cells import UnreadableError
+from audit_assets.ingest.values.cells import UnreadableError, show
+from audit_assets.plain_text import join_lines
 from audit_assets.project.model.tables import Source
 
 _SHOWN_FILES = 5
@@ -19,18 +20,24 @@ def describe_file_error(
     if not place and error.line:
         place = reader.place(error.line) if reader else f"line {error.line}"
     otherwise = f", or set format.{error.setting} on source {source.name}" if error.setting else ""
-    where = f"{pending.file.name} {place}" if place else pending.file.name
-    return f"{where}: {error.problem}. {error.remedy}{otherwise}."
+    where = f"{_show_name(pending)} {place}" if place else _show_name(pending)
+    return join_lines(f"{where}: {error.problem}. {error.remedy}{otherwise}.")
+
+
+def _show_name(pending: Pending) -> str:
+    """Give the file's name, in quotes if it could pass for the start of another kind of line."""
+    name = pending.file.name
+    return name if name.isprintable() and ": " not in name else show(name, len(name))
 
 
 def describe_refusal(source: Source, load: FileLoad) -> str | None:
     """Why the batch is refused, if it is."""
     if load.refusal:
         return describe_file_error(source, load.pending, load.refusal, load.reader)
-    limit, rows, name = source.max_rejected, load.loaded + load.bad, load.pending.file.name
+    limit, rows, name = source.max_rejected, load.loaded + load.bad, _show_name(load.pending)
     if not load.bad or (limit and not limit.is_reached(load.bad, rows)):
         return None
-    lines = [f"{name} {fault}." for _, fault in load.faults]
+    lines = [join_lines(f"{name} {fault}.") for _, fault in load.faults]
     count = f"at least {load.bad:,}" if load.is_refused else f"{load.bad:,} of {rows:,}"
     if limit:
         lines.append(

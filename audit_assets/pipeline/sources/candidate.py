@@ -9,7 +9,7 @@ from audit_assets.engines.local import map_errors
 from audit_assets.errors import BlockedError, BrokeError
 from audit_assets.ingest.loader.batches import Pending
 from audit_assets.ingest.loader.loading import load
-from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.outcomes import READABLE, RuleResult, Verdict
 from audit_assets.pipeline.candidate import Candidate, new_epoch
 from audit_assets.pipeline.context import RunContext, latest_snapshot, live_rows
 from audit_assets.pipeline.sources.arrivals import NewFile, drop_retracted, find_new_files
@@ -23,7 +23,6 @@ from audit_assets.project.model.tables import BATCH_COLUMNS, Source
 from audit_assets.sql.quoting import literal, quote, relation
 from audit_assets.state.ledger import Batch, TableState
 
-READABLE = "files_are_readable"
 _NOTICES_SHOWN = 10
 
 
