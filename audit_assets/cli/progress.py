@@ -7,7 +7,7 @@ import click
 from rich.console import Console
 from rich.text import Text
 
-from audit_assets.monitoring.alerts import printable
+from audit_assets.plain_text import printable
 
 
 class Progress:
