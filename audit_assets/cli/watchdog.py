@@ -24,7 +24,7 @@ from audit_assets.state.journal import Journal
 
 @command("watchdog")
 @click.option(
-    "--once", is_flag=True, help="Look once, as from cron. Exits 1 if overdue or undelivered."
+    "--once", is_flag=True, help="Look once, as from cron. Exits 1 if anything is overdue."
 )
 @now_option
 @click.option("--expect-daemon", is_flag=True, help="Alert also if no daemon is ever seen.")
@@ -58,7 +58,7 @@ def _check_once(dog: Watchdog, now: datetime, is_really_now: bool) -> int:
     if isinstance(result.error, DeclarationError):
         raise result.error
     _show(result, now)
-    return int(not result.is_well)
+    return int(result.is_overdue or result.has_given_up)
 
 
 def _loop(dog: Watchdog) -> int:

@@ -35,6 +35,7 @@ class NotifyResult:
     """The root causes of all that is wrong, gravest first."""
     delivered: tuple[Notification, ...]
     undelivered: tuple[Message, ...]
+    has_given_up: bool
 
 
 def notify(
@@ -55,9 +56,9 @@ def notify(
     summarize = partial(_summarize, journal, assessment, found)
     delivered = outbox.deliver(journal, to, now, summarize, is_eager=not pause) if to else []
     roots = tuple(incident for incident in found if not incident.is_explained)
-    return NotifyResult(
-        assessment, roots, tuple(delivered), tuple(journal.alerts.read_undelivered())
-    )
+    waiting = tuple(journal.alerts.read_undelivered())
+    has_given_up = bool(waiting) and outbox.has_given_up(journal)
+    return NotifyResult(assessment, roots, tuple(delivered), waiting, has_given_up)
 
 
 def describe(incident: Incident, timezone: str, now: datetime) -> str:

@@ -53,6 +53,11 @@ def has_unheard(journal: Journal) -> bool:
     return any(not m.reached and m.id not in known for m in journal.alerts.read_undelivered())
 
 
+def has_given_up(journal: Journal) -> bool:
+    """Tell whether a message was given up on, and no summary has arrived in its place."""
+    return any(d.state is DeliveryState.GIVEN_UP for d in journal.alerts.read_deliveries())
+
+
 class _Queue:
     """What one receiver is owed. Only one process at a time sends to it."""
 

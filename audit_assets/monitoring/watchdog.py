@@ -46,6 +46,9 @@ class WatchdogResult:
     is_unused: bool = False
     """The journal knows of no table, as in a data folder that was named by mistake."""
 
+    has_given_up: bool = False
+    """An undelivered message will not be tried again."""
+
     @property
     def is_overdue(self) -> bool:
         return any(incident.kind.is_grave for incident in self.incidents)
@@ -121,6 +124,7 @@ class Watchdog:
             tuple(dict.fromkeys(waiting)),
             self._project.timezone if self._project else "UTC",
             error,
+            has_given_up=notified is not None and notified.has_given_up,
             is_unused=notified is not None and not notified.assessment.snapshot.tables,
         )
 

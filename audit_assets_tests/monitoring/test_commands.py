@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -78,13 +79,20 @@ def test_receivers_that_are_down_are_reported_without_their_urls(receiver, shop,
     assert SECRET not in output
 
 
-def test_the_watchdog_exits_1_while_even_a_warning_cannot_be_delivered(receiver, shop):
+def test_the_watchdog_exits_1_from_giving_up_on_a_message_until_a_summary_arrives(receiver, shop):
     shop.journal.alerts.enqueue(Notification(AlertKind.WARNED, "title", "body"), MONDAY)
-    codes = []
-    for is_up in (False, True):
-        receiver.is_up = is_up
-        codes.append(call("watchdog", "--once", "--now", MONDAY).exit_code)
-    assert (codes, receiver.titles) == ([1, 0], ["title"])
+
+    def look(at):
+        return call("watchdog", "--once", "--now", at).exit_code
+
+    receiver.is_up = False
+    assert look(MONDAY) == 0
+    (failed,) = shop.journal.alerts.read_deliveries()
+    shop.journal.alerts.save_delivery(replace(failed, attempts=30, first_tried_at=MONDAY - DAY))
+    assert look(MONDAY + MINUTE) == 1
+    assert "It is not sent again" in call("status").output
+    receiver.is_up = True
+    assert (look(MONDAY + 2 * MINUTE), receiver.kinds) == (0, ["summary"])
 
 
 def test_a_watchdog_without_its_journal_backs_off_from_a_receiver_that_is_down(
