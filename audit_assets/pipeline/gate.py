@@ -16,7 +16,7 @@ from audit_assets.pipeline.candidate import Candidate
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.models.candidate import build_model_candidate
 from audit_assets.pipeline.sources.candidate import build_source_candidate
-from audit_assets.pipeline.sources.redeclaration import RULE, RedeclaredError
+from audit_assets.pipeline.sources.redeclaration import RULE, RedeclaredError, has_unchecked_change
 from audit_assets.plain_text import join_lines
 from audit_assets.project.model.tables import Model, Source
 from audit_assets.project.templating.templates import FULL_BUILD, render_snippet
@@ -81,7 +81,7 @@ def build_table(run: RunContext, table: Source | Model) -> Outcome:
 
 
 def find_upstream_failure(run: RunContext, upstream: Sequence[str]) -> str | None:
-    """Say which table upstream was rejected or never built, if one was.
+    """Say which table upstream was rejected, never built or redeclared, if one was.
 
     The ledger is asked, because Dagster's blocking checks hold within one run only.
     """
@@ -93,6 +93,8 @@ def find_upstream_failure(run: RunContext, upstream: Sequence[str]) -> str | Non
             )
         if key not in run.ledger.states:
             return f"{key} has never been built. Run it first."
+        if has_unchecked_change(run, key):
+            return f"The declarations of {key} changed the meaning of its rows. Run it first."
     return None
 
 

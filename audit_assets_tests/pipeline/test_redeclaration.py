@@ -170,6 +170,15 @@ def test_an_accepted_move_keeps_the_old_instants_and_covers_no_later_change(work
     assert "1.csv" not in message
 
 
+def test_a_run_that_leaves_the_source_out_builds_nothing_under_a_new_zone(workspace):
+    declare_sales(workspace)
+    declare_latest_sales(workspace)
+    land_sales(workspace, 1, sale("a"))
+    workspace.run().good()
+    move(workspace)
+    assert workspace.run("silver.latest_sales").failed == {"silver.latest_sales": "held"}
+
+
 def test_a_reload_loses_no_row_of_an_archived_file(workspace):
     declare(workspace, "timestamp")
     files = [workspace.land(f"feed/{n}.csv", "id,v", f"{n},{NOON}") for n in "ab"]

@@ -59,6 +59,16 @@ def require_same_meaning(run: RunContext, source: Source, new: Sequence[Batch]) 
     raise RedeclaredError(message + advice, held)
 
 
+def has_unchecked_change(run: RunContext, key: str) -> bool:
+    """Whether this is a source that would be blocked, were it not left out of the run."""
+    source = run.project.tables[key]
+    return (
+        isinstance(source, Source)
+        and not run.state(key).checked_under.startswith(make_reading(run.project, source).id)
+        and bool(find_misreadings(run, source))
+    )
+
+
 def write_reload(*sources: Source) -> str:
     keys = shlex.join(source.key for source in sources)
     return f"audit-assets retract {keys} --reload --reason 'The declarations changed'"
