@@ -88,7 +88,7 @@ def withdraw_unreleased(run: RunContext, *, at_any_cost: bool = False) -> None:
         if at_any_cost or not released:
             withdraw_release(run.data)
         return
-    if previous is None or previous.project != run.project.name:
+    if previous is None or previous.project not in (run.project.name, run.project.renamed_from):
         return
     kept = {key: table for key, table in previous.tables.items() if key in released}
     if not (gone := [key for key in previous.tables if key not in kept]):

@@ -43,6 +43,13 @@ def test_with_no_released_model_left_any_run_withdraws_the_release(shop, only):
     assert_only_one_is_released(shop)
 
 
+def test_a_renamed_project_withdraws_the_release_of_its_old_name(shop):
+    declare(shop)
+    shop.edit("audit_project.yml", "name: shop", "name: store\nrenamed_from: shop")
+    shop.run().good()
+    assert not shop.data.current_release.exists()
+
+
 def test_a_release_that_was_restored_as_a_folder_is_withdrawn(shop):
     real = shop.data.current_release.resolve()
     shop.data.current_release.unlink()
