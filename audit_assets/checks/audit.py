@@ -56,7 +56,11 @@ def audit(
     proven = {name: found.fingerprint for name, found in previous.items() if not found.failures}
     probes = build_grain_probes(subject) + [
         build_rule_probe(
-            subject, rule, verdicts.is_in_force(rule.waiver, today), proven.get(rule.name, "")
+            engine,
+            subject,
+            rule,
+            verdicts.is_in_force(rule.waiver, today),
+            proven.get(rule.name, ""),
         )
         for rule in subject.table.rules
     ]
@@ -169,7 +173,12 @@ def _count(
                 failures = 0
             else:
                 failures = engine.count(f"({probe.offenders(subject, only_new=only_new)})")
-            findings.append(ProbeResult(probe.fingerprint, failures, counts[probe.where], only_new))
+            found = ProbeResult(probe.fingerprint, failures, counts[probe.where], only_new)
+            if failures and probe.non_finite:
+                offenders = probe.offenders(subject, only_new=only_new)
+                odd = f"(select 1 as one from ({offenders}) as audited where {probe.non_finite})"
+                found = replace(found, non_finite=engine.count(odd))
+            findings.append(found)
         except QueryError as error:
             findings.append(ProbeResult("", error=str(error)))
     return findings
@@ -177,7 +186,7 @@ def _count(
 
 def _is_surely_unique(engine: Engine, subject: Subject, probe: Probe, only_new: bool) -> bool:
     test = probe.rule.test
-    if not isinstance(test, Unique) or probe.where != "true":
+    if not isinstance(test, Unique) or probe.where != "true" or probe.non_finite:
         return False
     if only_new and subject.new_rows:
         is_apart = shares_no_key(subject, test.columns)

@@ -5,6 +5,13 @@ from dataclasses import dataclass
 
 from audit_assets.checks.catalog import get_check_name
 from audit_assets.checks.fingerprints import fingerprint, spell
+from audit_assets.checks.non_finite import (
+    join_conditions,
+    match_non_finite,
+    match_non_finite_arithmetic,
+    match_non_finite_columns,
+)
+from audit_assets.engines.base import Engine
 from audit_assets.project.model import rules
 from audit_assets.project.model.tables import Model, Source, Table
 from audit_assets.project.templating.templates import list_snippets
@@ -18,6 +25,10 @@ from audit_assets.sql.quoting import (
     subquery,
 )
 from audit_assets.state.ledger import Watermark
+
+_HAS_NON_FINITE_TOTAL = join_conditions(
+    f"{side} in ('nan', '-nan', 'inf', '-inf')" for side in ("this_table", "other_table")
+)
 
 
 @dataclass(frozen=True)
@@ -61,6 +72,8 @@ class Probe:
     shows: tuple[str, ...] = ()
     """The columns that explain a failure."""
     exempt: str = ""
+    non_finite: str = ""
+    """True of those offenders that have NaN or an infinite value."""
 
     def offenders(self, subject: Subject, *, only_new: bool) -> str:
         if self.condition is None:
@@ -96,8 +109,17 @@ def build_grain_probes(subject: Subject) -> list[Probe]:
     )
     unique = rules.Rule("key_is_unique", rules.Unique(table.grain), table.origin)
     whole, on_new = _select_repeats(subject, table.grain, "true")
+    non_finite = join_conditions(match_non_finite_columns(keys, subject.columns))
+    missing += f" or {non_finite}" if non_finite else ""
     return [
-        Probe("unique", present, fingerprint(missing), condition=f"({missing})", shows=tuple(keys)),
+        Probe(
+            "unique",
+            present,
+            fingerprint(missing),
+            condition=f"({missing})",
+            shows=tuple(keys),
+            non_finite=non_finite,
+        ),
         Probe("unique", unique, fingerprint(table.grain), query=whole, query_on_new=on_new),
     ]
 
@@ -111,13 +133,19 @@ def _is_blank(column: str, data_type: str) -> str:
     return f"case when {name} >= '!' and {name} < '~' then false else {is_blank} end"
 
 
-def build_rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool, proven: str) -> Probe:
+def build_rule_probe(
+    engine: Engine, subject: Subject, rule: rules.Rule, is_waived: bool, proven: str
+) -> Probe:
     """Write the rule as SQL. `proven` is the fingerprint with which it last passed, if it did."""
     # Scratch tables change their names from run to run, so they stay out of the fingerprint.
     texts = [subject.render(template, "this", False) for template in list_snippets(rule)]
     analyses = list(map(analyze_snippet, texts))
     limits = (rule.severity, rule.error_if, rule.warn_if, rule.store_failures, is_waived)
     definition = fingerprint(rule.test, "\n".join(texts), limits, subject.timezone)
+    non_finite = _match_non_finite(engine, subject, rule)
+    if non_finite and not _tolerates_by_delivery(subject.table, rule):
+        # What passed before these values were looked for is audited again.
+        definition = fingerprint(definition, "finite")
     versions = [spell(subject.watermark_of(key)) for key in rule.reads if key != subject.table.key]
     can_change_alone = any(
         a.find_outside_read(["this", *rule.reads]) or a.find_volatility() for a in analyses
@@ -139,23 +167,23 @@ def build_rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool, proven
             holds = f"{quote(column)} in ({literals(values)})"
             condition, shows = _violates(holds, allow_null), (column,)
         case rules.AcceptedRange(column) as test:
-            condition, shows = _violates(_in_range(test, subject), test.allow_null), (column,)
+            condition, shows = _violates(_in_range(test), test.allow_null), (column,)
         case rules.Expression(expression, allow_null):
             holds = render(expression)
             condition = _violates(f"\n{holds}\n", allow_null)
             named = analyze_snippet(holds).columns
             shows = tuple(name for name in subject.columns if name.lower() in named)
         case rules.Unique(columns):
-            query, query_on_new = _select_repeats(subject, columns, where)
+            query, query_on_new = _select_repeats(subject, columns, where, non_finite)
         case rules.Relationship(column, to) as test:
             shows = (column,)
             parent = subject.relation if to == subject.table.key else subject.relation_of(to)
             if parent is None:
                 exempt = f"{to} is not connected."
             else:
-                query = select_orphans(test, subject.relation, parent, where)
+                query = select_orphans(test, subject.relation, parent, where, non_finite)
                 if subject.new_rows is not None and to != subject.table.key:
-                    query_on_new = select_orphans(test, subject.new_rows, parent, where)
+                    query_on_new = select_orphans(test, subject.new_rows, parent, where, non_finite)
         case rules.Reconciles(to, measures):
             other = subject.relation_of(to)
             if other is None:
@@ -167,6 +195,8 @@ def build_rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool, proven
             rows = f"(select * from {subject.relation} as audited where {where})"
             found = subquery(render(sql, rows) if rule.where else render(sql))
             query = f"select * from {found} as found"
+    if condition and non_finite:
+        condition = f"({condition} or {non_finite})"
     return Probe(
         get_check_name(rule),
         rule,
@@ -178,23 +208,43 @@ def build_rule_probe(subject: Subject, rule: rules.Rule, is_waived: bool, proven
         any(analysis.has_subquery or analysis.combines_rows for analysis in analyses),
         shows,
         exempt,
+        non_finite,
     )
+
+
+def _match_non_finite(engine: Engine, subject: Subject, rule: rules.Rule) -> str:
+    match test := rule.test:
+        case rules.SqlCheck():
+            return ""
+        case rules.Reconciles():
+            return _HAS_NON_FINITE_TOTAL
+        case rules.Unique(columns):
+            found = match_non_finite_columns(columns, subject.columns)
+        case rules.Expression(expression):
+            holds = subject.render(expression, subject.relation, False)
+            found = match_non_finite_columns(analyze_snippet(holds).columns, subject.columns)
+            found += match_non_finite_arithmetic(engine, subject.relation, holds)
+        case _:
+            found = match_non_finite_columns([test.column], subject.columns)
+    return join_conditions(found)
+
+
+def _tolerates_by_delivery(table: Table, rule: rules.Rule) -> bool:
+    """Whether an audit of the whole table would add up what each delivery was allowed."""
+    return isinstance(table, Source) and (rule.severity == "warn" or rule.error_if.limit > 0)
 
 
 def _violates(holds: str, allow_null: bool) -> str:
     return f"not coalesce(({holds}), {literal(allow_null)})"
 
 
-def _in_range(test: rules.AcceptedRange, subject: Subject) -> str:
+def _in_range(test: rules.AcceptedRange) -> str:
     name, equal = quote(test.column), "=" if test.inclusive else ""
     bounds = [
         f"{name} {sign}{equal} {literal(value)}"
         for sign, value in ((">", test.min_value), ("<", test.max_value))
         if value is not None
     ]
-    if subject.columns.get(test.column) in ("DOUBLE", "FLOAT"):
-        # NaN compares as greater than everything, so it would pass any lower bound.
-        bounds.append(f"{name} < cast('Infinity' as double)")
     return " and ".join(bounds)
 
 
@@ -204,14 +254,17 @@ def shares_no_key(subject: Subject, key: tuple[str, ...]) -> bool:
     return is_own_batch or bool(subject.replaced_by and set(subject.replaced_by) <= set(key))
 
 
-def _select_repeats(subject: Subject, key: tuple[str, ...], where: str) -> tuple[str, str | None]:
+def _select_repeats(
+    subject: Subject, key: tuple[str, ...], where: str, non_finite: str = ""
+) -> tuple[str, str | None]:
     """Write selects of the repeated keys: all of them, and those that a new row has."""
     present = " and ".join(f"{quote(name)} is not null" for name in key)
+    offends = f"count(*) > 1 or {non_finite}" if non_finite else "count(*) > 1"
 
     def repeated(rows: str, also: str = "true") -> str:
         return (
             f"select {quote_all(key)}, count(*) as times from {rows} as audited "
-            f"where {where} and {present} and {also} group by {quote_all(key)} having count(*) > 1"
+            f"where {where} and {present} and {also} group by {quote_all(key)} having {offends}"
         )
 
     whole = repeated(subject.relation)
@@ -224,11 +277,17 @@ def _select_repeats(subject: Subject, key: tuple[str, ...], where: str) -> tuple
     return whole, repeated(subject.relation, is_new)
 
 
-def select_orphans(test: rules.Relationship, rows: str, parent: str, where: str = "true") -> str:
+def select_orphans(
+    test: rules.Relationship, rows: str, parent: str, where: str = "true", non_finite: str = ""
+) -> str:
     child = f"audited.{quote(test.column)}"
     found = f"select 1 from {parent} as parent where parent.{quote(test.field)} = {child}"
     counted = f"{child} is not null" if test.allow_null else "true"
-    return f"select * from {rows} as audited where {where} and {counted} and not exists ({found})"
+    checked = f"select * from {rows} as audited where {where}"
+    orphans = f"{checked} and {counted} and not exists ({found})"
+    if not non_finite:
+        return orphans
+    return f"{orphans} and not {non_finite} union all {checked} and {non_finite}"
 
 
 def _select_disagreements(
@@ -244,7 +303,9 @@ def _select_disagreements(
     def differs(ours: str, theirs: str) -> str:
         # Doubles added in another order differ in their last bits. A cent in a billion still shows.
         apart = f"abs({ours} - {theirs}) > abs({theirs}) * cast('1e-13' as double)"
-        return f"coalesce({apart}, coalesce({ours}, 0) <> coalesce({theirs}, 0))"
+        unequal = f"coalesce({apart}, coalesce({ours}, 0) <> coalesce({theirs}, 0))"
+        non_finite = (match_non_finite(f"cast({side} as double)") for side in (ours, theirs))
+        return join_conditions([unequal, *non_finite])
 
     rows = " union all ".join(
         f"select {literal(measure.name)} as measure, cast(ours.m{i} as varchar) as this_table, "

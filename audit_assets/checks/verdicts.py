@@ -88,7 +88,7 @@ def _write_message(rule: rules.Rule, finding: ProbeResult) -> str:
         return f"Holds: {describe(rule)}."
     match rule.test:
         case rules.Unique():
-            found = _pluralize(finding.failures, "repeated key")
+            found = _pluralize(finding.failures, "key" if finding.non_finite else "repeated key")
         case rules.Reconciles():
             found = _pluralize(finding.failures, "differing total")
         case rules.SqlCheck():
@@ -96,7 +96,10 @@ def _write_message(rule: rules.Rule, finding: ProbeResult) -> str:
         case _:
             rows = _pluralize(finding.rows, "new row" if finding.only_new else "row")
             found = f"{finding.failures:,} of {rows}"
-    return f"{found} against the rule: {describe(rule)}."
+    message = f"{found} against the rule: {describe(rule)}."
+    if finding.non_finite:
+        message += f" In {finding.non_finite:,}, a value is NaN or infinite, which fails any rule."
+    return message
 
 
 def _advise(subject: Subject, probe: Probe, finding: ProbeResult) -> str:
@@ -105,6 +108,8 @@ def _advise(subject: Subject, probe: Probe, finding: ProbeResult) -> str:
         advice = "Replace or remove the file, then run again."
         if not finding.only_new and (subject.is_unchanged or subject.new_rows is not None):
             advice += " Withdraw a file that is already loaded with `audit-assets retract`."
+    elif finding.non_finite:
+        advice = f"Look in {table.origin.file} for a division by zero: write a / nullif(b, 0)."
     elif isinstance(test, rules.Unique) and isinstance(table, Model) and table.latest_by:
         advice = (
             "Different rows tie for a key's last event: add a column to latest_by to settle it."

@@ -55,6 +55,8 @@ class ProbeResult:
     sample: tuple[_Json[str | None], ...] = ()
     stored_in: str | None = None
     error: str = ""
+    non_finite: int = 0
+    """How many of the failures have NaN or an infinite value."""
 
 
 @dataclass(frozen=True)

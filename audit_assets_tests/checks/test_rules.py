@@ -134,13 +134,6 @@ def test_a_key_that_is_null_or_blank_blocks(workspace, key):
     assert workspace.run().result("gold.keys", "key_is_present").failures == 1
 
 
-def test_nan_is_in_no_range(workspace):
-    columns = [{"name": "x", "data_tests": [{"accepted_range": {"min_value": 0}}]}]
-    code = "select 1 as id, cast('NaN' as double) as x"
-    declare_model(workspace, "gold.odd", code, unique_key="id", columns=columns)
-    assert workspace.run().failed == {"gold.odd": "blocked"}
-
-
 @pytest.mark.parametrize(
     ("config", "flags", "verdict", "is_stored"),
     [

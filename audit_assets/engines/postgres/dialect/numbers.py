@@ -93,6 +93,13 @@ def _write_sqrt(w: Writer, node: exp.Sqrt) -> str:
     return f"case when {value} < 0 then {_NAN} else sqrt(abs({value})) end"
 
 
+def _write_is_finite(w: Writer, node: exp.Expr) -> str:
+    (value,) = node.expressions
+    if type_of(value) in MOMENTS:
+        return f"isfinite({w.sql(value)})"
+    return f"(abs({w.to(value, 'DOUBLE')}) < {_INFINITY})"
+
+
 CORRECTIONS: Corrections = {
     **dict.fromkeys((exp.Add, exp.DateAdd, exp.Sub, exp.Mul), _write_arithmetic),
     **dict.fromkeys((exp.Div, exp.IntDiv), _write_division),
@@ -107,5 +114,5 @@ CORRECTIONS: Corrections = {
     exp.Sign: "sign({this})",
     exp.IsNan: on_doubles(f"({{}} = {_NAN})"),
     exp.IsInf: on_doubles(f"(abs({{}}) = {_INFINITY})"),
-    "isfinite": on_doubles(f"(abs({{}}) < {_INFINITY})"),
+    "isfinite": _write_is_finite,
 }

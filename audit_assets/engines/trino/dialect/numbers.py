@@ -81,6 +81,13 @@ def _write_log(w: Writer, node: exp.Log) -> str:
     return f"log{base}({w.to(node.expression or node.this, 'DOUBLE')})"
 
 
+def _write_is_finite(w: Writer, node: exp.Expr) -> str:
+    (value,) = node.expressions
+    if type_of(value) in MOMENTS:  # Trino has no infinite date or time.
+        return f"if({w.sql(value)} is not null, true)"
+    return f"is_finite({w.to(value, 'DOUBLE')})"
+
+
 CORRECTIONS: Corrections = {
     **dict.fromkeys((exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod), _write_arithmetic),
     **dict.fromkeys((exp.Round, exp.Trunc, exp.Floor, exp.Ceil), _write_round),
@@ -92,5 +99,5 @@ CORRECTIONS: Corrections = {
     exp.Sqrt: on_doubles("sqrt({})"),
     exp.IsNan: on_doubles("is_nan({})"),
     exp.IsInf: on_doubles("is_infinite({})"),
-    "isfinite": on_doubles("is_finite({})"),
+    "isfinite": _write_is_finite,
 }
