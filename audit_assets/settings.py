@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PROJECT_FILE = "audit_project.yml"
+DBT_PROJECT_FILE = "dbt_project.yml"
 WORKING_DIR = "_AUDIT_ASSETS_WORKING_DIR"
 """The variable in which `dev` tells the code location where it was started."""
 DELIVERY_AUDIT = Path(__file__).parent / "delivery"
@@ -64,7 +65,9 @@ class Settings:
         target: str | None = None,
     ) -> "Settings":
         """Each setting from its argument, else from the environment, else its default."""
-        default_project = Path.cwd() if Path(PROJECT_FILE).is_file() else DELIVERY_AUDIT
+        # Loading refuses a dbt project, where the Delivery Audit would seem to have checked it.
+        is_project = Path(PROJECT_FILE).is_file() or Path(DBT_PROJECT_FILE).is_file()
+        default_project = Path.cwd() if is_project else DELIVERY_AUDIT
         project = project or os.environ.get("AUDIT_ASSETS_PROJECT") or default_project
         data_dir = data_dir or os.environ.get("AUDIT_ASSETS_DATA_DIR") or "data"
         return cls(

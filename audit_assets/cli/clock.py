@@ -2,9 +2,10 @@
 
 from datetime import UTC, date, datetime
 from functools import partial
-from zoneinfo import ZoneInfo
 
 import click
+
+from audit_assets.sql.time_zones import load_zone
 
 
 def _parse(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
@@ -31,8 +32,8 @@ now_option = click.option(
 def resolve_now(given: datetime | None, timezone: str) -> datetime:
     if given is None:
         return datetime.now(UTC)
-    return (given if given.tzinfo else given.replace(tzinfo=ZoneInfo(timezone))).astimezone(UTC)
+    return (given if given.tzinfo else given.replace(tzinfo=load_zone(timezone))).astimezone(UTC)
 
 
 def today_in(timezone: str) -> date:
-    return datetime.now(ZoneInfo(timezone)).date()
+    return datetime.now(load_zone(timezone)).date()

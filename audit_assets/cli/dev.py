@@ -38,6 +38,8 @@ def dev(settings: Settings, port: int) -> None:
     in_file = dotenv.dotenv_values(".env")
     if any(value not in (None, environment.get(name)) for name, value in in_file.items()):
         environment |= _leave_working_folder(settings.data.state)
+    # The scheduler then takes zone rules from the tzdata package, and not from an older system.
+    environment["PYTHONTZPATH"] = os.environ.get("PYTHONTZPATH", "")
     arguments = ["dev", "-w", str(workspace), "--host", "127.0.0.1", "--port", str(port)]
     if not is_debug():  # each sensor's tick would add two lines, every few seconds
         arguments += ["--log-level", "warning"]

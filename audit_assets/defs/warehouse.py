@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from functools import partial
 from typing import Self
-from zoneinfo import ZoneInfo
 
 import dagster as dg
 from dagster_duckdb import DuckDBResource
@@ -24,6 +23,7 @@ from audit_assets.pipeline.runner import Pipeline, open_pipeline, utc_now
 from audit_assets.project.model.invocation import Invocation
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import Settings
+from audit_assets.sql.time_zones import load_zone
 from audit_assets.state.journal import Journal
 
 RESOURCE_KEY = "warehouse"
@@ -117,7 +117,7 @@ class Warehouse(DuckDBResource):
         first, last = _parse_day("from_day", self.from_day), _parse_day("to_day", self.to_day)
         if first and last and first > last:
             raise UsageError(f"from_day ({first}) is after to_day ({last}).")
-        today = datetime.now(ZoneInfo(self.site.project.timezone)).date()
+        today = datetime.now(load_zone(self.site.project.timezone)).date()
         return Invocation(
             _parse_day("as_of", self.as_of) or today,
             first,

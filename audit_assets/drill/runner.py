@@ -7,7 +7,6 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from duckdb import DuckDBPyConnection
 
@@ -21,6 +20,7 @@ from audit_assets.errors import BrokeError, UsageError
 from audit_assets.outcomes import Outcome, Status
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
+from audit_assets.sql.time_zones import load_zone
 from audit_assets.state.ledger import read_ledger
 
 MAX_ROWS = 200_000
@@ -72,7 +72,7 @@ def _locate_bronze(
     project, loaded = scratch.on_duckdb(project), DataDir(folder / "loaded")
     loaded.root.mkdir()
     loaded.landing.symlink_to(data.landing, target_is_directory=True)
-    today = now.astimezone(ZoneInfo(project.timezone)).date()
+    today = now.astimezone(load_zone(project.timezone)).date()
     with scratch.start_run(project, loaded, today, now) as pipeline:
         for source in project.sources:
             outcome = pipeline.build(source.key)

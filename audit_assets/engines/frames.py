@@ -3,8 +3,10 @@
 import duckdb
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from audit_assets.engines.local import map_errors
+from audit_assets.sql.time_zones import choose_frame_zone
 
 # NumPy has no null for these, and a float would round a long id.
 _NULLABLE = {
@@ -27,4 +29,9 @@ def to_frame(connection: duckdb.DuckDBPyConnection, select: str) -> pd.DataFrame
     with map_errors():
         table: pa.Table = connection.sql(select).to_arrow_table()
     frame: pd.DataFrame = table.to_pandas(types_mapper=_dtype)
+    for number, column in enumerate(table.columns):
+        if pa.types.is_timestamp(column.type) and column.type.tz not in (None, "UTC"):
+            days = pc.unique(column.cast(pa.timestamp(column.type.unit)).cast(pa.date32()))
+            zone = choose_frame_zone(column.type.tz, days.drop_null().cast(pa.int32()).to_pylist())
+            frame.isetitem(number, frame.iloc[:, number].dt.tz_convert(zone).array)
     return frame

@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from zoneinfo import ZoneInfo
 
 from audit_assets.engines.base import Engine, Row
 from audit_assets.engines.local import connect, map_errors, write_parquet
@@ -19,6 +18,7 @@ from audit_assets.engines.translation.typed import INSTANT, INTEGERS
 from audit_assets.engines.translation.writer import Dialect
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
+from audit_assets.sql.time_zones import load_zone
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -63,7 +63,7 @@ class ServerEngine(Engine):
 
     def rows(self, select: str) -> list[Row]:
         query = self.translator.translate(select)
-        zone = ZoneInfo(self.project.timezone)
+        zone = load_zone(self.project.timezone)
 
         def as_from_duckdb(value: Any, kind: str) -> Any:
             if value is None:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 from enum import Enum, auto
-from zoneinfo import ZoneInfo
 
 from audit_assets.monitoring import freshness
 from audit_assets.monitoring.deadlines import Due, find_next_due
@@ -14,6 +13,7 @@ from audit_assets.plain_text import join_lines
 from audit_assets.project.model.calendars import DAY, local_time, span
 from audit_assets.project.model.tables import Model, Project, Table
 from audit_assets.redaction import JOURNAL_URL, redact
+from audit_assets.sql.time_zones import load_zone
 from audit_assets.state.journal import Journal
 from audit_assets.state.journal_records import RunRecord, Snapshot, TableRecord
 from audit_assets.state.manifest import MANIFEST
@@ -303,7 +303,7 @@ def _check_waivers(project: Project, table: Table, now: datetime) -> Iterator[Fi
     for name, waiver in [*waivers, ("history", table.history.waiver)]:
         if waiver is None:
             continue
-        ends = datetime.combine(waiver.until + DAY, time(), ZoneInfo(project.timezone))
+        ends = datetime.combine(waiver.until + DAY, time(), load_zone(project.timezone))
         if now < ends - WAIVER_NOTICE:
             continue
         has_ended = now >= ends

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from zoneinfo import ZoneInfo
 
 from audit_assets.engines.base import Engine
 from audit_assets.ingest.landing.files import Scan, scan
@@ -11,6 +10,7 @@ from audit_assets.project.model.invocation import Invocation
 from audit_assets.project.model.tables import Project, Source, Table
 from audit_assets.settings import DataDir
 from audit_assets.sql import quoting
+from audit_assets.sql.time_zones import load_zone
 from audit_assets.state.ledger import Batch, Ledger, TableState
 
 
@@ -32,7 +32,7 @@ class RunContext:
     @property
     def today(self) -> date:
         """By the wall clock, whatever `as_of` is."""
-        return self.clock().astimezone(ZoneInfo(self.project.timezone)).date()
+        return self.clock().astimezone(load_zone(self.project.timezone)).date()
 
     def landing(self, source: Source) -> Scan:
         if source.key not in self._scans:

@@ -10,6 +10,7 @@ from audit_assets.checks.history.check import check_history
 from audit_assets.checks.history.inputs import HistoryInput
 from audit_assets.checks.probes import Subject
 from audit_assets.engines.changes import Change, Comment, Drop, Replace, View
+from audit_assets.engines.zone_rules import require_same_zone_rules
 from audit_assets.errors import FileRefusedError
 from audit_assets.outcomes import READABLE, Outcome, RuleResult, Status, Verdict
 from audit_assets.pipeline.candidate import Candidate
@@ -47,6 +48,9 @@ def build_table(run: RunContext, table: Source | Model) -> Outcome:
         refused = RuleResult("contract", RULE.value, Verdict.FAILED, str(refusal), failures=1)
         return _reject(run, table.key, [refused], held=refusal.held)
 
+    if not candidate.is_unchanged:
+        rows = candidate.new_rows or candidate.relation
+        require_same_zone_rules(run.engine, run.project, rows, candidate.state.columns)
     before = run.state(table.key)
     audited = audit(
         run.engine,

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
 
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import AuditAssetsError, BlockedError, BrokeError, DeclarationError
@@ -22,6 +21,7 @@ from audit_assets.project.model.invocation import Invocation
 from audit_assets.project.model.tables import Project
 from audit_assets.release.writing import list_kept_snapshots
 from audit_assets.settings import DELIVERY_AUDIT, DataDir
+from audit_assets.sql.time_zones import load_zone
 from audit_assets.state.journal import Journal
 from audit_assets.state.ledger import Ledger, Rejection, project_record, rejection_record
 from audit_assets.state.ownership import (
@@ -168,7 +168,7 @@ def open_run(
 ) -> Iterator[RunContext]:
     """Open the project's own warehouse and read its ledger, under the writer's lock."""
     require_own_folder(project, data)
-    invocation = invocation or Invocation(clock().astimezone(ZoneInfo(project.timezone)).date())
+    invocation = invocation or Invocation(clock().astimezone(load_zone(project.timezone)).date())
     with open_engine(data, project, progress) as engine:
         ledger = Ledger(engine)
         require_owner(project, ledger.owner, "The warehouse")

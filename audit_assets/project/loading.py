@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from audit_assets.errors import Origin
 from audit_assets.project.assembly import Assembler
@@ -22,7 +21,8 @@ from audit_assets.project.templating.materializations import read_materializatio
 from audit_assets.project.templating.scope import BUILT_IN_NAMES, ProjectInfo
 from audit_assets.project.templating.sql_checks import read_check
 from audit_assets.project.validation import consistency, graph, timing
-from audit_assets.settings import PROJECT_FILE
+from audit_assets.settings import DBT_PROJECT_FILE, PROJECT_FILE
+from audit_assets.sql.time_zones import load_zone
 
 
 def load_project(
@@ -31,6 +31,12 @@ def load_project(
     """Load it, or raise `DeclarationError`. `today` only bounds how far ahead a waiver may end."""
     root = Path(project_dir).resolve()
     with collect_problems(Origin(PROJECT_FILE)) as problems:
+        if not (root / PROJECT_FILE).is_file() and (root / DBT_PROJECT_FILE).is_file():
+            raise MistakeError(
+                f"There is no such file in {root}. Its {DBT_PROJECT_FILE} is not read, and so "
+                "neither are its models. Point --project at a folder that has one, or make one "
+                "with: audit-assets init DIR"
+            )
         if not (root / PROJECT_FILE).is_file():
             raise MistakeError(
                 f"There is no such file in {root}. Point --project at a folder that has one, "
@@ -41,7 +47,7 @@ def load_project(
         project = _assemble(settings, declared, files, problems)
         project = replace(project, kpis=tuple(read_kpis(settings.kpis, project)))
 
-        today = today or datetime.now(ZoneInfo(project.timezone)).date()
+        today = today or datetime.now(load_zone(project.timezone)).date()
         for table in project.tables.values():
             consistency.check_rules(table, today, BUILT_IN_CHECKS, problems)
         _check_release_names(project, problems)

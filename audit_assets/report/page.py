@@ -6,7 +6,6 @@ from base64 import b64encode
 from datetime import datetime, timedelta
 from hashlib import sha256
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -25,6 +24,7 @@ from audit_assets.report.loads import plot_volumes, read_loads
 from audit_assets.report.results import Figures, compute_figures
 from audit_assets.report.validity import find_expiry, find_overdue
 from audit_assets.settings import DataDir
+from audit_assets.sql.time_zones import load_zone
 from audit_assets.state.journal import Journal
 
 _MINUTE = timedelta(minutes=1)
@@ -60,7 +60,7 @@ def _render(data: DataDir, project: Project, trust: Trust, figures: Figures) -> 
         page.render(
             project=project,
             trust=trust,
-            today=trust.now.astimezone(ZoneInfo(project.timezone)).date(),
+            today=trust.now.astimezone(load_zone(project.timezone)).date(),
             overdue=find_overdue(trust),
             expiry=find_expiry(project, trust),
             has_run=release is not None or any(audit.attempts for audit in audited),

@@ -1,3 +1,4 @@
+import random
 from datetime import UTC, date, datetime, timedelta
 from itertools import islice
 
@@ -90,3 +91,60 @@ def test_age_stands_still_on_days_that_are_not_expected():
 )
 def test_durations_read_as_people_write_them(seconds, text):
     assert calendars.span(timedelta(seconds=seconds)) == text
+
+
+def draw_field(rng, low, high, extras=()):
+    def draw_term():
+        a, b = sorted(rng.randint(low, high) for _ in "ab")
+        step = rng.randint(1, high + 2)
+        forms = [a, a, f"{a}-{b}", f"{a}-{a}", f"{a}/{step}", f"*/{step}", f"{a}-{b}/{step}"]
+        return str(rng.choice([*forms, f"{low}-{high}", *extras]))
+
+    return (
+        "*" if rng.random() < 0.35 else ",".join(draw_term() for _ in range(rng.choice([1, 1, 2])))
+    )
+
+
+def draw_crons(rng, count):
+    yield from ("0 6 * * 1-1", "0 6-6 * * *", "0 6 * * 1/2", "0 6 29 2 *", "0 6 30 2 1", "@weekly")
+    for _ in range(count):
+        fields = [
+            draw_field(rng, 0, 59) if rng.random() < 0.3 else str(rng.randint(0, 59)),
+            draw_field(rng, 0, 23),
+            draw_field(rng, 1, 31, ["L", "31"]),
+            draw_field(rng, 1, 12, ["feb", "Mar-oct"]),
+            draw_field(rng, 0, 7, ["sun", "MON-fri", "1#2", "7#5"]),
+        ]
+        yield " ".join(fields)
+
+
+def test_every_cron_that_loads_means_the_same_to_dagster():
+    from dagster._utils.schedules import cron_string_iterator, is_valid_cron_string
+
+    rng, compared = random.Random(14), 0
+    for cron in draw_crons(rng, 400):
+        if calendars.find_cron_problem(cron):
+            continue
+        given = calendars.normalize_cron(cron)
+        assert is_valid_cron_string(given), cron
+        calendar = Calendar(cron, rng.choice(["UTC", "America/Chicago", "Europe/Berlin"]))
+        start = datetime(2026, 1, 1, 0, 0, 1, tzinfo=UTC) + timedelta(hours=rng.randrange(20_000))
+        ours = list(islice(calendars.moments_after(calendar, start), 12))
+        theirs = islice(
+            cron_string_iterator(start.timestamp(), given, calendar.timezone), len(ours)
+        )
+        assert ours == [at.astimezone(UTC) for at in theirs], (calendar, given, start)
+        compared += bool(ours)
+    assert compared > 250
+
+
+def test_every_subdivision_that_the_library_knows_is_a_holiday_calendar():
+    from holidays import list_supported_countries
+
+    known = list_supported_countries(include_aliases=False)
+    names = [(country, name) for country in known for name in known[country]]
+    codes = [f"{country}-{name}" for country, name in names if not name.isupper() or " " in name]
+    assert len(codes) > 20
+    assert [code for code in codes if calendars.find_holidays_problem(code)] == []
+    assert calendars.holiday_name("de-augsburg", date(2026, 8, 8)) == "Augsburg Peace Festival"
+    assert calendars.holiday_name("DE-BY", date(2026, 8, 8)) is None

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from statistics import median
-from zoneinfo import ZoneInfo
 
 from audit_assets.checks.history.past import WINDOW, Arrival, Day
 from audit_assets.checks.history.volume import DROP
 from audit_assets.project.model.calendars import is_expected, moments_after
 from audit_assets.project.model.tables import Calendar
+from audit_assets.sql.time_zones import load_zone
 
 ONE_DAY = timedelta(days=1)
 FEWEST_REGULAR_DAYS = 10
@@ -113,7 +113,7 @@ class DeliveryPattern:
 
     def estimate_due_time(self, day: date, timezone: str) -> datetime | None:
         """Give the time of the day's file, from past loads or the calendar; None if unknown."""
-        zone = ZoneInfo(timezone)
+        zone = load_zone(timezone)
 
         def start(of: date) -> datetime:
             return datetime.combine(of, time(), zone)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
-from zoneinfo import ZoneInfo
 
 from audit_assets.checks.catalog import find_monitored_relationships
 from audit_assets.checks.history.acceptances import find_unused_acceptances
@@ -17,6 +16,7 @@ from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 from audit_assets.project.model.rules import Relationship
 from audit_assets.project.model.tables import Table
 from audit_assets.sql.quoting import quote
+from audit_assets.sql.time_zones import load_zone
 
 FALL = 0.3
 FEWEST_PUBLISHES = 5
@@ -26,7 +26,7 @@ def check_parents(new: HistoryInput) -> tuple[HistoryInput, list[RuleResult]]:
     """Count and check each monitored relationship, and add the counts to the table's state."""
     table, state = new.table, new.state
     counts, results = dict(state.parents), []
-    day = (state.data_at or new.now).astimezone(ZoneInfo(new.project.timezone)).date()
+    day = (state.data_at or new.now).astimezone(load_zone(new.project.timezone)).date()
     for name, test in find_monitored_relationships(table).items():
         found = total = 0
         is_own = test.to == table.key

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from audit_assets.checks.history.profile import Group, Magnitudes, Profile, merge_profiles
 from audit_assets.checks.history.roles import Roles, is_temporal
 from audit_assets.project.model.tables import Source, Table
 from audit_assets.sql.quoting import literal, quote
+from audit_assets.sql.time_zones import Zone, load_zone
 
 Query = Callable[[str], Sequence[tuple[Any, ...]]]
 
@@ -59,7 +59,7 @@ def profile_days(
     seconds = f"epoch(t.{quote(column)})"
     if "ZONE" in roles.types[column].upper() or "TZ" in roles.types[column].upper():
         ((first,),) = query(f"select min({seconds}) from {relation} as t")
-        seconds += f" + {_write_utc_offset(seconds, ZoneInfo(timezone), first, now)}"
+        seconds += f" + {_write_utc_offset(seconds, load_zone(timezone), first, now)}"
     day = f"floor(({seconds}) / {DAY})"
     profiles = _profile_units(query, relation, day, roles)
     first_day, last_day = (date.min - EPOCH).days, (date.max - EPOCH).days
@@ -70,7 +70,7 @@ def profile_days(
     }
 
 
-def _write_utc_offset(seconds: str, zone: ZoneInfo, first: float | None, now: datetime) -> str:
+def _write_utc_offset(seconds: str, zone: Zone, first: float | None, now: datetime) -> str:
     """Write the zone's offset as a `case`, since engines disagree on `at time zone`."""
 
     def offset(at: int) -> int:

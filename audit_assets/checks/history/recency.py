@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 from audit_assets.checks.history.past import FEWEST_DAYS, Arrival, Day
 from audit_assets.checks.history.profile import Profile
@@ -14,6 +13,7 @@ from audit_assets.checks.history.profiling import DAY, EPOCH, ROW_HASH_LENGTH
 from audit_assets.checks.history.results import make_result
 from audit_assets.checks.history.statistics import estimate_usual_max, quantile, score_binomial_tail
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
+from audit_assets.sql.time_zones import load_zone
 
 ZONE_SLACK = timedelta(hours=14)
 """The most by which a local time can run ahead of UTC."""
@@ -219,7 +219,7 @@ def check_future_times(
     arrivals: Sequence[Arrival], now: datetime, timezone: str, *, are_files: bool
 ) -> Iterator[RuleResult]:
     """Yield a failure for each event time that is ahead of the clock, or far ahead of its file."""
-    zone = ZoneInfo(timezone)
+    zone = load_zone(timezone)
     tonight = datetime.combine(now.astimezone(zone).date() + timedelta(days=1), time(), zone)
     clock = (tonight + ZONE_SLACK).timestamp()
     failed = set()

@@ -1,11 +1,11 @@
-"""Converts local times to instants, by one time zone database for Python and for DuckDB."""
+"""Converts local times to instants, by DuckDB's time zone rules in Python and in SQL."""
 
 from datetime import UTC, datetime, time, timedelta
 from functools import cache
 from itertools import groupby, pairwise
-from zoneinfo import ZoneInfo
 
 from audit_assets.ingest.values.cells import BadValueError
+from audit_assets.sql.time_zones import Zone, load_zone
 
 _FIRST_DAY = datetime(1970, 1, 1)  # noqa: DTZ001 (a local time)
 _PERIOD = timedelta(days=4)
@@ -16,7 +16,7 @@ _MICROSECOND = timedelta(microseconds=1)
 
 def find_offset(local: datetime, zone: str) -> tuple[timedelta, bool]:
     """The zone's offset at a local time, and whether its clocks showed that time twice."""
-    first, second = _offsets(local, ZoneInfo(zone))
+    first, second = _offsets(local, load_zone(zone))
     # Where clocks jump at midnight, 00:00 still means the start of that day.
     if first < second and local.time() != time():
         raise BadValueError(
@@ -35,7 +35,7 @@ def utc_micros_sql(local: str, zone: str) -> str:
 
 @cache
 def _offsets_sql(zone: str) -> str:
-    info = ZoneInfo(zone)
+    info = load_zone(zone)
     edges = [_offsets(_FIRST_DAY + _PERIOD * number, info) for number in range(1, _PERIODS)]
     offsets = (
         str(start[0] // _MICROSECOND) if start == end and start[0] == start[1] else "null"
@@ -45,6 +45,6 @@ def _offsets_sql(zone: str) -> str:
     return f"cast(concat('[', {', '.join(runs)}, 'null]') as bigint[])"
 
 
-def _offsets(local: datetime, zone: ZoneInfo) -> tuple[timedelta, timedelta]:
+def _offsets(local: datetime, zone: Zone) -> tuple[timedelta, timedelta]:
     none = UTC.utcoffset(None)
     return zone.utcoffset(local) or none, zone.utcoffset(local.replace(fold=1)) or none

@@ -64,7 +64,7 @@ def model_keys(timezone: str, materializations: Collection[str] = ()) -> dict[st
 
 def _shared_keys(timezone: str) -> dict[str, Reader[Any]]:
     return {
-        "description": values.prose,
+        "description": values.description,
         "allow_empty": values.reason,
         "freshness": _read_freshness,
         "loaded_at_field": values.column,

@@ -1,6 +1,7 @@
 """Finds a project's files. One that would be silently ignored is reported as a mistake."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -19,6 +20,13 @@ _SUFFIXES = {
     "checks": (".sql",),
     "materializations": (".py",),
 }
+_DBT_FOLDERS = {
+    "tests": ("*.sql", "Move singular tests to checks/."),
+    "snapshots": ("*.sql", "Write a snapshot as a model with a custom materialization."),
+    "seeds": ("*.csv", "Declare a source for each, and put its file in the landing folder."),
+    "functions": ("*.sql", "Write each as a macro in macros/."),
+}
+"""The folders from which dbt builds or tests, with the files that it reads and what to do here."""
 _NOTES_AND_BACKUPS = (".md", ".rst", ".txt", ".png", ".svg", ".pyc", ".bak", ".orig", ".swp")
 
 
@@ -76,6 +84,7 @@ def find_files(root: Path, problems: Problems) -> Files:
                 if folder == "models":
                     _check_layer(file)
                 getattr(found, folder).append(file)
+    _check_dbt_folders(root, problems)
     _check_misplaced_folders(root, problems)
     return found
 
@@ -126,13 +135,37 @@ def _check_layer(file: File) -> None:
         raise MistakeError(f'Rename the folder: the layer "{layer}" must be {PLAIN_NAME}.')
 
 
+def _check_dbt_folders(root: Path, problems: Problems) -> None:
+    for name, (pattern, advice) in _DBT_FOLDERS.items():
+        folder = root / name
+        found = sorted(folder.rglob(pattern))
+        if name == "snapshots":
+            found += [path for path in sorted(folder.rglob("*.y*ml")) if _has_snapshots(path)]
+        for path in found:
+            parts = path.relative_to(root).parts
+            # Deeper in tests/, SQL without Jinja is a fixture of some other test.
+            is_fixture = name == "tests" and len(parts) > 2 and not _has_jinja(path)
+            if all(map(_is_content, parts)) and not is_fixture:
+                message = f"dbt's {name}/ is not read, so {'/'.join(parts)} would be ignored."
+                problems.add(Origin(name), f"{message} {advice}")
+                break
+
+
+def _has_snapshots(path: Path) -> bool:
+    return path.is_file() and bool(re.search(rb"(?m)^snapshots:", path.read_bytes()))
+
+
+def _has_jinja(path: Path) -> bool:
+    return path.is_file() and bool(re.search(rb"\{[{%]", path.read_bytes()))
+
+
 def _check_misplaced_folders(root: Path, problems: Problems) -> None:
-    """Report SQL in a folder such as `check/` or dbt's `tests/`, where it looks as if it ran."""
+    """Report SQL in a folder such as `check/`, where it looks as if it ran."""
     for folder in sorted(root.iterdir()):
         if folder.name in _SUFFIXES or folder.name.startswith(".") or not folder.is_dir():
             continue
-        meant = "checks" if folder.name == "tests" else find_closest(folder.name, _SUFFIXES)
-        is_near = meant and (folder.name == "tests" or abs(len(meant) - len(folder.name)) <= 1)
+        meant = find_closest(folder.name, _SUFFIXES)
+        is_near = meant and abs(len(meant) - len(folder.name)) <= 1
         if is_near and any(folder.glob("*.sql")):
             message = f"The SQL files in this folder would be ignored. Move them to {meant}/."
             problems.add(Origin(folder.name), message)

@@ -106,7 +106,7 @@ def _read_column(node: Node, kind: str) -> tuple[Column, list[Node]]:
     column = Column(
         fields.require("name", _read_source_column if is_source else values.text, ""),
         (fields.require if is_source else fields.get)("data_type", values.data_type, None),
-        fields.get("description", values.prose, ""),
+        fields.get("description", values.description, ""),
         fields.get("aliases", values.names, ()),
         fields.get("optional", values.flag, False),
     )

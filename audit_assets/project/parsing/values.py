@@ -11,11 +11,13 @@ from audit_assets.project.model.rules import Threshold, Waiver
 from audit_assets.project.model.tables import DataType
 from audit_assets.project.parsing.documents import Node
 from audit_assets.project.problems import find_closest, suggest
+from audit_assets.sql.time_zones import is_known_zone
 
 T = TypeVar("T")
 D = TypeVar("D")
 Reader = Callable[[Node], T]
 
+_JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,62}")
 PLAIN_NAME = "a plain name: a letter, then up to 62 letters, digits or underscores"
 
@@ -102,6 +104,15 @@ def any_text(node: Node) -> str:
 
 def prose(node: Node) -> str:
     return "" if node.value is None else any_text(node).strip()
+
+
+def description(node: Node) -> str:
+    if found := _JINJA.search(re.sub(r"`+[^`]*`+", "", prose(node))):
+        raise node.mistake(
+            f"Jinja in a description is not read, so {found[0]} would be shown as it is. "
+            "Write the text itself here, or put `backticks` around what is meant literally."
+        )
+    return prose(node)
 
 
 def text(node: Node) -> str:
@@ -196,6 +207,8 @@ def timezone(node: Node) -> str:
         raise node.is_not("a time zone such as America/Sao_Paulo", advice) from None
     if name == "localtime":
         raise node.is_not("a named time zone, so that results do not depend on the machine")
+    if not is_known_zone(name):
+        raise node.is_not("a time zone that DuckDB knows, such as America/Sao_Paulo")
     return name
 
 

@@ -9,13 +9,13 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta
 from functools import cache
 from itertools import islice, pairwise
-from zoneinfo import ZoneInfo
 
 from audit_assets.errors import Origin, Problem
 from audit_assets.project.model import calendars
 from audit_assets.project.model.calendars import DAY, span
 from audit_assets.project.model.tables import Calendar, Project, Table
 from audit_assets.project.validation.consistency import origin_of
+from audit_assets.sql.time_zones import load_zone
 
 _FIRST_DAY = date(2026, 1, 1)
 _DAYS = 2 * 365 + 1
@@ -112,7 +112,7 @@ def _longest_wait(schedule: Calendar, expected: frozenset[Calendar]) -> timedelt
 def _find_unmet(deadline: Calendar, schedule: Calendar) -> tuple[datetime, datetime] | None:
     """Find two deadlines in a row with no run that starts after the first and up to the second."""
     (deadline,) = _trim_holidays(frozenset([deadline]), schedule)
-    zone = ZoneInfo(deadline.timezone)
+    zone = load_zone(deadline.timezone)
     start = datetime.combine(_FIRST_DAY, datetime.min.time(), zone)
     # A week of them at least, or a deadline in every minute would hide an idle weekend.
     per_day = len(calendars.times_of_day(deadline.cron))
