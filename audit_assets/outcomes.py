@@ -177,3 +177,5 @@ class Outcome:
     columns: Mapping[str, str] = field(default_factory=dict)
     """Each column's type."""
     seconds: float = 0.0
+    declared: Mapping[str, str] = field(default_factory=dict)
+    """Hashes of the declarations that a good attempt evaluated."""

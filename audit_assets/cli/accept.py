@@ -22,15 +22,16 @@ from audit_assets.settings import Settings
 def accept(
     settings: Settings, table: str, reason: str, day: datetime | None, new_normal: bool
 ) -> None:
-    """Overrule the checks on history that blocked TABLE in the last run."""
+    """Overrule the checks on history that blocked TABLE in the last run, or that warn."""
     project = load_project(settings.project_dir, settings.target)
     keys = find_tables(project, table)
     recovery.require_warehouse(project, settings.data)
     with open_run(project, settings.data) as run:
-        key = next((key for key in keys if key in run.ledger.rejections), keys[0])
+        warned = (key for key in keys if run.state(key).history_warnings)
+        key = next((key for key in keys if key in run.ledger.rejections), next(warned, keys[0]))
         only = day.date() if day else None
         accepted = recovery.accept(run, key, reason, day=only, new_normal=new_normal)
-        rejection = run.ledger.rejections[key]
+        rejection = run.ledger.rejections.get(key)
         covered = [*accepted, *(entry.held for entry in run.ledger.acceptances(key))]
     for held in accepted:
         click.echo(join_lines(f"Accepted on {key}, {held.rule}: {held.message}"))
@@ -39,6 +40,8 @@ def accept(
             f"The baseline of {key} starts again. While its checks on history are learning, one "
             "to two weeks for a daily feed, they block nothing but a time in the future."
         )
+    if rejection is None:
+        return
     rest = [f"{held.rule}: {held.message}" for held in rejection.held if held not in covered]
     # The message is that of the first failure, and those that can be accepted come last.
     if rejection.first_failure not in [held.scope for held in rejection.held]:

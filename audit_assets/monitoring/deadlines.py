@@ -14,6 +14,7 @@ from audit_assets.project.model.calendars import (
     moments_until,
 )
 from audit_assets.project.model.tables import Calendar, Project
+from audit_assets.state.clock import find_horizon
 from audit_assets.state.journal_records import Heartbeat, Snapshot
 
 DAEMON = "daemon"
@@ -122,12 +123,13 @@ def find_stopped(
     if daemon is None:
         expected = heartbeats.get(DAEMON_EXPECTED)
         return {DAEMON: expected.at} if expected and now - expected.at > expected.tolerance else {}
-    if now - daemon.at > daemon.tolerance:
+    # A live daemon would have overwritten a heartbeat that a wrong clock left in the future.
+    if now - daemon.at > daemon.tolerance or daemon.at > find_horizon(now):
         return {DAEMON: daemon.at}
     silent = {}
     for name, interval in ((MISSING_SENSOR, monitor_interval), (RUNS_SENSOR, RUN_POLL_INTERVAL)):
         beat = heartbeats.get(name)
-        last = max(beat.at, daemon.since) if beat else daemon.since
+        last = max(beat.at, daemon.since) if beat and beat.at <= find_horizon(now) else daemon.since
         if daemon.at - last > (beat.tolerance if beat else compute_tolerance(interval)):
             silent[name] = beat.at if beat else daemon.since
     return silent

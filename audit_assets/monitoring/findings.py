@@ -7,7 +7,9 @@ from enum import Enum, auto
 
 from audit_assets.monitoring import freshness
 from audit_assets.monitoring.deadlines import Due, find_next_due
+from audit_assets.monitoring.future_times import read_believable
 from audit_assets.monitoring.missing_data import find_missing_data, sees_the_disk
+from audit_assets.monitoring.unevaluated import describe_unevaluated
 from audit_assets.outcomes import RELEASE, Outcome, Status, Verdict
 from audit_assets.plain_text import join_lines
 from audit_assets.project.model.calendars import DAY, local_time, span
@@ -36,6 +38,7 @@ class FindingKind(Enum):
     UNRELEASED = auto()  # the release lacks the version that the warehouse has
     RETRACTED = auto()  # it may still hold rows of a retracted batch
     BEHIND = auto()  # an input has changed since it was built
+    UNEVALUATED = auto()  # a declaration has changed since it was built
     MISSED = auto()
     AGING = auto()
     WARNED = auto()
@@ -102,12 +105,19 @@ def assess(
 ) -> Assessment:
     """`damage` is what the caller found in the release, and perhaps could not record."""
     require_own_journal(project, journal)
-    snapshot = journal.snapshot()
+    snapshot, in_the_future = read_believable(journal, now)
     due = find_next_due(project, snapshot)
     found = {
         key: list(_check_table(project, table, snapshot, due.get(key), now))
         for key, table in project.tables.items()
     }
+    # One wrong run stamps every table, so it is reported where the data comes in.
+    for key in found.keys() & in_the_future.keys():
+        if not in_the_future.keys() & set(project.ancestors(key)):
+            result = freshness.report_future_load(project, in_the_future[key])
+            found[key].append(
+                Finding(FindingKind.WARNED, result.message, None, result.advice, result.rule, True)
+            )
     if not snapshot.tables and (journal.data.current_release / MANIFEST).is_file():
         found = {key: [_report_lost_journal(journal)] for key in found}
     if project.released:
@@ -165,6 +175,10 @@ def _check_table(
         yield from _check_age(project, table, state, now)
         yield from _check_warnings(state, now)
         yield from _check_retraction(state)
+        for message in (
+            describe_unevaluated(table, state.latest) if state.latest.status.is_good else ()
+        ):
+            yield Finding(FindingKind.UNEVALUATED, message, None, RUN_AGAIN, is_warning=True)
         yield from _check_inputs(project, table, snapshot, now)
         if _is_released(table) and state.unreleased_since:
             yield _report_unreleased(project, state, state.unreleased_since, snapshot, now)
@@ -251,7 +265,7 @@ def _check_age(
 def _check_warnings(state: TableRecord, now: datetime) -> Iterator[Finding]:
     for warning in state.warnings:
         result, since = warning.result, warning.since
-        if result.check != freshness.CHECK:
+        if result.check != freshness.CHECK or result.rule == freshness.FUTURE_LOAD:
             message = f"{result.rule}: {result.message}"
             advice = result.advice or "Look at the rows, and fix the data or the check."
             yield Finding(FindingKind.WARNED, message, since, advice, result.rule, True)

@@ -12,10 +12,12 @@ from audit_assets.project.model.calendars import (
     span,
 )
 from audit_assets.project.model.tables import Ages, Project, Source, Table
+from audit_assets.state.clock import EVENT_LEAD, find_horizon
 
 CHECK = "fresh"
 ARRIVAL = "fresh_arrival"
 EVENT = "fresh_event"
+FUTURE_LOAD = "future_load"
 _HOUR = timedelta(hours=1)
 
 
@@ -77,6 +79,15 @@ def check_ages(project: Project, table: Table, outcome: Outcome, now: datetime) 
     return found or [_exempt(f"It may be empty: {table.allow_empty}")]
 
 
+def report_future_load(project: Project, at: datetime) -> RuleResult:
+    message = (
+        f"A run's clock said {local_time(at, project.timezone)}, which was in the future. "
+        "What it loaded does not count as new data."
+    )
+    advice = "Set the clock of the host that runs the pipeline, then run `audit-assets run`."
+    return RuleResult(CHECK, FUTURE_LOAD, Verdict.WARNED, message, 1, advice)
+
+
 def _exempt(message: str) -> AgeResult:
     return AgeResult(RuleResult(CHECK, ARRIVAL, Verdict.EXEMPT, message))
 
@@ -91,13 +102,16 @@ def _check_age(
     outcome: Outcome,
     now: datetime,
 ) -> AgeResult:
-    if newest is None:
+    if newest and not newest.tzinfo:
+        newest = newest.replace(tzinfo=UTC)
+    if newest is None or newest > find_horizon(now) + EVENT_LEAD * (rule == EVENT):
+        message = f"It has no {what}{', other than in the future' if newest else ''}."
         verdict = Verdict.FAILED if limits.error_after else Verdict.WARNED
-        result = RuleResult(CHECK, rule, verdict, f"It has no {what}.", 1, _advise(table))
+        result = RuleResult(CHECK, rule, verdict, message, 1, _advise(table))
         return AgeResult(result, outcome.at, outcome.at if limits.error_after else None)
 
     # Within one time zone Python subtracts wall clocks, which is an hour off twice a year.
-    newest = (newest if newest.tzinfo else newest.replace(tzinfo=UTC)).astimezone(UTC)
+    newest = newest.astimezone(UTC)
     calendars = feeding_calendars(project, table)
     warns_at, fails_at = (
         None if limit is None else add_counted_time(calendars, newest, limit)

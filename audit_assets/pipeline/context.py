@@ -63,7 +63,14 @@ def latest_snapshot(batches: Iterable[Batch]) -> int:
 
 
 def live_rows(source: Source, bronze: str, batches: list[Batch]) -> str:
-    """Bronze keeps everything. Consumers see neither retracted batches nor older snapshots."""
+    """Bronze keeps everything. Consumers see neither retracted batches nor older snapshots.
+
+    They see an undated file that a wrong clock loaded under its corrected day.
+    """
+    if moved := [batch for batch in batches if batch.misdated == "surely" and not batch.is_dated]:
+        cases = " ".join(f"when {b.id} then {quoting.literal(b.day)}" for b in moved)
+        day = f"case _batch_id {cases} else _batch_day end as _batch_day"
+        bronze = f"(select * replace ({day}) from {bronze} as stamped)"
     if source.extract == "snapshot":
         condition = f"_batch_id = {latest_snapshot(batches)}"
     elif retracted := [batch.id for batch in batches if batch.retracted]:

@@ -21,7 +21,8 @@ from audit_assets.pipeline.sources.redeclaration import RULE, RedeclaredError, h
 from audit_assets.plain_text import join_lines
 from audit_assets.project.model.tables import Model, Source
 from audit_assets.project.templating.templates import FULL_BUILD, render_snippet
-from audit_assets.sql.quoting import quote
+from audit_assets.sql.quoting import literal, quote
+from audit_assets.state.clock import EVENT_LEAD, find_horizon
 from audit_assets.state.ledger import (
     HistoryFailure,
     Rejection,
@@ -222,18 +223,35 @@ def _with_newest_event(run: RunContext, candidate: Candidate, state: TableState)
     field = candidate.table.freshness.loaded_at_field
     if field is None:
         return replace(state, newest_event=None, event_field=None)
+    # An event in the future would keep the table fresh until its time came.
+    horizon = find_horizon(run.clock()) + EVENT_LEAD
+    if state.newest_event and state.newest_event > horizon:
+        state = replace(state, event_field=None)
     if candidate.is_unchanged and field == state.event_field:
         return state
     # A source only gains rows within an epoch.
     is_known = isinstance(candidate.table, Source) and field == state.event_field
     rows = (is_known and candidate.new_rows) or candidate.relation
-    newest = run.engine.value(
-        f"select epoch(cast(max({quote(field)}) as timestamptz)) from {rows} as t"
-    )
-    moments = [] if newest is None else [datetime.fromtimestamp(float(newest), UTC)]
+    newest = _find_newest_event(run, rows, quote(field), horizon)
+    moments = [] if newest is None else [newest]
     if rows != candidate.relation and state.newest_event:
         moments.append(state.newest_event)
     return replace(state, newest_event=max(moments, default=None), event_field=field)
+
+
+def _find_newest_event(
+    run: RunContext, rows: str, column: str, horizon: datetime
+) -> datetime | None:
+    def find(where: str) -> float | None:
+        newest = f"select cast(max({column}) as timestamptz) as newest from {rows} as t {where}"
+        seconds = "case when isfinite(newest) then epoch(newest) end"
+        found = run.engine.value(f"select {seconds} from ({newest}) as found")
+        return None if found is None else float(found)
+
+    seconds = find("")  # Without a filter, no value is converted but the greatest.
+    if seconds is None or seconds > horizon.timestamp():
+        seconds = find(f"where cast({column} as timestamptz) <= {literal(horizon.astimezone(UTC))}")
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
 def _with_docs(candidate: Candidate, state: TableState) -> tuple[TableState, list[Change]]:

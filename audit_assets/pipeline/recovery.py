@@ -69,9 +69,12 @@ def _make_decision(run: RunContext, reason: str) -> Decision:
 def accept(
     run: RunContext, key: str, reason: str, *, day: date | None = None, new_normal: bool = False
 ) -> list[HistoryFailure]:
-    """Overrule the checks on history that held the table's last candidate."""
+    """Overrule the checks on history that held the table's last candidate, or else that warn."""
     decision = _make_decision(run, reason)
     rejection = run.ledger.rejections.get(key)
+    warnings = [w for w in run.state(key).history_warnings if day in (None, w.scope.day)]
+    if warnings and not (rejection and rejection.held):
+        return _accept_warnings(run, key, warnings, decision, new_normal)
     if rejection is None:
         waiting = [table for table, other in run.ledger.rejections.items() if other.held]
         hint = f" Held now: {', '.join(waiting)}." if waiting else ""
@@ -101,6 +104,18 @@ def accept(
     ]
     run.ledger.commit([], records)
     return held
+
+
+def _accept_warnings(
+    run: RunContext, key: str, warnings: list[HistoryFailure], decision: Decision, new_normal: bool
+) -> list[HistoryFailure]:
+    state = run.state(key)
+    left = tuple(warning for warning in state.history_warnings if warning not in warnings)
+    records = [acceptance_record(key, Acceptance(w, decision, new_normal)) for w in warnings]
+    run.ledger.commit([], [*records, state_record(key, replace(state, history_warnings=left))])
+    with Journal.open(run.data) as journal:
+        journal.note_acceptance(key, {w.rule for w in warnings} - {w.rule for w in left})
+    return warnings
 
 
 def find_batches(run: RunContext, wanted: str) -> list[Batch]:

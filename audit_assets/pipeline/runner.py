@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import AuditAssetsError, BlockedError, BrokeError, DeclarationError
 from audit_assets.monitoring.freshness import check_freshness
+from audit_assets.monitoring.unevaluated import hash_declarations
 from audit_assets.outcomes import RELEASE, Outcome, Status
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.continuity import require_bytes, require_continuity
@@ -109,7 +110,9 @@ class Pipeline:
         if outcome.status.is_good:
             fresh = check_freshness(run.project, table, outcome, run.clock())
             outcome = replace(
-                outcome, results=(*outcome.results, *(escalate_warning(run, r) for r in fresh))
+                outcome,
+                results=(*outcome.results, *(escalate_warning(run, r) for r in fresh)),
+                declared=hash_declarations(table),
             )
         elif run.project.root == DELIVERY_AUDIT.resolve() and outcome.status is Status.BLOCKED:
             outcome = replace(outcome, notices=(*outcome.notices, _INIT_HINT))
@@ -219,7 +222,9 @@ def open_pipeline(
                 pipeline.maintain_storage()
         finally:
             journal.run_ended(run_id, clock(), not problem, problem)
-            journal.prune(clock() - project.retention.history)
+            # Counted from the run before too, so that one wrong clock deletes no history.
+            ages_from = min([clock(), *(run.started_at for run in journal.runs(2))])
+            journal.prune(ages_from - project.retention.history)
 
 
 def build_in_order(pipeline: Pipeline, project: Project) -> dict[str, Outcome]:

@@ -3,8 +3,8 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from uuid import uuid4
 
@@ -17,6 +17,11 @@ from audit_assets.state.manifest import MANIFEST, Release, read_release
 @contextmanager
 def open_draft(data: DataDir, now: datetime) -> Iterator[tuple[str, Path]]:
     """Give a new release's name and its hidden folder, which is removed unless it is published."""
+    # Names keep the order of the releases, even after one was made with a wrong clock.
+    for folder in data.releases.glob("*Z-*"):
+        with suppress(ValueError):
+            made = datetime.strptime(folder.name.partition("-")[0], "%Y%m%dT%H%M%S.%f%z")
+            now = max(now, made + timedelta(microseconds=1))
     name = f"{now.astimezone(UTC):%Y%m%dT%H%M%S.%f}Z-{uuid4().hex[:4]}"
     draft = data.releases / f".{name}"
     draft.mkdir(parents=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
 import sqlalchemy as sa
@@ -12,6 +12,7 @@ from audit_assets.outcomes import RELEASE, Outcome, Status
 from audit_assets.redaction import redact
 from audit_assets.settings import DataDir
 from audit_assets.state.alert_store import AlertStore
+from audit_assets.state.clock import find_horizon
 from audit_assets.state.journal_connection import (
     JournalConnection,
     connect,
@@ -39,6 +40,7 @@ from audit_assets.state.journal_schema import (
     WATCHED,
 )
 
+_END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 _OUTCOME_JSON = JsonCodec(Outcome, "an outcome")
 _TABLE_JSON = JsonCodec(TableRecord, "a table's state")
 
@@ -171,6 +173,17 @@ class Journal:
             if state and not state.damage:
                 self._store(replace(state, damage=redact(message)))
 
+    def note_acceptance(self, key: str, rules: Collection[str]) -> None:
+        """End the table's warnings from these rules on history."""
+        with self.transaction():
+            for state in self._read_states(TABLES.c.table_key == key).values():
+                kept = [
+                    w
+                    for w in state.warnings
+                    if w.result.check != "history" or w.result.rule not in rules
+                ]
+                self._store(replace(state, warnings=tuple(kept)))
+
     def _store(self, state: TableRecord) -> None:
         changes = {"state": _TABLE_JSON.encode(state)}
         self.connection.upsert(TABLES, {"table_key": state.latest.table, **changes}, changes)
@@ -186,7 +199,7 @@ class Journal:
         """Store a heartbeat. One that comes within the last one's tolerance extends its series."""
         with self.transaction():
             last = self.heartbeats().get(name)
-            since = last.since if last and at - last.at <= last.tolerance else at
+            since = last.since if last and abs(at - last.at) <= last.tolerance else at
             seconds = int(tolerance.total_seconds())
             changes = {"beat_at": at, "since": since, "tolerance_seconds": seconds}
             self.connection.upsert(HEARTBEATS, {"name": name, **changes}, changes)
@@ -202,11 +215,12 @@ class Journal:
             self._execute(MESSAGES.delete().where(MESSAGES.c.delivered_at < before))
             self._execute(RUNS.delete().where(RUNS.c.last_seen < before, RUNS.c.last_seen < newest))
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, horizon: datetime = _END_OF_TIME) -> Snapshot:
+        """Read what monitoring needs. A run that started after `horizon` had a wrong clock."""
         with self.transaction(write=False):
             return Snapshot(
                 self._read_states(),
-                self._read_unsettled_runs(),
+                self._read_unsettled_runs(horizon),
                 self._read_watched(),
                 self.heartbeats(),
             )
@@ -227,8 +241,9 @@ class Journal:
         )
 
     def runs(self, limit: int = 100) -> list[RunRecord]:
-        """Read the last runs, newest first."""
-        return self._read_runs(RUNS.select().order_by(RUNS.c.started_at.desc()).limit(limit))
+        """Read the last runs, newest first. Any that a wrong clock put in the future come last."""
+        order = RUNS.c.started_at > find_horizon(EPOCH), RUNS.c.started_at.desc()
+        return self._read_runs(RUNS.select().order_by(*order).limit(limit))
 
     def heartbeats(self) -> dict[str, Heartbeat]:
         return {
@@ -236,19 +251,22 @@ class Journal:
             for name, at, since, seconds in self._execute(HEARTBEATS.select())
         }
 
-    def _read_unsettled_runs(self) -> tuple[RunRecord, ...]:
+    def _read_unsettled_runs(self, horizon: datetime) -> tuple[RunRecord, ...]:
         """Read the unfinished and failed runs that no later run has made up for, oldest first."""
         query = RUNS.select().where(
-            RUNS.c.succeeded == 0, RUNS.c.last_seen >= self._find_last_work()
+            RUNS.c.succeeded == 0,
+            RUNS.c.started_at <= horizon,
+            RUNS.c.last_seen >= self._find_last_work(horizon),
         )
         return tuple(self._read_runs(query.order_by(RUNS.c.started_at)))
 
-    def _find_last_work(self) -> datetime:
+    def _find_last_work(self, horizon: datetime) -> datetime:
         """Find the start of the last run that did work and ended.
 
         A run in which everything broke does not count: it may have waited for a hung run's lock.
         """
         ended = RUNS.select().where(RUNS.c.ended_at.is_not(None)).order_by(RUNS.c.started_at.desc())
+        ended = ended.where(RUNS.c.started_at <= horizon)
         successes = self._read_runs(ended.where(RUNS.c.succeeded == 1).limit(1))
         last_success = successes[0].started_at if successes else EPOCH
         has_outcomes = sa.exists().where(OUTCOMES.c.run_id == RUNS.c.run_id)

@@ -98,7 +98,7 @@ def apply_outcome(state: TableRecord | None, run_id: str, outcome: Outcome) -> T
         is_lost=False,
         retracted_at=None,
         damage=None,
-        good=replace(outcome, results=(), notices=(), columns={}),
+        good=replace(outcome, results=(), notices=(), columns={}, declared={}),
         warnings=_update_warnings(state.warnings, outcome),
         unreleased_since=None if is_released else state.unreleased_since or outcome.at,
     )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import cache, cached_property
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import PlainSerializer, PlainValidator, SkipValidation, TypeAdapter
 
@@ -60,6 +60,21 @@ class ProbeResult:
 
 
 @dataclass(frozen=True)
+class HistoryFailure:
+    """One verdict of a check on history that `accept` can overrule."""
+
+    rule: str
+    subject: str
+    message: str
+    contents: Sequence[str] = ()
+    """The hashes of the files it checked. With other bytes, an acceptance no longer holds."""
+
+    @cached_property
+    def scope(self) -> RuleScope:
+        return parse_scope(self.rule, self.subject)
+
+
+@dataclass(frozen=True)
 class TableState:
     mark: Watermark = Watermark()
     rows: int = 0
@@ -90,6 +105,8 @@ class TableState:
     """By relationship: how many of each publish's new rows found a parent, and of how many."""
     days: Mapping[_Date, Any] = field(default_factory=dict)
     """A profile of each day, for a model with checks on history."""
+    history_warnings: tuple[HistoryFailure, ...] = ()
+    """Those that stand, until they are accepted or a later day passes."""
     checked_under: str = ""
     """For a source: the reading that its live rows last agreed with, and its live snapshot or 0."""
     rereading: tuple[int, ...] = ()
@@ -152,27 +169,14 @@ class Batch:
     retracted: Decision | None = None
     reload: bool = False
     """Retracted so that the file is read anew."""
+    misdated: Literal["", "surely", "perhaps"] = ""
+    """A run found `loaded_at` in the future. With "perhaps", that run's clock may be behind."""
     reading: str = ""
     """The id of its reading. Format 1 has none, and the one inferred for it has the empty id."""
 
     @property
     def order(self) -> tuple[date, str, int]:
         return self.day, self.file, self.id
-
-
-@dataclass(frozen=True)
-class HistoryFailure:
-    """One verdict of a check on history that `accept` can overrule."""
-
-    rule: str
-    subject: str
-    message: str
-    contents: Sequence[str] = ()
-    """The hashes of the files it checked. With other bytes, an acceptance no longer holds."""
-
-    @cached_property
-    def scope(self) -> RuleScope:
-        return parse_scope(self.rule, self.subject)
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,8 @@ def find_retracted_inputs(project: Project, ledger: Ledger, model: Model) -> lis
             return True  # An empty one, or a copy of an old one, changes the rows too.
         if model.materialized == "incremental" and model.partition_by:
             return bool(batch.rows)  # --from and --to read a batch and do not record it.
+        if batch.misdated:
+            return bool(batch.rows)  # Its time of loading does not say who read it.
         return bool(batch.rows and before.data_at and batch.loaded_at <= before.data_at)
 
     news = (batch for *_, batch in retracted[before.retractions :])

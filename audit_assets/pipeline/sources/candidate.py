@@ -13,6 +13,7 @@ from audit_assets.outcomes import READABLE, RuleResult, Verdict
 from audit_assets.pipeline.candidate import Candidate, new_epoch
 from audit_assets.pipeline.context import RunContext, latest_snapshot, live_rows
 from audit_assets.pipeline.sources.arrivals import NewFile, drop_retracted, find_new_files
+from audit_assets.pipeline.sources.misdated import check_load_times, mark_misdated
 from audit_assets.pipeline.sources.readings import make_reading
 from audit_assets.pipeline.sources.redeclaration import (
     name_files,
@@ -27,6 +28,7 @@ _NOTICES_SHOWN = 10
 
 
 def build_source_candidate(run: RunContext, source: Source) -> Candidate:
+    misdated = mark_misdated(run, source)
     key, before = source.key, run.state(source.key)
     known = run.ledger.batches(key)
     exists = run.engine.kind(key) is not None
@@ -91,7 +93,10 @@ def build_source_candidate(run: RunContext, source: Source) -> Candidate:
         new_rows=staged if is_same_epoch and source.extract == "changes" else None,
         is_unchanged=state.mark == before.mark,
         batches=tuple(batches),
-        results=(_check_readability(source, batches),),
+        results=(
+            _check_readability(source, batches),
+            *check_load_times(run, misdated, known + batches),
+        ),
         notices=tuple(notices),
         loaded=staged,
         reread=frozenset(arrival.batch.id for arrival in news if arrival.is_reread),
@@ -224,7 +229,7 @@ def summarize_batches(source: Source, before: TableState, batches: list[Batch]) 
         before,
         rows=rows.get(latest_snapshot(live), 0) if is_snapshot else sum(rows.values()),
         is_connected=bool(live) or not source.optional,
-        data_at=max((batch.loaded_at for batch in arrived), default=None),
+        data_at=max((batch.loaded_at for batch in arrived if not batch.misdated), default=None),
     )
 
 

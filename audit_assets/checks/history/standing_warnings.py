@@ -1,0 +1,52 @@
+"""Keeps a warning on history standing, until it is accepted or a later day passes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from audit_assets.checks.history.inputs import HistoryInput
+from audit_assets.checks.history.past import Past
+from audit_assets.checks.history.results import find_skip_reason, make_result
+from audit_assets.outcomes import RuleResult, Verdict
+from audit_assets.state.ledger import HistoryFailure
+
+
+def repeat_warnings(new: HistoryInput, past: Past, results: list[RuleResult]) -> list[RuleResult]:
+    """Put each earlier warning that still stands in the place of its day's result."""
+    for warning in new.published.history_warnings:
+        if _still_stands(new, past, warning):
+            earlier = make_result(warning.scope, Verdict.WARNED, warning.message)
+            same = [result for result in results if result.scope == warning.scope]
+            if not any(result.verdict.is_failure for result in same):
+                earlier = replace(
+                    [earlier, *same][-1], verdict=Verdict.WARNED, message=warning.message
+                )
+                results = [*(result for result in results if result not in same), earlier]
+    advice = f"If it is real, run: audit-assets accept {new.table.key} --reason '...'"
+    standing = find_standing(results)
+    return [replace(r, advice=r.advice or advice) if r in standing else r for r in results]
+
+
+def find_standing(results: Sequence[RuleResult]) -> list[RuleResult]:
+    """Find the warnings on a day after which no day has passed."""
+    passed = [(r.scope.kind, r.scope.day) for r in results if r.verdict is Verdict.PASSED]
+    return [
+        result
+        for result in results
+        if result.verdict is Verdict.WARNED
+        and (day := result.scope.day)
+        and not result.scope.kind.is_about_a_publish
+        and not any(kind is result.scope.kind and later and later > day for kind, later in passed)
+    ]
+
+
+def _still_stands(new: HistoryInput, past: Past, warning: HistoryFailure) -> bool:
+    """A new batch of that day or a later one has results of its own, which replace it."""
+    day = warning.scope.day
+    live = {batch.sha256 for batch in new.ledger.batches(new.table.key) if not batch.retracted}
+    return (
+        day is not None
+        and not any(arrival.is_new and arrival.day >= day for arrival in past.arrivals)
+        and live >= set(warning.contents)
+        and new.state.retractions == new.published.retractions
+        and not find_skip_reason(new.table, warning.scope)
+    )
