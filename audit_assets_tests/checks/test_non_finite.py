@@ -37,11 +37,12 @@ def test_every_rule_counts_each_value_that_is_not_finite(workspace, engine_name,
     low = 1 if is_float else "2026-03-01"
     declare_rules(workspace, kind, ["null", repr(low)], low)
     workspace.run().good()
-    if engine_name == "trino" and not is_float:
-        return  # It has no infinite date or time.
 
     declare_rules(workspace, kind, ["null", repr(low), *odd], low)
     outcomes = workspace.run()
+    if engine_name != "duckdb" and not is_float:  # A model there cannot make an infinite time.
+        assert outcomes.failed == {"silver.parents": "broke", "gold.keyed": "broke"}
+        return
     assert outcomes.failed == {"gold.odd": "blocked", "gold.keyed": "blocked"}
     failed = [r for key in outcomes.failed for r in outcomes[key].results if r.failures]
     rules = ["present", "once", "above", "listed", "known", "same", "key_is_present"]
