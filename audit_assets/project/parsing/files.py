@@ -21,7 +21,7 @@ _SUFFIXES = {
     "materializations": (".py",),
 }
 _DBT_FOLDERS = {
-    "tests": ("*.sql", "Move singular tests to checks/."),
+    "tests": ("*.sql", "Move them to checks/ if they are singular tests."),
     "snapshots": ("*.sql", "Write a snapshot as a model with a custom materialization."),
     "seeds": ("*.csv", "Declare a source for each, and put its file in the landing folder."),
     "functions": ("*.sql", "Write each as a macro in macros/."),
