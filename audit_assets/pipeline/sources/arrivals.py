@@ -82,6 +82,7 @@ def find_new_files(
             day=day,
             is_dated=file.day is not None,
             loaded_at=earlier.loaded_at if earlier else now,
+            misdated=earlier.misdated if earlier else "",
             reading=reading,
             repeat_of=original.id if original and not original.retracted else None,
         )
