@@ -5,7 +5,7 @@ The burden of proof is on the statement: a construct that is not listed as known
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 
 from audit_assets.sql.functions import Trait, traits_of
 from audit_assets.sql.syntax import (
@@ -49,7 +49,20 @@ class Analysis:
     """The facts about one statement. Names of tables and functions are in lower case."""
 
     sql: str
-    statement: Statement | None
+    may_be_expression: bool = False
+
+    @cached_property
+    def statement(self) -> Statement | None:
+        found = parse(self.sql)
+        return found or parse(f"select (\n{self.sql}\n)") if self.may_be_expression else found
+
+    def mentions(self, *words: str) -> bool:
+        """Whether its text holds one of these at all. If not, no parsing is needed to say so."""
+        text = fold(self.sql)
+        return any(fold(word) in text for word in words)
+
+    def reads(self, table: str) -> bool:
+        return self.mentions(table) and fold(table) in self.tables
 
     @property
     def tables(self) -> list[str]:
@@ -160,14 +173,13 @@ class Analysis:
                 yield value
 
 
-@lru_cache(maxsize=128)
 def analyze(select: str) -> Analysis:
-    return Analysis(select, parse(select))
+    return Analysis(select)
 
 
 def analyze_snippet(text: str) -> Analysis:
     """Analyse the SQL of a check, which is a whole select or one expression."""
-    return analyze(text if parse(text) else f"select (\n{text}\n)")
+    return Analysis(text, may_be_expression=True)
 
 
 def describe_combination(query: Node) -> str | None:

@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any
-
-import duckdb
+from typing import TYPE_CHECKING, Any
 
 from audit_assets.sql.quoting import literal
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 Node = dict[str, Any]
 """A node of the tree that `json_serialize_sql` gives. Only this package looks inside one."""
@@ -32,7 +33,9 @@ def fold(name: str) -> str:
 
 
 @cache
-def _database() -> duckdb.DuckDBPyConnection:
+def _database() -> "DuckDBPyConnection":
+    import duckdb  # Not at the top: loading a project seldom has to parse, and `status` loads one.
+
     sealed = {"enable_external_access": False, "autoinstall_known_extensions": False}
     return duckdb.connect(config={**sealed, "threads": 1})
 
@@ -49,6 +52,8 @@ def parse(select: str) -> Statement | None:
 
     That is so for a PIVOT with no list of values, which first looks up its own columns.
     """
+    import duckdb
+
     try:
         parsed = json.loads(ask_duckdb(f"select json_serialize_sql({literal(select)})")[0][0])
     except (duckdb.Error, RecursionError, TypeError, ValueError):
@@ -152,6 +157,8 @@ class Token:
 
 def tokenize(sql: str) -> list[Token]:
     """Split any text with DuckDB's own lexer, leaving out the comments."""
+    import duckdb
+
     encoded, tokens = sql.encode(errors="replace"), []
     for start, kind in duckdb.tokenize(encoded.decode()):
         word = _WORD.match(encoded[start : start + _LONGEST_WORD].decode(errors="ignore"))

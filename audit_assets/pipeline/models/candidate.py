@@ -55,7 +55,7 @@ def build_model_candidate(run: RunContext, declared: Model) -> Candidate:
     if model.materialized == "incremental":
         return _build_incremental(evaluation, before, state, has_news)
     is_rewritten = (state.sql_hash, state.code_version) != (before.sql_hash, before.code_version)
-    if has_news or is_rewritten or not inputs:
+    if has_news or is_rewritten or not inputs or model.language == "python":
         return _build_full(evaluation, state, "rebuilt")
     if reason := evaluation.find_instability() or _find_custom_instability(evaluation, state):
         return _build_full(evaluation, state, f"rebuilt: {reason}")

@@ -1,5 +1,6 @@
 """The options of a run and the bindings of a build, as templates receive them."""
 
+import hashlib
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -49,14 +50,19 @@ class Bindings:
     """For `is_affected(*expressions)`: a condition that holds for the keys being rebuilt."""
 
 
+def _digest(key: str) -> str:
+    """Give a short name that holds no layer's name, so that it cannot pass for a table's own."""
+    return hashlib.sha256(key.encode()).hexdigest()[:16]
+
+
 def name_whole(key: str) -> str:
     """Name the placeholder for all of a table's rows."""
-    return f"__whole__{key}".lower()
+    return f"__whole_{_digest(key)}"
 
 
 def name_changes(key: str) -> str:
     """Name the placeholder for a table's `changes()` or `touched()`."""
-    return f"__changes__{key}".lower()
+    return f"__new_{_digest(key)}"
 
 
 def bind_placeholders(*, is_incremental: bool) -> Bindings:

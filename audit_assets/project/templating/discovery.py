@@ -123,8 +123,8 @@ def discover(info: ProjectInfo, table: Table, template: Template, problems: Prob
         with problems.collecting(Origin(template.file or table.origin.file, 1)):
             for analysis in filter(None, (body, keys)):
                 refuse_hardcoded_tables(analysis, info.keys, set(usage.inputs) - {table.key})
-        if body.statement and not is_incremental:
-            found.reads_itself = name_whole(table.key) in body.tables
+        if not is_incremental and body.reads(name_whole(table.key)) and body.statement:
+            found.reads_itself = True
         after = table_after_sets(scope.config)
         build_options.append([getattr(after, key, None) for key in BUILD_OPTIONS])
         found.inputs |= usage.inputs
@@ -136,10 +136,11 @@ def discover(info: ProjectInfo, table: Table, template: Template, problems: Prob
         dispatched |= usage.macros
     found.has_affected_keys = usage.affected_keys is not None
     found.sets_only_when_patching = build_options[0] != build_options[1]
-    # Beside a table that it reads whole, changes may be no more than a filter.
-    reads_whole = any(name_whole(key) in body.tables for key in (*usage.inputs, table.key))
-    if found.has_affected_keys and not reads_whole:
-        found.partial_inputs = tuple(k for k in usage.tracked if name_changes(k) in body.tables)
+    if found.has_affected_keys:
+        followed = tuple(key for key in usage.tracked if body.reads(name_changes(key)))
+        # Beside a table that it reads whole, changes may be no more than a filter.
+        if followed and not any(body.reads(name_whole(key)) for key in (*usage.inputs, table.key)):
+            found.partial_inputs = followed
 
     macros = _find_macros(info, template.outline, dispatched)
     for outline in (template.outline, *(macros[name] for name in sorted(macros))):

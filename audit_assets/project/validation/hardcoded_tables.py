@@ -6,6 +6,8 @@ from audit_assets.project.problems import MistakeError
 from audit_assets.sql.analysis import Analysis
 from audit_assets.sql.quoting import relation
 
+_TEMPLATE_CALLS = ("ref", "source", "changes", "touched")
+
 
 def refuse_hardcoded_tables(
     analysis: Analysis, keys: Collection[str], inputs: Collection[str]
@@ -15,8 +17,12 @@ def refuse_hardcoded_tables(
     A model among the `inputs` may be spelled as `ref()` prints it, since that is the same table.
     A source may not, since `source()` also leaves out retracted rows.
     """
+    layers = {key.partition(".")[0] for key in keys}
+    # Only a table in the layer `main` can be named without its layer.
+    if "main" not in map(str.lower, layers) and not analysis.mentions(*layers, *_TEMPLATE_CALLS):
+        return
     for name in analysis.table_functions:
-        if name in ("ref", "source", "changes", "touched"):
+        if name in _TEMPLATE_CALLS:
             raise MistakeError(f"{name}() is not SQL. Write it in braces: {{{{ {name}(...) }}}}.")
     known = {key.lower(): key for key in keys}
     for name in analysis.tables:
