@@ -110,6 +110,7 @@ def _build_or_retry(context: dg.AssetExecutionContext, warehouse: Warehouse, key
         raise dg.Failure(str(refusal), allow_retries=False) from None
     if loaded.on_progress:
         loaded.on_progress(key)
+    pipeline.is_building = True  # A run that is stopped between two tables has not succeeded.
     with interrupt_when_ended(context.instance, context.run.run_id):
         outcome = pipeline.build(key)
     if error := pipeline.errors.get(key):  # DuckDB turns an interrupt into an error of its own.

@@ -15,9 +15,11 @@ from dagster._core.remote_origin import (
 
 from audit_assets import build_definitions
 from audit_assets.defs import runs
+from audit_assets.defs.assembly import assemble
 from audit_assets.defs.instance import prepare_home, prune_runs
 from audit_assets.defs.internals import open_instance
 from audit_assets.defs.ownership import JOB, PROJECT_TAG, Owner, build_run_tags
+from audit_assets.defs.warehouse import LoadedProject
 from audit_assets.project.loading import load_project
 from audit_assets.settings import Settings
 from audit_assets_tests.engines.supervised import DEPLOY
@@ -148,6 +150,17 @@ def test_a_refused_run_alerts_and_tags_itself_with_no_daemon(shop, instance, rec
     assert (
         instance.get_run_by_id(result.run_id).tags.items() >= build_run_tags(shop.project).items()
     )
+
+
+def test_a_run_that_is_ended_before_a_table_is_not_recorded_as_a_success(shop, instance, receiver):
+    def end_the_run(key):
+        instance.report_run_canceling(instance.get_runs()[0])
+
+    loaded = LoadedProject(Settings(shop.project.root, shop.data), shop.project, end_the_run)
+    job = assemble(loaded).resolve_job_def(JOB)
+    job.execute_in_process(instance=instance, raise_on_error=False)
+    assert [(run.succeeded, run.outcomes) for run in shop.journal.runs()] == [(False, 0)]
+    assert receiver.kinds == ["broke"]
 
 
 ENDS_ITS_RUN = """import time
