@@ -10,7 +10,7 @@ from audit_assets.monitoring.deadlines import Due, find_next_due
 from audit_assets.monitoring.future_times import read_believable
 from audit_assets.monitoring.missing_data import find_missing_data, sees_the_disk
 from audit_assets.monitoring.unevaluated import describe_unevaluated
-from audit_assets.outcomes import RELEASE, Outcome, Status, Verdict
+from audit_assets.outcomes import OTHER_DAYS_WAIT, RELEASE, Outcome, Status, Verdict
 from audit_assets.plain_text import join_lines
 from audit_assets.project.model.calendars import DAY, local_time, span
 from audit_assets.project.model.tables import Model, Project, Table
@@ -240,6 +240,8 @@ def _check_inputs(
 ) -> Iterator[Finding]:
     """Warn if an input changed after the table was built. Its freshness rule sets the limit."""
     own = snapshot.tables[table.key].latest
+    if OTHER_DAYS_WAIT in own.notices:
+        yield Finding(FindingKind.BEHIND, OTHER_DAYS_WAIT, own.at, RUN_AGAIN, is_warning=True)
     under_way = {run.run_id for run in snapshot.runs if not run.ended_at and now <= run.deadline}
     for key in table.inputs if own.status.is_good else ():
         state = snapshot.tables.get(key)

@@ -43,10 +43,16 @@ def find_key_crossing(select: str, key: Sequence[str], changing: Collection[str]
 
 def _find_crossing(query: Node, spellings: list[set[Any]]) -> str | None:
     items = query.get("select_list", [])
+    owners = [_list_owners(query, known) for known in spellings]
 
     def cover_the_key(expressions: list[Node]) -> bool:
-        meant = {meaning for node in expressions for meaning in _list_meanings(node, items)}
-        return all(known & meant for known in spellings)
+        return all(
+            any(
+                known & _list_meanings(node, items) and (not own or _list_qualifiers(node) <= own)
+                for node in expressions
+            )
+            for known, own in zip(spellings, owners, strict=True)
+        )
 
     if cover_the_key(_list_correlated_columns(query)):
         return None
@@ -60,7 +66,9 @@ def _find_crossing(query: Node, spellings: list[set[Any]]) -> str | None:
         return None if kind_of(query) == "SET_OPERATION_NODE" else describe_combination(query)
     clauses = list(walk_clauses(query))
     for node in clauses:
-        if kind_of(node) == "WINDOW" and not cover_the_key(node["partitions"]):
+        # In PARTITION BY, a number is a constant and not the position of a selected item.
+        partitions = [part for part in node.get("partitions", ()) if kind_of(part) != "CONSTANT"]
+        if kind_of(node) == "WINDOW" and not cover_the_key(partitions):
             return f"the window of {fold(node['function_name'])}()"
         if kind_of(node) == "PIVOT" or node.get("ref_type") == "POSITIONAL":
             return "PIVOT" if kind_of(node) == "PIVOT" else "a POSITIONAL JOIN"
@@ -70,6 +78,25 @@ def _find_crossing(query: Node, spellings: list[set[Any]]) -> str | None:
     elif not groups and any(map(_is_aggregate, clauses)):
         return "an aggregate with no GROUP BY"
     return None if all(map(cover_the_key, groups)) else "a GROUP BY"
+
+
+def _list_owners(query: Node, known: set[Any]) -> set[str]:
+    """List the aliases of the tables that a query takes a key column from, where it says so.
+
+    Two joined tables often both have an `id`, and only one of them is the key.
+    """
+    items = query.get("select_list", [])
+    markers = (node for node in walk_clauses(query) if node.get("function_name") == KEY_MARKER)
+    keys = [item for item in items if (fold(item["alias"]) or signature(item)) in known]
+    keys += [part for node in markers for part in arguments_of(node) if signature(part) in known]
+    if keys:
+        return {qualifier for node in keys for qualifier in _list_qualifiers(node)}
+    return {fold(item["relation_name"]) for item in items if item.get("relation_name")}
+
+
+def _list_qualifiers(expression: Node) -> set[str]:
+    columns = (node.get("column_names", ()) for node in walk(expression))
+    return {fold(names[-2]) for names in columns if len(names) > 1}
 
 
 def _is_aggregate(node: Node) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from audit_assets.engines.changes import Change, Patch, Replace, View
+from audit_assets.outcomes import OTHER_DAYS_WAIT
 from audit_assets.pipeline.candidate import Candidate, new_epoch
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.models import changelog
@@ -23,6 +24,7 @@ from audit_assets.project.templating.materializations import render_materializat
 from audit_assets.release.parquet import ANY_DAY
 from audit_assets.sql.analysis import analyze
 from audit_assets.sql.quoting import quote, relation, subquery
+from audit_assets.sql.syntax import fold
 from audit_assets.state.ledger import TableState
 
 
@@ -80,7 +82,8 @@ def _materialize(
     run, model = evaluation.run, evaluation.model
     was_this = run.state(model.key).materialized == model.materialized
     continues = was_this and run.engine.kind(model.key) and not _refresh_is_asked(run, model)
-    added = {name: kind for name, kind in columns.items() if name not in state.columns}
+    stored = set(map(fold, state.columns))
+    added = {name: kind for name, kind in columns.items() if fold(name) not in stored}
     widened = {**state.columns, **added}
     this = conform(relation(model.key), state.columns, widened) if continues else None
     if model.language == "python":  # Its rows are in a staged table.
@@ -133,8 +136,7 @@ def _build_incremental(
             state, consumed=before.consumed, as_of=before.as_of, data_at=before.data_at
         )
         candidate = _apply_patch(evaluation, unread, window)
-        notice = "Changes to its inputs outside --from and --to wait for the next run."
-        return replace(candidate, notices=(*candidate.notices, notice))
+        return replace(candidate, notices=(*candidate.notices, OTHER_DAYS_WAIT))
     is_sql = model.language == "sql"
     if is_sql and not model.keeps_its_past:
         reason = evaluation.find_instability(allow_time_stamps=True)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from audit_assets.errors import BlockedError
 from audit_assets.project.model.tables import Model
 from audit_assets.sql.quoting import quote
+from audit_assets.sql.syntax import fold
 
 _TAKEN = {"_removed", "_sign", "_place", "_top", "_part"}
 """What the build adds to a model's rows on their way."""
@@ -47,6 +48,8 @@ def apply_schema_policy(
     model: Model, stored: Mapping[str, str], selected: Mapping[str, str]
 ) -> tuple[dict[str, str], str]:
     """The table's columns after this build, by `on_schema_change`, and a notice if they differ."""
+    spellings = {fold(name): name for name in stored}
+    selected = {spellings.get(fold(name), name): kind for name, kind in selected.items()}
     added = {name: kind for name, kind in selected.items() if name not in stored}
     removed = [name for name in stored if name not in selected]
     retyped = [
@@ -78,8 +81,9 @@ def conform(relation: str, has: Mapping[str, str], wanted: Mapping[str, str]) ->
     """Give the relation exactly the wanted columns. Those that it lacks are null."""
     if list(has.items()) == list(wanted.items()):
         return relation
+    present = {fold(name): quote(name) for name in has}
     columns = ", ".join(
-        f"cast({quote(name) if name in has else 'null'} as {kind}) as {quote(name)}"
+        f"cast({present.get(fold(name), 'null')} as {kind}) as {quote(name)}"
         for name, kind in wanted.items()
     )
     return f"(select {columns} from {relation} as unconformed)"

@@ -13,6 +13,7 @@ from audit_assets.pipeline.models.latest import stage_latest
 from audit_assets.pipeline.models.merge_order import list_load_positions
 from audit_assets.project.model.invocation import Bindings
 from audit_assets.sql.quoting import literal, quote, quote_all, relation, same_key, subquery
+from audit_assets.sql.rowwise import find_row_combination
 from audit_assets.state.ledger import TableState
 
 
@@ -77,16 +78,29 @@ class Incremental:
     @property
     def can_leave_news_unread(self) -> bool:
         """Whether some days can be rebuilt while changes to other days wait."""
-        if self.evaluation.model.keeps_its_past:
+        run, model = self.evaluation.run, self.evaluation.model
+        if model.keeps_its_past:
             return True
-        is_by_day = self.key == (self.evaluation.model.partition_by,)
+        if self.state.retractions != run.retractions(model):
+            return False  # Retracted rows may lie on any day.
+        if self.evaluation.asks_if_incremental and self.evaluation.reads_whole(model.key):
+            return False  # The rebuilt days could move a watermark past those that wait.
+        is_by_day = self.key == (model.partition_by,)
         is_followed = all(key in self.state.consumed for key in self.changed)
-        return is_by_day and is_followed and not self.names_its_keys and not self._moves_rows
+        return is_by_day and is_followed and not self.names_its_keys and not self._may_move_rows
 
     @property
-    def _moves_rows(self) -> bool:
-        model = self.evaluation.model
-        return model.partition_by not in model.grain and bool(self._lost_rows)
+    def _may_move_rows(self) -> bool:
+        """Whether the news might take a row from one day to another."""
+        run, model, changed = self.evaluation.run, self.evaluation.model, self.changed
+        if model.partition_by in model.grain or not changed:
+            return False
+        since = self.state.consumed
+        if self._lost_rows or any(run.state(k).mark.epoch != since[k].epoch for k in changed):
+            return True
+        return model.language == "sql" and bool(
+            find_row_combination(self.evaluation.full.sql, changed)
+        )
 
     @property
     def can_run_again(self) -> bool:
