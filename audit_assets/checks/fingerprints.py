@@ -23,14 +23,16 @@ _FORMAT_1: dict[type, str] = {
 }
 
 
-def spell(value: object) -> str:
+def format_for_hash(value: object) -> str:
     """Write a value as `repr` does, with format 1's names. A class or field it lacks raises."""
     if is_dataclass(value):
-        return _FORMAT_1[type(value)] % tuple(spell(getattr(value, f.name)) for f in fields(value))
+        return _FORMAT_1[type(value)] % tuple(
+            format_for_hash(getattr(value, f.name)) for f in fields(value)
+        )
     if isinstance(value, tuple):
-        return f"({', '.join(map(spell, value))}{',' * (len(value) == 1)})"
+        return f"({', '.join(map(format_for_hash, value))}{',' * (len(value) == 1)})"
     return repr(value)
 
 
 def fingerprint(*parts: object) -> str:
-    return hashlib.sha256(spell(parts).encode()).hexdigest()[:16]
+    return hashlib.sha256(format_for_hash(parts).encode()).hexdigest()[:16]

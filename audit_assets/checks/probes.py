@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from audit_assets.checks.catalog import get_check_name
-from audit_assets.checks.fingerprints import fingerprint, spell
+from audit_assets.checks.fingerprints import fingerprint, format_for_hash
 from audit_assets.checks.non_finite import (
     join_conditions,
     match_non_finite,
@@ -146,7 +146,9 @@ def build_rule_probe(
     if non_finite and not _tolerates_by_delivery(subject.table, rule):
         # What passed before these values were looked for is audited again.
         definition = fingerprint(definition, "finite")
-    versions = [spell(subject.watermark_of(key)) for key in rule.reads if key != subject.table.key]
+    versions = [
+        format_for_hash(subject.watermark_of(key)) for key in rule.reads if key != subject.table.key
+    ]
     can_change_alone = any(
         a.find_outside_read(["this", *rule.reads]) or a.find_volatility() for a in analyses
     )

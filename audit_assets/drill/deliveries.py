@@ -31,7 +31,7 @@ class Injection:
 
 
 @dataclass(frozen=True)
-class Delivery:
+class DayDelivery:
     project: Project
     feed: Feed
     connection: DuckDBPyConnection

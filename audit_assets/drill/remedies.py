@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from audit_assets.checks.history.roles import is_temporal
-from audit_assets.drill.deliveries import Delivery, Injection
+from audit_assets.drill.deliveries import DayDelivery, Injection
 from audit_assets.drill.results import Fault, Remedy
 from audit_assets.outcomes import Outcome, Verdict
 from audit_assets.pipeline.context import RunContext
@@ -50,7 +50,7 @@ def end_waiver(outcomes: Sequence[Outcome]) -> Remedy | None:
     return Remedy(f"End the waiver of {name}.") if (name := next(waived, None)) else None
 
 
-def fit_source(delivery: Delivery, injection: Injection) -> Remedy:
+def fit_source(delivery: DayDelivery, injection: Injection) -> Remedy:
     source, rule = delivery.feed.source, HISTORY_RULE.get(injection.fault)
     place = f"source {source.name} ({source.origin.file})"
     if rule and not source.history.enabled:
@@ -67,7 +67,7 @@ def fit_source(delivery: Delivery, injection: Injection) -> Remedy:
     )
 
 
-def _fit_check(delivery: Delivery, injection: Injection) -> dict[str, Any] | None:
+def _fit_check(delivery: DayDelivery, injection: Injection) -> dict[str, Any] | None:
     match injection:
         case Injection(Fault.SCALED, str(column)):
             largest = delivery.measure(f"max(abs({quote(column)}))")
@@ -98,14 +98,14 @@ def _fit_check(delivery: Delivery, injection: Injection) -> dict[str, Any] | Non
     return None
 
 
-def _find_key(delivery: Delivery) -> list[str]:
+def _find_key(delivery: DayDelivery) -> list[str]:
     filled = [name for name in delivery.columns if delivery.fill_rate(name) == 1]
     keys = (filled[:length] for length in range(1, len(filled) + 1))
     is_unique = "count(distinct ({})) = count(*)"
     return next((key for key in keys if delivery.measure(is_unique.format(quote_all(key)))), [])
 
 
-def _fit_recency_check(delivery: Delivery) -> dict[str, Any] | None:
+def _fit_recency_check(delivery: DayDelivery) -> dict[str, Any] | None:
     ages = [
         f"date_diff('day', cast({quote(name)} as date), _batch_day)"
         for name, kind in delivery.columns.items()

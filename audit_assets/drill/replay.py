@@ -9,7 +9,7 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from audit_assets.drill import remedies, scratch
-from audit_assets.drill.deliveries import Delivery, Injection
+from audit_assets.drill.deliveries import DayDelivery, Injection
 from audit_assets.drill.edits import inject_into_model
 from audit_assets.drill.fingerprints import Fingerprint, compare, hash_tables, intersect, outputs_of
 from audit_assets.drill.results import Fault, Result, Trial
@@ -37,7 +37,7 @@ class Replay:
         now: datetime,
     ) -> None:
         self.project, self.sample, self._folder = project, sample, folder
-        self.deliveries = {k: Delivery(project, f, connection) for k, f in sample.feeds.items()}
+        self.deliveries = {k: DayDelivery(project, f, connection) for k, f in sample.feeds.items()}
         feeds = sample.feeds.values()
         batches = [batch for feed in feeds for batch in (*feed.earlier, *feed.delivery)]
         # A file without a date belongs to the day on which it is loaded.
@@ -117,7 +117,7 @@ class Replay:
             trial = replace(trial, detail=f"{trial.detail} The check {rule} is still learning.")
         return replace(trial, remedy=trial.remedy or remedies.fit_source(delivery, injection))
 
-    def _goes_stale(self, delivery: Delivery, outcome: Outcome) -> bool:
+    def _goes_stale(self, delivery: DayDelivery, outcome: Outcome) -> bool:
         interval = delivery.feed.interval
         last = replace(outcome, data_at=self._now - interval)
         ages = freshness.check_ages(self.project, delivery.feed.source, last, self._now + interval)

@@ -110,7 +110,7 @@ def _update_alerts(
     for key, before in () if assessment.is_mid_run else open_alerts.items():
         # Missing the cause, by an earlier clock or from another host, is no recovery.
         if before.notified_at - _CLOCK_SKEW < now < before.notified_at or (
-            key == GONE and not assessment.sees_the_disk
+            key == GONE and not assessment.has_data_folder
         ):
             continue
         journal.alerts.resolve(key)

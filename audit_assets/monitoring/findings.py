@@ -8,7 +8,7 @@ from enum import Enum, auto
 from audit_assets.monitoring import freshness
 from audit_assets.monitoring.deadlines import Due, find_next_due
 from audit_assets.monitoring.future_times import read_believable
-from audit_assets.monitoring.missing_data import find_missing_data, sees_the_disk
+from audit_assets.monitoring.missing_data import find_missing_data, has_data_folder
 from audit_assets.monitoring.unevaluated import describe_unevaluated
 from audit_assets.outcomes import OTHER_DAYS_WAIT, RELEASE, Outcome, Status, Verdict
 from audit_assets.plain_text import join_lines
@@ -72,7 +72,7 @@ class Assessment:
     findings: Mapping[str, tuple[Finding, ...]]
     """For every table, and for the release if there is one."""
     due: Mapping[str, Due]
-    sees_the_disk: bool
+    has_data_folder: bool
     """False for a watchdog on another host, which has only the journal."""
 
     def find(self, key: str, *kinds: FindingKind) -> list[Finding]:
@@ -135,7 +135,7 @@ def assess(
         key: tuple(replace(f, message=redact(f.message, project.target.url)) for f in own)
         for key, own in found.items()
     }
-    return Assessment(project, now, snapshot, findings, due, sees_the_disk(journal))
+    return Assessment(project, now, snapshot, findings, due, has_data_folder(journal))
 
 
 def _report_lost_journal(journal: Journal) -> Finding:

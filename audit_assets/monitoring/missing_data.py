@@ -10,7 +10,7 @@ from audit_assets.state.journal_records import Snapshot
 from audit_assets.state.manifest import current_release
 
 
-def sees_the_disk(journal: Journal) -> bool:
+def has_data_folder(journal: Journal) -> bool:
     data = journal.data
     # Where the files land, the release belongs too.
     return journal.is_in_data_dir or data.published.exists() or any(data.landing.glob("*/*"))
@@ -39,7 +39,7 @@ def find_missing_data(
     problem = None
     if release.good.status is Status.NOT_CONNECTED:
         problem = "The release was withdrawn."
-    elif sees_the_disk(journal):
+    elif has_data_folder(journal):
         folder = data.current_release.resolve()
         problem = _check_release(project, journal, snapshot)
         if problem and data.current_release.resolve() != folder:  # It was replaced meanwhile.

@@ -223,10 +223,10 @@ def _list_reasons(problems: list[_TrustProblem], key: str) -> tuple[str, ...]:
     """Word the problems, without repeating for tables upstream why this one has no version."""
     said = {p.message for p in problems if p.table == key and p.state is State.NEVER_BUILT}
     new = (p for p in problems if p.table == key or p.message not in said)
-    return tuple(dict.fromkeys(_word_reason(problem, key) for problem in new))
+    return tuple(dict.fromkeys(_describe_problem(problem, key) for problem in new))
 
 
-def _word_reason(problem: _TrustProblem, key: str) -> str:
+def _describe_problem(problem: _TrustProblem, key: str) -> str:
     if problem.table == key:
         return problem.message
     name = "The release" if problem.table == RELEASE else problem.table

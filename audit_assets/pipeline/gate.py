@@ -12,7 +12,7 @@ from audit_assets.checks.probes import Subject
 from audit_assets.engines.changes import Change, Comment, Drop, Replace, View
 from audit_assets.engines.zone_rules import require_same_zone_rules
 from audit_assets.errors import FileRefusedError
-from audit_assets.outcomes import READABLE, Outcome, RuleResult, Status, Verdict
+from audit_assets.outcomes import READABLE, Outcome, RuleResult, RuleScope, Status, Verdict
 from audit_assets.pipeline.candidate import Candidate
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.models.candidate import build_model_candidate
@@ -47,6 +47,7 @@ def build_table(run: RunContext, table: Source | Model) -> Outcome:
         return _reject(run, table.key, [refused])
     except RedeclaredError as refusal:
         refused = RuleResult("contract", RULE.value, Verdict.FAILED, str(refusal), failures=1)
+        refused = replace(refused, scope=RuleScope(RULE))
         return _reject(run, table.key, [refused], held=refusal.held)
 
     if not candidate.is_unchanged:
@@ -189,7 +190,7 @@ def _reject(
     stored = [change.table for change in evidence]
     earlier = run.ledger.rejections.get(key, Rejection("")).stored
     outdated = [Drop(table) for table in earlier if table not in stored]
-    rejection = Rejection(message, stored, held)
+    rejection = Rejection(message, stored, held, first.scope)
     run.ledger.commit([*outdated, *evidence], [rejection_record(key, rejection)])
     # Rows set aside are kept with their batch, and this one was not loaded.
     kept = [replace(r, stored_in=None) if r.rule == READABLE else r for r in results]

@@ -48,7 +48,9 @@ def publish_release(run: RunContext, outcomes: Mapping[str, Outcome]) -> Outcome
     is_same = False
     if previous and _is_ours(run, previous):
         reusable, damage = _verify(previous, _list_reusable(previous, tables))
-        is_same = not damage and _essence(previous.tables) == _essence(tables)
+        is_same = not damage and _drop_incidental_fields(
+            previous.tables
+        ) == _drop_incidental_fields(tables)
         is_same &= previous.project == run.project.name
 
     def export(model: Model, into: Path) -> ReleasedTable:
@@ -198,7 +200,7 @@ def _verify(
     return verified, damage
 
 
-def _essence(tables: Mapping[str, ReleasedTable]) -> dict[str, object]:
+def _drop_incidental_fields(tables: Mapping[str, ReleasedTable]) -> dict[str, object]:
     """Keep the parts of the entries in which a difference is worth a new release.
 
     Checks on history speak of the last rows to come, so a run with no new rows would otherwise

@@ -10,7 +10,7 @@ from audit_assets.engines.opening import open_engine
 from audit_assets.errors import AuditAssetsError, BlockedError, BrokeError, DeclarationError
 from audit_assets.monitoring.freshness import check_freshness
 from audit_assets.monitoring.unevaluated import hash_declarations
-from audit_assets.outcomes import RELEASE, Outcome, Status
+from audit_assets.outcomes import RELEASE, Outcome, RuleScope, Status
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.continuity import require_bytes, require_continuity
 from audit_assets.pipeline.gate import build_table, escalate_warning, make_outcome
@@ -155,8 +155,9 @@ class Pipeline:
             )
         if key != RELEASE:
             stored = self._run.ledger.rejections.get(key, Rejection("")).stored
+            rejection = Rejection(message, stored, first_failure=RuleScope())
             with suppress(BrokeError):  # the warehouse itself may be what broke
-                self._run.ledger.commit([], [rejection_record(key, Rejection(message, stored))])
+                self._run.ledger.commit([], [rejection_record(key, rejection)])
         return make_outcome(self._run, key, status, message)
 
 

@@ -105,13 +105,13 @@ class _Resolver:
             name = list(self._names)[int(wanted[1])]
             key = self._meant(name)
             if key not in admitted:
-                judged = self._trust.get(key)
-                if judged is not None and not judged.trusted:
-                    if not allow_untrusted or judged.built_at is None:
-                        if RELEASE in judged.causes and self._is_damaged(key):
-                            raise refuse_damaged(key, judged, self._project.timezone)
-                        raise make_refusal(key, judged, self._project.timezone, option)
-                    doubts.append(describe_distrust(key, judged, self._project.timezone))
+                table = self._trust.get(key)
+                if table is not None and not table.trusted:
+                    if not allow_untrusted or table.built_at is None:
+                        if RELEASE in table.causes and self._is_damaged(key):
+                            raise refuse_damaged(key, table, self._project.timezone)
+                        raise make_refusal(key, table, self._project.timezone, option)
+                    doubts.append(describe_distrust(key, table, self._project.timezone))
                 connection.execute(f"drop view {relation(key)}")
                 try:
                     tables.admit(key, is_released=key in self._released)

@@ -32,6 +32,11 @@ _Time = Annotated[
 ]
 _Json = SkipValidation[Mapping[str, _Record]]
 """Kept as `json` gives it: checking every entry would slow the reading of a long ledger."""
+_Scope = Annotated[
+    RuleScope, PlainSerializer(lambda scope: _adapter(RuleScope).dump_python(scope, mode="json"))
+]
+_UNSTORED = RuleScope()
+"""Format 1 stored no scope, so there it is read from the record's texts."""
 
 
 @dataclass(frozen=True)
@@ -68,10 +73,11 @@ class HistoryFailure:
     message: str
     contents: Sequence[str] = ()
     """The hashes of the files it checked. With other bytes, an acceptance no longer holds."""
+    scope: _Scope = _UNSTORED
 
-    @cached_property
-    def scope(self) -> RuleScope:
-        return parse_scope(self.rule, self.subject)
+    def __post_init__(self) -> None:
+        if self.scope is _UNSTORED:
+            object.__setattr__(self, "scope", parse_scope(self.rule, self.subject))
 
 
 @dataclass(frozen=True)
@@ -186,10 +192,12 @@ class Rejection:
     message: str
     stored: Sequence[str] = ()
     held: Sequence[HistoryFailure] = ()
+    first_failure: _Scope = _UNSTORED
 
-    @property
-    def first_failure(self) -> RuleScope:
-        return parse_first_failure(self.message, (entry.scope for entry in self.held))
+    def __post_init__(self) -> None:
+        if self.first_failure is _UNSTORED:
+            first = parse_first_failure(self.message, (entry.scope for entry in self.held))
+            object.__setattr__(self, "first_failure", first)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A rule's scope as the two texts that users read and that format 1 stores, and back.
 
-Nothing else takes a rule's name, a subject or a message apart.
+Only records in format 1, which the journal still uses, are read back from these texts.
 """
 
 from collections.abc import Iterable

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from audit_assets.checks.fingerprints import fingerprint, spell
+from audit_assets.checks.fingerprints import fingerprint, format_for_hash
 from audit_assets.project.model import rules
 from audit_assets.state.ledger import Watermark
 
@@ -28,4 +28,4 @@ def test_a_rule_has_the_fingerprint_that_format_1_stored(stored):
 
 
 def test_a_watermark_has_the_fingerprint_that_format_1_stored():
-    assert fingerprint([spell(Watermark("e", 2, 3))]) == "9d85e6a9732a6bbd"
+    assert fingerprint([format_for_hash(Watermark("e", 2, 3))]) == "9d85e6a9732a6bbd"

@@ -5,7 +5,7 @@ import pytest
 from audit_assets.outcomes import Outcome, RuleKind, RuleResult, RuleScope, Status, Verdict
 from audit_assets.settings import DataDir
 from audit_assets.state.journal import Journal
-from audit_assets.state.ledger import HistoryFailure, Rejection
+from audit_assets.state.ledger import HistoryFailure, Rejection, rejection_record
 from audit_assets.state.rule_text import format_rule, format_subject
 
 DAY = date(2026, 3, 1)
@@ -23,6 +23,16 @@ def test_a_hold_is_stored_as_two_texts_and_read_back_typed(texts, scope):
     assert (format_rule(scope), format_subject(scope)) == texts
     held = HistoryFailure(*texts, "Odd.")
     assert held.scope == Rejection(f"{held.rule}: Odd.", held=[held]).first_failure == scope
+
+
+@pytest.mark.parametrize("scope", FORMAT_1.values())
+def test_the_ledger_keeps_a_scope_whatever_the_texts_say(workspace, scope):
+    rejection = Rejection("Odd.", [], [HistoryFailure("", "", "Odd.", [], scope)], scope)
+    with workspace.opened() as run:
+        run.ledger.commit([], [rejection_record("bronze.orders", rejection)])
+    with workspace.opened() as run:
+        read = run.ledger.rejections["bronze.orders"]
+    assert (read.first_failure, read.held[0].scope) == (scope, scope)
 
 
 def test_a_declared_rule_whose_name_begins_like_a_rule_on_history_is_none():

@@ -11,7 +11,7 @@ from audit_assets.state.ledger import Acceptance, Batch, Ledger
 
 
 def read_held_days(ledger: Ledger, key: str) -> dict[str, date]:
-    """Give, by a file's hash, the day as which it was held or accepted."""
+    """Map the hash of each held or accepted file to the day that it was checked as."""
     rejection = ledger.rejections.get(key)
     accepted = (entry.held for entry in ledger.acceptances(key))
     return {

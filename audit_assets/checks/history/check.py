@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from audit_assets.checks.history.acceptances import find_unused_acceptances, pin_held_days
+from audit_assets.checks.history.active_warnings import find_active_warnings, repeat_warnings
 from audit_assets.checks.history.daily import check_days, check_event_time_is_known
 from audit_assets.checks.history.inputs import HistoryInput
 from audit_assets.checks.history.model_past import profile_model
@@ -10,7 +11,6 @@ from audit_assets.checks.history.parents import check_parents
 from audit_assets.checks.history.results import make_result, set_scope
 from audit_assets.checks.history.retracted_rows import check_retracted_rows
 from audit_assets.checks.history.source_past import profile_source
-from audit_assets.checks.history.standing_warnings import find_standing, repeat_warnings
 from audit_assets.checks.verdicts import waive
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
 from audit_assets.project.model.tables import Model
@@ -25,8 +25,8 @@ def check_history(new: HistoryInput) -> tuple[HistoryInput, list[RuleResult], li
         new, past = profile_model(new, table) if isinstance(table, Model) else profile_source(new)
         results += check_days(new.project, table, past, today=new.today, now=new.now)
         results = repeat_warnings(new, past, results)
-    standing = tuple(_make_hold(new, result) for result in find_standing(results))
-    new = replace(new, state=replace(new.state, history_warnings=standing))
+    active = tuple(_make_hold(new, result) for result in find_active_warnings(results))
+    new = replace(new, state=replace(new.state, history_warnings=active))
     if results:
         results += check_event_time_is_known(new.project, table, new.state.columns)
     if isinstance(table, Model) and table.never_shrinks:
@@ -51,7 +51,9 @@ def _make_hold(new: HistoryInput, result: RuleResult) -> HistoryFailure:
         if result.verdict is Verdict.WARNED:  # Its files may have been published by an earlier run.
             batches += [batch for batch in new.ledger.batches(new.table.key) if not batch.retracted]
         contents = [batch.sha256 for batch in batches if batch.day == result.scope.day]
-    return HistoryFailure(result.rule, result.subject, result.message, sorted(contents))
+    return HistoryFailure(
+        result.rule, result.subject, result.message, sorted(contents), result.scope
+    )
 
 
 def _check_never_shrinks(new: HistoryInput) -> RuleResult:

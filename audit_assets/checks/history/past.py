@@ -25,7 +25,7 @@ class Arrival:
     repeat_of: int | None = None
     """The batch that first brought this content. `profile` is then that batch's."""
     is_reread: bool = False
-    """Its day was judged when it first came, so only its times are checked."""
+    """The file is being read again. Its day passed before, so only `future` checks it."""
 
 
 @dataclass(frozen=True)

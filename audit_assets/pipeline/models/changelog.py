@@ -119,6 +119,6 @@ def select_changes(run: RunContext, key: str, since: Watermark) -> str:
     added = select_touched(run, key, since, "not _removed")
     if run.state(key).last_removal <= since.version:
         return added
-    matches = same_key(run.project.tables[key].grain, "added", "standing")
+    matches = same_key(run.project.tables[key].grain, "added", "published")
     is_added = f"exists (select 1 from {added} as added where {matches})"
-    return f"(select * from {run.relation(key)} as standing where {is_added})"
+    return f"(select * from {run.relation(key)} as published where {is_added})"

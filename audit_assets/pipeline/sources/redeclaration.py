@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from audit_assets.errors import BlockedError
-from audit_assets.outcomes import RuleKind
+from audit_assets.outcomes import RuleKind, RuleScope
 from audit_assets.pipeline.context import RunContext, latest_snapshot
 from audit_assets.pipeline.sources.differences import Difference, list_differences
 from audit_assets.pipeline.sources.readings import make_reading
@@ -53,7 +53,8 @@ def require_same_meaning(run: RunContext, source: Source, new: Sequence[Batch]) 
             " If the old rows are right as they are, keep them: "
             f"`audit-assets accept {shlex.quote(source.key)} --reason '...'`."
         )
-        held.append(HistoryFailure(RULE, "", message, (reading.id, str(known[-1].id))))
+        contents = (reading.id, str(known[-1].id))
+        held.append(HistoryFailure(RULE, "", message, contents, RuleScope(RULE)))
     if gone := list_archived(run, source, batches):
         advice += f" To read them again, first put {name_files(gone)} back in the landing folder."
     raise RedeclaredError(message + advice, held)

@@ -287,7 +287,7 @@ def test_odd_names_and_values_stay_text(read):
     assert loaded == {name: (number, value) for number, name in enumerate(names)}
 
 
-def test_conventions_are_never_inherit_decimal_marked_from_another_file(read, refusal):
+def test_conventions_are_never_borrowed_from_another_file(read, refusal):
     files = {
         "a.csv": "id,day\n1,25/03/2026\n2,03/04/2026\n",
         "b.csv": "id,day\n1,03/25/2026\n2,03/04/2026\n",

@@ -122,3 +122,8 @@ def test_a_declared_code_page_is_used_where_only_the_start_is_valid_utf8(read):
     content = "id,city\n1,NESCAFÉ®\n".encode("cp1252") + FILLER + b"2,Macei\xf3\n"
     values = read(content, "city text", encoding="cp1252").values
     assert (values[0], values[-1]) == ("NESCAFÉ®", "Maceió")
+
+
+def test_a_mix_of_two_encodings_is_refused_where_utf_8_is_declared(refusal):
+    mixed = UTF8 + "2,Maceió\n".encode("cp1252") * 20
+    assert "line 3: it is not valid utf-8" in refusal(mixed, "city text", encoding="utf-8")

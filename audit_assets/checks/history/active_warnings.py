@@ -1,4 +1,4 @@
-"""Keeps a warning on history standing, until it is accepted or a later day passes."""
+"""Repeats a warning on history until it is accepted or a later day passes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from audit_assets.state.ledger import HistoryFailure
 def repeat_warnings(new: HistoryInput, past: Past, results: list[RuleResult]) -> list[RuleResult]:
     """Put each earlier warning that still stands in the place of its day's result."""
     for warning in new.published.history_warnings:
-        if _still_stands(new, past, warning):
+        if _is_still_active(new, past, warning):
             earlier = make_result(warning.scope, Verdict.WARNED, warning.message)
             same = [result for result in results if result.scope == warning.scope]
             if not any(result.verdict.is_failure for result in same):
@@ -22,11 +22,11 @@ def repeat_warnings(new: HistoryInput, past: Past, results: list[RuleResult]) ->
                 )
                 results = [*(result for result in results if result not in same), earlier]
     advice = f"If it is real, run: audit-assets accept {new.table.key} --reason '...'"
-    standing = find_standing(results)
-    return [replace(r, advice=r.advice or advice) if r in standing else r for r in results]
+    active = find_active_warnings(results)
+    return [replace(r, advice=r.advice or advice) if r in active else r for r in results]
 
 
-def find_standing(results: Sequence[RuleResult]) -> list[RuleResult]:
+def find_active_warnings(results: Sequence[RuleResult]) -> list[RuleResult]:
     """Find the warnings on a day after which no day has passed."""
     passed = [(r.scope.kind, r.scope.day) for r in results if r.verdict is Verdict.PASSED]
     return [
@@ -39,8 +39,8 @@ def find_standing(results: Sequence[RuleResult]) -> list[RuleResult]:
     ]
 
 
-def _still_stands(new: HistoryInput, past: Past, warning: HistoryFailure) -> bool:
-    """A new batch of that day or a later one has results of its own, which replace it."""
+def _is_still_active(new: HistoryInput, past: Past, warning: HistoryFailure) -> bool:
+    """A warning ends with a retraction, a skip, or a new batch of its day or a later one."""
     day = warning.scope.day
     live = {batch.sha256 for batch in new.ledger.batches(new.table.key) if not batch.retracted}
     return (
