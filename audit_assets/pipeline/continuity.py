@@ -12,21 +12,24 @@ from audit_assets.state.manifest import Release, current_release
 
 
 def require_continuity(run: RunContext, journal: Journal) -> None:
-    """Block unless this warehouse made the last release, or someone chose to start anew."""
+    """Block unless this warehouse made the last release, or someone chose to start anew.
+
+    Where a project releases nothing, readers use the warehouse, and only the journal can tell.
+    """
     name, release = _find_last_release(run.data)
-    if name is None:
+    if name is None and run.project.released:
         return
     restart = run.ledger.restart
     is_overruled = restart is not None and restart.over == name
-    if not (is_overruled or _has_made(run.ledger, name, release)):
-        problem = "is an older copy, or another one" if run.ledger.states else "is gone or empty"
+    if name and not (is_overruled or _has_made(run.ledger, name, release)):
+        problem = "is an older copy, or another one"
     elif lost := _find_lost_source(run, journal, restart.at if restart else None):
-        problem = f"is an older copy, without the last files loaded into {lost}"
+        problem = f"is an older copy, without the last loads or retractions of {lost}"
     else:
         return
     if not run.invocation.start_anew:
-        raise _make_refusal(problem, name)
-    run.ledger.commit([], [restart_record(Restart(name, run.clock()))])
+        raise _make_refusal(problem if run.ledger.states else "is gone or empty", name)
+    run.ledger.commit([], [restart_record(Restart(name or "", run.clock()))])
 
 
 def record_release(run: RunContext, name: str, *, is_ours: bool) -> None:
@@ -87,16 +90,20 @@ def _find_lost_source(run: RunContext, journal: Journal, since: datetime | None)
     """Name a source of which the journal saw a later version, which no release had yet."""
     remembered = journal.snapshot().tables
     for key in (source.key for source in run.project.sources):
-        good = remembered[key].good if key in remembered else None
-        is_later = good is not None and good.version > run.state(key).mark.version
-        if good and is_later and (since is None or good.at > since):
-            return key
+        if (record := remembered.get(key)) is None:
+            continue
+        # A retraction makes a version too, which only a failed attempt may have seen.
+        for seen in (record.good, record.latest if record.retracted_at else None):
+            is_later = seen is not None and seen.version > run.state(key).mark.version
+            if seen and is_later and (since is None or seen.at > since):
+                return key
     return None
 
 
-def _make_refusal(problem: str, release: str) -> BlockedError:
+def _make_refusal(problem: str, release: str | None) -> BlockedError:
+    kept = f", and release {release} was not replaced" if release else ""
     return BlockedError(
-        f"The warehouse {problem}, so nothing was built, and release {release} was not replaced. "
+        f"The warehouse {problem}, so nothing was built{kept}. "
         "Restore the latest backup of the warehouse, or check the target. To go on with this "
         "warehouse and the files now in the landing folders, run `audit-assets run --start-anew` "
         "(in Dagster, start_anew: true). Rows of archived files that it lacks are then lost, and "

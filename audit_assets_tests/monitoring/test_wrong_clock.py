@@ -6,6 +6,7 @@ import pytest
 
 from audit_assets.monitoring.deadlines import DAEMON, find_stopped
 from audit_assets.monitoring.trust import assess_trust
+from audit_assets.pipeline.recovery import retract
 from audit_assets.state.journal import Journal
 from audit_assets.state.manifest import current_release
 from audit_assets_tests.monitoring.shop import DAY, HOUR, MINUTE
@@ -106,3 +107,29 @@ def test_a_run_and_a_heartbeat_in_the_future_hide_no_later_failure(shop):
     assert DAEMON in find_stopped(shop.journal.heartbeats(), MINUTE, NOW)
     shop.journal.beat(DAEMON, NOW, MINUTE)
     assert shop.journal.heartbeats()[DAEMON].since == NOW
+
+
+def land_snapshot(workspace, sale_id, at):
+    workspace.land("sales/sales.csv", HEADER, sale(sale_id))
+    workspace.now = at
+    return workspace.run()
+
+
+def test_undated_snapshots_of_several_days_in_the_future_hide_no_later_one(workspace):
+    declare(workspace, extract="snapshot")
+    for sale_id, at in (("a", NOW - HOUR), ("b", AHEAD), ("c", AHEAD + 2 * DAY)):
+        land_snapshot(workspace, sale_id, at).good()
+    blocked = land_snapshot(workspace, "d", NOW)[SALES]
+    assert blocked.status == "blocked" and "retract 2 3 --reason" in blocked.message
+    with workspace.opened() as run:
+        retract(run, ["2", "3"], "The clock was wrong")
+    run_at(workspace, NOW)
+    assert workspace.released(f"select sale_id from {TOTALS}") == [("d",)]
+
+
+def test_an_undated_snapshot_waits_while_the_clock_is_behind(workspace):
+    declare(workspace, extract="snapshot")
+    land_snapshot(workspace, "a", NOW - HOUR).good()
+    assert land_snapshot(workspace, "b", NOW - 365 * DAY).failed == {SALES: "blocked"}
+    run_at(workspace, NOW)
+    assert workspace.released(f"select sale_id from {TOTALS}") == [("b",)]

@@ -193,3 +193,30 @@ def test_a_landing_folder_that_is_a_dangling_link_breaks_the_run(shop, folder):
     outcomes = shop.run()
     assert outcomes.failed == {"bronze.sales": "broke"}
     assert "unmounted" in outcomes["bronze.sales"].message
+
+
+def test_a_backup_that_lacks_a_retraction_is_behind_though_no_run_passed_since(shop):
+    land_sales(shop, 2, sale("wrong"))
+    shop.run().good()
+    restore, unreadable = back_up(shop), land_sales(shop, 3, "c,no time,north,1.00")
+    with shop.opened() as run:
+        recovery.retract(run, ["2"], "Wrong")
+    assert shop.run().failed == {"bronze.sales": "blocked"}
+    unreadable.unlink()
+    restore()
+    for _ in range(2):
+        assert "retractions of bronze.sales" in shop.run()["bronze.sales"].message
+    assert not is_trusted(shop)
+    shop.run(start_anew=True).good()
+    shop.run().good()
+
+
+def test_a_project_that_releases_nothing_is_blocked_on_a_lost_warehouse_too(workspace):
+    declare_sales(workspace)
+    land_sales(workspace, 1, sale("a"))
+    workspace.run().good()
+    workspace.data.warehouse.unlink()
+    for _ in range(2):
+        assert "is gone or empty" in workspace.run()["bronze.sales"].message
+    workspace.run(start_anew=True).good()
+    workspace.run().good()

@@ -7,7 +7,13 @@ import yaml
 
 from audit_assets.errors import BlockedError, UsageError
 from audit_assets.pipeline import recovery
-from audit_assets_tests.sales import declare_latest_sales, declare_sales, land_sales, sale
+from audit_assets_tests.sales import (
+    declare_latest_sales,
+    declare_model,
+    declare_sales,
+    land_sales,
+    sale,
+)
 
 KEY = "bronze.feed"
 NO_HISTORY = {"enabled": False, "reason": "The files are tiny."}
@@ -281,3 +287,20 @@ def test_a_retraction_holds_when_a_source_gets_its_old_name_back(workspace):
     rename_source(workspace, "new", "feed")
     assert workspace.run().good()[KEY].rows == 1
     assert live(workspace, "id") == ["a"]
+
+
+@pytest.mark.contract
+@pytest.mark.parametrize("column", ["_loaded_at", "_batch_id"])
+def test_a_late_correction_still_wins_after_a_reload(workspace, column):
+    declare_sales(workspace)
+    code = f"select sale_id, total, {column} from {{{{ changes(source('sales')) }}}} as sales"
+    merged = {"materialized": "incremental", "unique_key": "sale_id", "latest_by": column}
+    declare_model(workspace, "gold.totals", code, incremental_strategy="merge", **merged)
+    for day, total in ((2, "1.00"), (1, "2.00")):
+        land_sales(workspace, day, sale("a", total=total))
+        workspace.run().good()
+    move(workspace)
+    reload(workspace, "bronze.sales")
+    workspace.run().good()
+    assert workspace.value("select total from gold.totals") == 2
+    assert workspace.value("select count(distinct _loaded_at) from bronze.sales") == 2

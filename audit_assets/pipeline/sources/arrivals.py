@@ -28,7 +28,8 @@ def drop_retracted(
         if batch.retracted and batch.rows and not batch.reload and batch.sha256 not in own
     }
     notices = [
-        f"{file.name} is not loaded: its content was retracted from {batch.table}. To take it in: "
+        f"{file.name} is not loaded: its content was retracted from {batch.table}. To take it in, "
+        f"remove any copy from landing/{batch.table.partition('.')[2]}/, and run: "
         f"audit-assets retract {batch.id} --reload --reason '...'"
         for file in files
         if (batch := retracted.get(file.sha256))
@@ -49,7 +50,8 @@ def find_new_files(
 ) -> list[NewFile]:
     """Give a batch to each file that is new under its name. A copy of a loaded file is a repeat.
 
-    A file of `rereading` keeps its time of arrival, so that old data does not pass for fresh.
+    A file of `rereading` keeps its time and its order of arrival, so that old data neither passes
+    for fresh nor wins over what came after it.
     """
     last_under_name = {batch.file: batch for batch in known}
     originals = {b.sha256: b for b in known if b.repeat_of is None and not b.reload}
@@ -61,8 +63,14 @@ def find_new_files(
         before = last_under_name.get(file.name)
         return file.day or (before.day if before and before.sha256 == file.sha256 else today)
 
+    def find_place(file: LandingFile) -> tuple[int, date, str]:
+        earlier = arrived.get((file.name, file.sha256))
+        if earlier and source.extract == "changes":
+            earlier = first_arrived.get(file.sha256, earlier)
+        return earlier.id if earlier else first_id, find_day(file), file.name
+
     # By day, so that of two copies the earlier is the original, whatever they are called.
-    for file in sorted(files, key=lambda file: (find_day(file), file.name)):
+    for file in sorted(files, key=find_place):
         before = last_under_name.get(file.name)
         is_same = before is not None and before.sha256 == file.sha256
         original = originals.get(file.sha256)

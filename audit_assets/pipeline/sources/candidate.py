@@ -13,7 +13,11 @@ from audit_assets.outcomes import READABLE, RuleResult, Verdict
 from audit_assets.pipeline.candidate import Candidate, new_epoch
 from audit_assets.pipeline.context import RunContext, latest_snapshot, live_rows
 from audit_assets.pipeline.sources.arrivals import NewFile, drop_retracted, find_new_files
-from audit_assets.pipeline.sources.misdated import check_load_times, mark_misdated
+from audit_assets.pipeline.sources.misdated import (
+    check_load_times,
+    mark_misdated,
+    require_later_day,
+)
 from audit_assets.pipeline.sources.readings import make_reading
 from audit_assets.pipeline.sources.redeclaration import (
     name_files,
@@ -52,6 +56,7 @@ def build_source_candidate(run: RunContext, source: Source) -> Candidate:
         rereading=awaited,
     )
     batches = [arrival.batch for arrival in news]
+    require_later_day(run, source, [arrival.batch for arrival in news if not arrival.is_reread])
     checked_under = require_same_meaning(run, source, batches)
     columns = {c.name: c.data_type.sql for c in source.columns if c.data_type} | BATCH_COLUMNS
     is_redeclared = exists and before.columns != columns
@@ -135,6 +140,12 @@ def _load_files(
             progress=run.progress,
             ids=id_names(run.project),
         )
+        if reread := [arrival.batch for arrival in news if arrival.is_reread]:
+            times = ", ".join(f"({batch.id}, {literal(batch.loaded_at)})" for batch in reread)
+            engine.local.execute(
+                f"update {into} set _loaded_at = came._moment "
+                f"from (values {times}) as came(_number, _moment) where _batch_id = came._number"
+            )
     reports = {report.batch_id: report for report in loaded.batches}
     waiting = {pending.batch_id for pending in loaded.waiting}
     batches = []

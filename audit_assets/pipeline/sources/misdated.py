@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import date
 
+from audit_assets.errors import BlockedError
 from audit_assets.monitoring.freshness import report_future_load
 from audit_assets.outcomes import RuleResult
 from audit_assets.pipeline.candidate import new_epoch
@@ -59,6 +60,22 @@ def _correct_day(run: RunContext, batch: Batch, known: list[Batch]) -> date:
     following = [day + DAY for number, day in days.items() if number < batch.id][-1:]
     later = [day for number, day in days.items() if number > batch.id]
     return min(batch.day, run.today, *following, *later)
+
+
+def require_later_day(run: RunContext, source: Source, new: list[Batch]) -> None:
+    """Block an undated snapshot that an earlier one would outrank, because a clock was wrong."""
+    undated = [batch for batch in new if not batch.is_dated and batch.day == run.today]
+    if source.extract != "snapshot" or not undated:
+        return
+    live = (batch for batch in run.ledger.batches(source.key) if not batch.retracted)
+    if ahead := [batch for batch in live if not batch.is_dated and batch.day > run.today]:
+        numbers = " ".join(str(batch.id) for batch in ahead)
+        raise BlockedError(
+            f"{undated[0].file} would be the snapshot of {run.today}, and so lose to "
+            f"{ahead[-1].file}, which was loaded before it as that of {ahead[-1].day}. If this "
+            "machine's clock is wrong, set it and run again. If it was wrong then, withdraw those "
+            f"loads: `audit-assets retract {numbers} --reason 'The clock was wrong'`."
+        )
 
 
 def check_load_times(
