@@ -242,6 +242,8 @@ class Trial:
         if run.kill_at:  # It may have been built or not, and the journal may not have been told.
             self.last_read[key].append(answer)
             self.unseen.add(key)
+            if key in self.stored and answer.allows(self.stored[key]):
+                self.holding_retracted.discard(key)
         elif outcome and outcome.status.is_good:
             self.last_read[key] = [answer]
             is_windowed = run.days and model.is_incremental and "partition_by" in model.config
