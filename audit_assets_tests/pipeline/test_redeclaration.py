@@ -304,3 +304,28 @@ def test_a_late_correction_still_wins_after_a_reload(workspace, column):
     workspace.run().good()
     assert workspace.value("select total from gold.totals") == 2
     assert workspace.value("select count(distinct _loaded_at) from bronze.sales") == 2
+
+
+def test_a_later_copy_does_not_stand_in_for_an_archived_file(workspace):
+    declare(workspace, "timestamp")
+    original, _ = (workspace.land(f"feed/2026-03-0{n}.csv", "id,v", f"a,{NOON}") for n in "13")
+    workspace.run().good()
+    original.unlink()
+    move(workspace)
+    with pytest.raises(UsageError, match=r"2026-03-01\.csv"):
+        reload(workspace, KEY)
+
+
+@pytest.mark.parametrize("puts_back", [True, False])
+def test_a_renamed_source_loses_no_archived_file_until_someone_chooses(workspace, puts_back):
+    declare(workspace, name="old")
+    archived, _ = (workspace.land(f"old/{name}.csv", "id,v", f"{name},x") for name in "ab")
+    workspace.run().good()
+    archived.unlink()
+    rename_source(workspace, "old", "feed")
+    assert "but not a.csv (batch 1)" in workspace.run()[KEY].message
+    if puts_back:
+        workspace.land("feed/a.csv", "id,v", "a,x")
+    workspace.run(start_anew=not puts_back).good()
+    workspace.run().good()
+    assert live(workspace, "id") == (["a", "b"] if puts_back else ["b"])

@@ -42,7 +42,8 @@ def find_active_warnings(results: Sequence[RuleResult]) -> list[RuleResult]:
 def _is_still_active(new: HistoryInput, past: Past, warning: HistoryFailure) -> bool:
     """A warning ends with a retraction, a skip, or a new batch of its day or a later one."""
     day = warning.scope.day
-    live = {batch.sha256 for batch in new.ledger.batches(new.table.key) if not batch.retracted}
+    batches = (*new.ledger.batches(new.table.key), *new.batches)
+    live = {batch.sha256 for batch in batches if not batch.retracted}
     return (
         day is not None
         and not any(arrival.is_new and arrival.day >= day for arrival in past.arrivals)

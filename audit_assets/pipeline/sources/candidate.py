@@ -56,6 +56,8 @@ def build_source_candidate(run: RunContext, source: Source) -> Candidate:
         rereading=awaited,
     )
     batches = [arrival.batch for arrival in news]
+    if not known:
+        _require_whole_rename(run, batches)
     require_later_day(run, source, [arrival.batch for arrival in news if not arrival.is_reread])
     checked_under = require_same_meaning(run, source, batches)
     columns = {c.name: c.data_type.sql for c in source.columns if c.data_type} | BATCH_COLUMNS
@@ -106,6 +108,28 @@ def build_source_candidate(run: RunContext, source: Source) -> Candidate:
         loaded=staged,
         reread=frozenset(arrival.batch.id for arrival in news if arrival.is_reread),
     )
+
+
+def _require_whole_rename(run: RunContext, first: list[Batch]) -> None:
+    """Block a first load that has some files of a source no longer declared, and lacks others."""
+    every, declared = run.ledger.batches(), run.project.tables
+    left = [b for b in every if b.rows and not b.retracted and b.table not in declared]
+    contents = {batch.sha256 for batch in first}
+    earlier = {
+        batch.table
+        for batch in left
+        if batch.sha256 in contents and run.state(batch.table).materialized == "changes"
+    }
+    if not earlier or run.invocation.start_anew:
+        return
+    found = {batch.sha256 for batch in every if batch.table in declared}
+    found |= {file.sha256 for other in run.project.sources for file in run.landing(other).files}
+    if lost := [batch for batch in left if batch.table in earlier and batch.sha256 not in found]:
+        raise BlockedError(
+            f"This source has files that {lost[0].table} loaded, but not {name_files(lost)}. A "
+            "renamed source starts empty, so their rows would be lost. Put those files in its "
+            "landing folder, undo the rename, or give up the rows: `audit-assets run --start-anew`."
+        )
 
 
 def _require_reread(source: Source, awaited: list[Batch], new: list[Batch]) -> None:

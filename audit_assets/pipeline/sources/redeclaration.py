@@ -137,5 +137,7 @@ def list_archived(run: RunContext, source: Source, originals: Sequence[Batch]) -
     if source.extract == "snapshot":
         # The last copy of a snapshot decides its place among the others.
         live = list({b.repeat_of or b.id: b for b in sorted(live, key=lambda b: b.order)}.values())
+    else:  # A copy has another day and another place in the order, which decide merges.
+        live = [batch for batch in live if not batch.repeat_of]
     there = {b.repeat_of or b.id for b in live if (b.file, b.sha256) in landed}
     return [batch for batch in originals if batch.id not in there]

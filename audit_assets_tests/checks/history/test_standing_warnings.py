@@ -26,7 +26,10 @@ def test_a_surge_warns_until_something_ends_it(workspace, ending):
         land(workspace, day, 20)
     workspace.run().good()
     land(workspace, 16, 200)
-    for _ in range(3):
+    for attempt in range(3):
+        if attempt == 2:
+            with workspace.opened() as run:
+                retract(run, [SALES], "Misread", reload=True)
         assert workspace.run().good().result(SALES, "volume").verdict == "warned"
         assert has_surge(workspace)
 
