@@ -102,13 +102,21 @@ def get_location_name(context: dg.SensorEvaluationContext) -> str | None:
     return origin.location_name if origin else None
 
 
-def fetch_step_tags(instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[Mapping[str, str]]:
-    """Read the tags of each step that the run is to execute. A run with no plan has none."""
+def fetch_step_tags(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, *, only_undone: bool = False
+) -> list[Mapping[str, str]]:
+    """Read the tags of each step that the run is to execute. A run with no plan has none.
+
+    `only_undone` leaves out the steps that succeeded or were skipped.
+    """
     plan_id = run.execution_plan_snapshot_id
     plan = instance.get_execution_plan_snapshot(plan_id) if plan_id else None
     if plan is None:
         return []
     chosen = set(plan.step_keys_to_execute)
+    if only_undone:
+        done = {dg.DagsterEventType.STEP_SUCCESS, dg.DagsterEventType.STEP_SKIPPED}
+        chosen -= {event.step_key for event in instance.all_logs(run.run_id, of_type=done)}
     return [step.tags or {} for step in plan.steps if step.key in chosen]
 
 

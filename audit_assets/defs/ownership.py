@@ -61,6 +61,10 @@ class Owner:
         ours = [own.items() <= tags.items() for tags in steps]
         return Share.ALL if all(ours) else Share.SOME if any(ours) else Share.NONE
 
+    def has_undone_steps(self, instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+        steps = internals.fetch_step_tags(instance, run, only_undone=True)
+        return any(self.step_tags.items() <= tags.items() for tags in steps)
+
     def _is_own_job(self, run: dg.DagsterRun) -> bool:
         """Recognize a run that has no plan, or whose plan an earlier release made without tags."""
         return run.job_name == JOB and run.tags.get(PROJECT_TAG) == self.project.name

@@ -32,12 +32,19 @@ def follow_runs(
     ended = instance.get_run_records(recent, MAX_READ, "update_timestamp", ascending=True)
     if open_ids := [run.run_id for run in journal.snapshot().runs if not run.ended_at]:
         found += instance.get_run_records(dg.RunsFilter(run_ids=open_ids))
+    succeeded = {run.run_id: run for run in journal.runs() if run.succeeded}
     for run_id, record in {r.dagster_run.run_id: r for r in (*ended, *found)}.items():
         run = record.dagster_run
         share = owner.find_share(instance, run)
         is_news = not run.is_finished or run.status is _Status.FAILURE
         if run_id in open_ids or (is_news and share is not Share.NONE):
-            _copy_run(record, journal, now, owner.project.run_deadline)
+            noted = succeeded.get(run_id) if run.status is _Status.FAILURE else None
+            # With a process for each step, one that passes notes a success for the whole run.
+            is_belied = noted is not None and owner.has_undone_steps(instance, run)
+            with journal.transaction():
+                if noted and is_belied:
+                    journal.run_started(run_id, noted.started_at, noted.deadline)
+                _copy_run(record, journal, now, owner.project.run_deadline)
         if share is Share.ALL:
             _end_if_stuck(instance, record, now)
             # Dagster tags a run while it launches it, and of two writers at once, one loses.

@@ -18,6 +18,7 @@ from audit_assets.demo.files import refuse_mixture
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import UsageError
 from audit_assets.monitoring.alerts import notify
+from audit_assets.monitoring.outages import find_other_owner, make_ownership_announcer
 from audit_assets.outcomes import Outcome
 from audit_assets.pipeline.runner import Pipeline, open_pipeline, utc_now
 from audit_assets.project.model.invocation import Invocation
@@ -25,6 +26,7 @@ from audit_assets.project.model.tables import Project
 from audit_assets.settings import Settings
 from audit_assets.sql.time_zones import load_zone
 from audit_assets.state.journal import Journal
+from audit_assets.state.ownership import require_own_folder
 
 RESOURCE_KEY = "warehouse"
 
@@ -73,8 +75,16 @@ class Warehouse(DuckDBResource):
         finally:
             if self._has_news:
                 self._pipeline, self._has_news = None, False
-                with Journal.open(self.site.settings.data) as journal:
-                    notify(self.site.project, journal, utc_now())
+                self._send_alerts()
+
+    def _send_alerts(self) -> None:
+        project, data = self.site.project, self.site.settings.data
+        with Journal.open(data) as journal:
+            refused = find_other_owner(project, journal)
+            found = [refused] if refused else notify(project, journal, utc_now()).incidents
+        is_all_clear = not any(incident.kind.is_grave for incident in found)
+        announcer = make_ownership_announcer(project, data)
+        announcer.announce(project.name, refused, utc_now(), is_all_clear)
 
     def get_pipeline(
         self, instance: dg.DagsterInstance, run_id: str, log: Callable[[str], None]
@@ -89,6 +99,7 @@ class Warehouse(DuckDBResource):
             self._has_news = True
             if run := instance.get_run_by_id(run_id):
                 Owner(project, data).tag_run(instance, run)
+            require_own_folder(project, data)  # before anything is written to its journal
             try:
                 self._refuse_other_database()
                 refuse_mixture(data, project)

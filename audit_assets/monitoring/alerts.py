@@ -149,7 +149,7 @@ def _summarize(
             Notification(AlertKind(alert.kind), f"summary, {alert.kind}: {title}", body)
         )
     sections.sort(key=lambda section: list(AlertKind).index(section.kind))
-    all_clear = Notification(AlertKind.WARNED, "summary: no alert is open", "Nothing to do.")
+    all_clear = Notification(AlertKind.RECOVERED, "summary: no alert is open", "Nothing to do.")
     text = _join_sections(project, sections or [all_clear])
     return replace(text, body=f"{text.body}\n\nMessages that did not reach you: {missed}.")
 

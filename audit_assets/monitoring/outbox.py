@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 
 from audit_assets.monitoring import backoff
 from audit_assets.monitoring.receivers import Receiver, Sender, SendResult, SendStatus
-from audit_assets.state.alert_store import Delivery, DeliveryState, Message, Notification
+from audit_assets.state.alert_store import AlertKind, Delivery, DeliveryState, Message, Notification
 from audit_assets.state.journal import Journal
 
 START_SECONDS = 5.0
@@ -81,7 +81,10 @@ class _Queue:
             message, delivery = claimed
             if sender is None:  # Loading apprise is slow, and no part of the time for sending.
                 sender, stop = Sender(self._receiver), time.monotonic() + START_SECONDS
-            result = sender.send(message.text, delivery.targets)
+            with self._transaction():
+                kinds = [AlertKind(alert.kind) for alert in self._store.read_open().values()]
+            is_all_clear = not any(kind.is_grave for kind in kinds)
+            result = sender.send(message.text, is_all_clear, delivery.targets)
             with self._transaction():
                 self._record(delivery, result)
 
@@ -123,6 +126,7 @@ class _Queue:
         after = replace(before, claimed_until=None, error=result.error)
         if result.status is SendStatus.NOT_SENT:
             self._store.save_delivery(replace(after, state=DeliveryState.DROPPED))
+            self._drop_summarized(before)
             return
         is_sent, gained = result.status is SendStatus.SENT, result.targets - before.targets
         for other in self._read(DeliveryState.WAITING):
@@ -132,9 +136,7 @@ class _Queue:
                 self._store.save_delivery(replace(other, due_at=self._now))
         if is_sent:
             self._store.save_delivery(replace(after, state=DeliveryState.SENT))
-            for other in self._read(DeliveryState.GIVEN_UP) if before.is_summary else ():
-                if other.message_id < before.message_id:
-                    self._store.save_delivery(replace(other, state=DeliveryState.DROPPED, error=""))
+            self._drop_summarized(before)
             return
         after = backoff.postpone(
             replace(after, targets=before.targets | gained),
@@ -145,6 +147,11 @@ class _Queue:
             self._give_up(after)
         else:
             self._store.save_delivery(after)
+
+    def _drop_summarized(self, done: Delivery) -> None:
+        for other in self._read(DeliveryState.GIVEN_UP) if done.is_summary else ():
+            if other.message_id < done.message_id:
+                self._store.save_delivery(replace(other, state=DeliveryState.DROPPED, error=""))
 
     def _give_up(self, delivery: Delivery) -> None:
         if delivery.is_summary:  # The messages that it stands for bring about a newer one.

@@ -23,11 +23,9 @@ _INCIDENT_SERVICES = frozenset(
         "xmatters",
     }
 )
-"""The apprise plugins that get no recovery.
-
-There it would open an incident, close none, or close one that also stands for other causes: a
-message can hold several, and these services close a whole message or nothing.
-"""
+"""The apprise plugins where a recovery opens an incident or closes none, unless a key is set."""
+_INCIDENT_KEYS = ("dedup", "entity_id", "external_id", "thirdparty")
+"""Their names for the key of the one incident that all of a URL's messages go to."""
 _LOADING = threading.Lock()
 _SHORT_BODY = 700
 _CUT = "... Cut short; see `audit-assets status`."
@@ -89,14 +87,18 @@ class Sender:
 
             self._client = apprise.Apprise(receiver.url)
 
-    def send(self, text: Notification, reached: frozenset[str] = frozenset()) -> SendResult:
-        """Send to the targets that are not among `reached`. It waits `ANSWER_SECONDS` at most."""
+    def send(
+        self, text: Notification, is_all_clear: bool, reached: frozenset[str] = frozenset()
+    ) -> SendResult:
+        """Send to the targets that are not among `reached`. It waits `ANSWER_SECONDS` at most.
+
+        `is_all_clear` says that no grave alert is open.
+        """
         receiver = self._receiver
         if not len(self._client):
             return SendResult(SendStatus.FAILED, _describe_unknown(receiver))
         plugin = self._client[0]
-        service = type(plugin).__module__.rpartition(".")[2]
-        if text.kind is AlertKind.RECOVERED and service in _INCIDENT_SERVICES:
+        if text.kind is AlertKind.RECOVERED and not _takes_recovery(plugin, is_all_clear):
             return SendResult(SendStatus.NOT_SENT)
         # The plugin outwaits this thread, so that silence is not taken for a refusal.
         plugin.socket_read_timeout = ANSWER_SECONDS + 1
@@ -167,10 +169,18 @@ class _Targets:
         return hashlib.sha256(repr(place).encode()).hexdigest()[:12]
 
 
-def send_to_all(text: Notification) -> list[SendResult]:
+def _takes_recovery(plugin: Any, is_all_clear: bool) -> bool:
+    """An incident service takes one only where it closes the incident of all our open alerts."""
+    if type(plugin).__module__.rpartition(".")[2] not in _INCIDENT_SERVICES:
+        return True
+    has_key = any(getattr(plugin, name, None) for name in _INCIDENT_KEYS)
+    return is_all_clear and has_key and plugin.action == "map"
+
+
+def send_to_all(text: Notification, is_all_clear: bool) -> list[SendResult]:
     """Send every receiver one message, side by side and without the journal."""
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda receiver: Sender(receiver).send(text), read_receivers()))
+        return list(pool.map(lambda to: Sender(to).send(text, is_all_clear), read_receivers()))
 
 
 def _describe_unknown(receiver: Receiver) -> str:

@@ -3,13 +3,11 @@
 Where it sees the release, it also verifies its files.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from audit_assets.errors import AuditAssetsError
-from audit_assets.monitoring.alerts import NotifyResult, describe, notify
-from audit_assets.monitoring.backoff import compute_pause
+from audit_assets.monitoring.alerts import NotifyResult, notify
 from audit_assets.monitoring.deadlines import (
     DAEMON_EXPECTED,
     DAEMON_START,
@@ -19,17 +17,15 @@ from audit_assets.monitoring.deadlines import (
 )
 from audit_assets.monitoring.declarations import Declarations
 from audit_assets.monitoring.incidents import Incident
-from audit_assets.monitoring.receivers import SendStatus, read_receivers, send_to_all
+from audit_assets.monitoring.outages import Announcer, find_other_owner, make_ownership_announcer
 from audit_assets.monitoring.verification import Scrubber
 from audit_assets.project.model.tables import Project
 from audit_assets.redaction import redact
 from audit_assets.settings import DataDir
-from audit_assets.state.alert_store import AlertKind, Notification
+from audit_assets.state.alert_store import AlertKind
 from audit_assets.state.journal import Journal
-from audit_assets.state.ownership import require_own_journal
 
 _OUTAGE_OVER = "the watchdog sees again"
-_OUTAGE_REMINDER = timedelta(hours=24)
 _MEBIBYTES_PER_CHECK = 32
 
 
@@ -58,15 +54,6 @@ class WatchdogResult:
         return not self.is_overdue and not self.undelivered
 
 
-@dataclass(frozen=True)
-class _Refusal:
-    """The failed attempts to announce an outage or its end."""
-
-    since: datetime
-    retry_at: datetime
-    errors: list[str]
-
-
 class Watchdog:
     def __init__(
         self, declarations: Declarations, data: DataDir, expects_daemon: bool = False
@@ -76,10 +63,9 @@ class Watchdog:
         self._data = data
         self._scrubber = Scrubber(data)
         self._project: Project | None = None
-        # An outage is remembered outside the journal, and in memory in case the disk failed.
-        self._marker = data.state / "watchdog_blind"
-        self._outage_sent_at: datetime | None = None
-        self._refusal: _Refusal | None = None
+        self._blindness = Announcer(data.state / "watchdog_blind", _OUTAGE_OVER)
+        self._ownership: dict[str, Announcer] = {}
+        """By the project's name, which an edit can change."""
 
     @property
     def interval(self) -> timedelta:
@@ -101,32 +87,43 @@ class Watchdog:
         self._project = self._declarations.current()
         error = self._declarations.error
         notified: NotifyResult | None = None
+        refused: Incident | None = None
         try:
             if self._project:
                 with Journal.open(self._data) as journal:
-                    require_own_journal(self._project, journal)
-                    if beat:
-                        journal.beat(WATCHDOG, now, compute_tolerance(RUN_POLL_INTERVAL))
-                        if self._expects_daemon and DAEMON_EXPECTED not in journal.heartbeats():
-                            journal.beat(DAEMON_EXPECTED, now, DAEMON_START)
-                    limit = None if verify_all else _MEBIBYTES_PER_CHECK
-                    self._scrubber.verify(self._project, journal, limit)
-                    notified = notify(self._project, journal, now, pause)
+                    if not (refused := find_other_owner(self._project, journal)):
+                        if beat:
+                            self._beat(journal, now)
+                        limit = None if verify_all else _MEBIBYTES_PER_CHECK
+                        self._scrubber.verify(self._project, journal, limit)
+                        notified = notify(self._project, journal, now, pause)
         except Exception as failure:
             error = failure
 
-        found = notified.incidents if notified else ()
-        waiting = [m.error for m in notified.undelivered if m.error] if notified else []
         outage = self._describe_outage(error) if error else None
-        waiting += self._announce_outage(outage, now)
+        found = (*filter(None, (outage, refused)), *(notified.incidents if notified else ()))
+        waiting = [m.error for m in notified.undelivered if m.error] if notified else []
+        name = self._project.name if self._project else "audit-assets"
+        is_all_clear = not any(incident.kind.is_grave for incident in found)
+        if not refused:  # The marker of an outage is then the owner's.
+            waiting += self._blindness.announce(name, outage, now, is_all_clear)
+        if self._project and (refused or notified):
+            announcer = make_ownership_announcer(self._project, self._data)
+            announcer = self._ownership.setdefault(name, announcer)
+            waiting += announcer.announce(name, refused, now, is_all_clear)
         return WatchdogResult(
-            (outage, *found) if outage else found,
+            found,
             tuple(dict.fromkeys(waiting)),
             self._project.timezone if self._project else "UTC",
             error,
             has_given_up=notified is not None and notified.has_given_up,
             is_unused=notified is not None and not notified.assessment.snapshot.tables,
         )
+
+    def _beat(self, journal: Journal, now: datetime) -> None:
+        journal.beat(WATCHDOG, now, compute_tolerance(RUN_POLL_INTERVAL))
+        if self._expects_daemon and DAEMON_EXPECTED not in journal.heartbeats():
+            journal.beat(DAEMON_EXPECTED, now, DAEMON_START)
 
     def _describe_outage(self, error: Exception) -> Incident:
         what = str(error) if isinstance(error, AuditAssetsError) else repr(error)
@@ -140,40 +137,3 @@ class Watchdog:
             "the tables as they were last published, and nobody is checking their age.",
             "Remove the cause; `audit-assets status` works again when it is gone.",
         )
-
-    def _announce_outage(self, outage: Incident | None, now: datetime) -> list[str]:
-        """Announce that the watchdog cannot work, or works again. Return the errors of delivery."""
-        with suppress(OSError, ValueError):
-            self._outage_sent_at = datetime.fromisoformat(self._marker.read_text())
-        sent_at, name = (
-            self._outage_sent_at,
-            self._project.name if self._project else "audit-assets",
-        )
-        if outage and (sent_at is None or now - sent_at >= _OUTAGE_REMINDER):
-            text = Notification(
-                AlertKind.DOWN, f"[{name}] down: {outage.title}", describe(outage, "UTC", now)
-            )
-        elif sent_at and not outage:
-            text = Notification(
-                AlertKind.RECOVERED, f"[{name}] recovered: {_OUTAGE_OVER}", "Nothing to do."
-            )
-        else:
-            self._refusal = None
-            return []
-        if not read_receivers():
-            return []
-        if self._refusal and now < self._refusal.retry_at:
-            return self._refusal.errors
-        results = send_to_all(text)
-        errors = [sent.error for sent in results if sent.error]
-        since = self._refusal.since if self._refusal else now
-        self._refusal = _Refusal(since, now + compute_pause(now - since), errors)
-        if not errors or any(sent.status is SendStatus.SENT or sent.targets for sent in results):
-            self._refusal = None
-            self._outage_sent_at = now if outage else None
-            with suppress(OSError):
-                self._marker.unlink(missing_ok=True)
-                if outage:
-                    self._marker.parent.mkdir(parents=True, exist_ok=True)
-                    self._marker.write_text(now.isoformat())
-        return errors

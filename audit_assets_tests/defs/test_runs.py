@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import dagster as dg
 import pytest
+from dagster._core.execution.plan.objects import StepSuccessData
 from dagster._core.remote_origin import (
     RegisteredCodeLocationOrigin,
     RemoteJobOrigin,
@@ -20,6 +21,8 @@ from audit_assets.defs.instance import prepare_home, prune_runs
 from audit_assets.defs.internals import open_instance
 from audit_assets.defs.ownership import JOB, PROJECT_TAG, Owner, build_run_tags
 from audit_assets.defs.warehouse import LoadedProject
+from audit_assets.monitoring.declarations import Declarations
+from audit_assets.monitoring.watchdog import Watchdog
 from audit_assets.project.loading import load_project
 from audit_assets.settings import Settings
 from audit_assets_tests.engines.supervised import DEPLOY
@@ -206,3 +209,58 @@ def test_a_restart_of_the_deployed_daemon_fails_only_our_runs(shop, instance):
     script = [sys.executable, DEPLOY / "end_orphaned_runs.py"]
     subprocess.run(script, env=os.environ | environment, check=True)
     assert list_with_status(instance, Status.FAILURE) == {ours}
+
+
+@pytest.mark.parametrize(("passed", "kinds"), [(1, ["broke"]), (2, [])])
+def test_a_step_that_passes_in_its_own_process_does_not_hide_the_death_of_another(
+    shop, instance, receiver, passed, kinds
+):
+    steps = ["bronze__orders", "gold__facts"]
+    job = define_job(shop, ["bronze/orders", "gold/facts", "theirs"])
+    run = instance.get_run_by_id(create(instance, job))
+    now = datetime.now(UTC)
+    shop.journal.run_started(run.run_id, now, now + HOUR)
+    shop.journal.run_ended(run.run_id, now, True)
+    for step in steps[:passed]:
+        event = dg.DagsterEvent(
+            "STEP_SUCCESS", job.name, step_key=step, event_specific_data=StepSuccessData(1.0)
+        )
+        instance.report_dagster_event(event, run.run_id)
+    instance.report_run_failed(run)
+    for _ in range(2):
+        follow(shop, instance)
+        shop.notify(datetime.now(UTC))
+    assert receiver.kinds == kinds
+
+
+def test_a_project_in_anothers_folder_says_so_once_and_alarms_nobody_else(
+    shop, instance, receiver, tmp_path
+):
+    def run(root, **config):
+        config["database"] = str(shop.data.warehouse)
+        job = build_definitions(root, shop.data.root).resolve_job_def(JOB)
+        run_config = {"resources": {"warehouse": {"config": config}}}
+        return job.execute_in_process(run_config, instance, raise_on_error=False).success
+
+    def watch(root):
+        return Watchdog(Declarations(Settings(root, shop.data)), shop.data)
+
+    (shop.data.landing / "orders").mkdir(parents=True)
+    (shop.data.landing / "orders/orders.csv").write_text("id\nA1\n")
+    assert run(shop.project.root)
+    other = write_project(tmp_path / "other", "schedule: null")
+    file = other / "audit_project.yml"
+    file.write_text(file.read_text().replace("shop", "other"))
+    down = "[other] down: the data folder belongs to another project"
+    assert not run(other, as_of="tomorrow")
+    assert receiver.titles == [down]
+    dog = watch(other)
+    for _ in range(2):
+        assert dog.check(datetime.now(UTC)).is_overdue
+        assert watch(shop.project.root).check(datetime.now(UTC)).is_well
+    assert receiver.titles == [down]
+
+    file.write_text(file.read_text() + "renamed_from: shop\n")
+    assert run(other)
+    assert dog.check(datetime.now(UTC)).is_well
+    assert receiver.kinds == ["down", "recovered"]

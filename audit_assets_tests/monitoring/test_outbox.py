@@ -18,7 +18,9 @@ from audit_assets_tests.monitoring.receiver import Receiver
 from audit_assets_tests.monitoring.shop import (
     DAY,
     DUPLICATES,
+    FACTS,
     HOUR,
+    KPIS,
     MINUTE,
     MONDAY,
     SILVER,
@@ -204,3 +206,38 @@ def test_every_apprise_plugin_that_can_close_an_incident_is_known_as_an_incident
     }
     assert "pagerduty" in closing
     assert closing <= receivers._INCIDENT_SERVICES <= plugins.keys()
+
+
+@pytest.mark.parametrize(
+    ("url", "field", "expected"),
+    [
+        ("splunk://route@key", "message_type", ["CRITICAL", "CRITICAL", "RECOVERY"]),
+        ("splunk://route@key?action=critical", "message_type", ["CRITICAL"] * 2),
+        ("pagerduty://k@t?action=map&dedup=shop", "event_action", ["trigger"] * 2 + ["resolve"]),
+        ("pagerduty://k@t?action=map", "event_action", ["trigger"] * 2),
+    ],
+)
+def test_an_incident_with_a_fixed_key_is_closed_when_its_last_cause_is_gone(
+    shop, receiver, monkeypatch, url, field, expected
+):
+    for region in pagerduty.PAGERDUTY_API_LOOKUP:
+        monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, region, receiver.ping_url)
+    monkeypatch.setattr(N_MGR["splunk"], "notify_url", receiver.ping_url)
+    monkeypatch.setenv(ALERT_URLS, url)
+    for hour, failing in enumerate([[FACTS], [FACTS, KPIS], [KPIS], []]):
+        result = shop.run(MONDAY + hour * HOUR, {key: [DUPLICATES] for key in failing})
+    assert [request[field] for request in receiver.requests] == expected
+    assert result.undelivered == ()
+
+
+def test_a_summary_of_nothing_opens_no_incident(shop, receiver, monkeypatch):
+    for region in pagerduty.PAGERDUTY_API_LOOKUP:
+        monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, region, receiver.ping_url)
+    monkeypatch.setenv(ALERT_URLS, "pagerduty://key@token")
+    receiver.is_up = False
+    shop.run(MONDAY, FAILING)
+    shop.run(MONDAY + HOUR)
+    watch(shop, 2 * HOUR, 26 * HOUR, 2 * HOUR)
+    receiver.is_up = True
+    assert shop.notify(MONDAY + 28 * HOUR).undelivered == ()
+    assert receiver.messages == []
