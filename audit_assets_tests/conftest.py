@@ -28,7 +28,8 @@ def _runs_on(item, engine):
     """`engines("trino")` names its servers; bare, it is for Trino if the file's name says so."""
     if own := item.get_closest_marker("engines"):
         return engine in (own.args or ["trino" if "trino" in item.path.name else "postgres"])
-    return engine is None or item.get_closest_marker("contract") is not None
+    contract = item.get_closest_marker("contract")
+    return engine is None or bool(contract and engine in ("duckdb", *(contract.args or [engine])))
 
 
 def pytest_collection_modifyitems(config, items):

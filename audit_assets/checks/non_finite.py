@@ -10,7 +10,7 @@ from audit_assets.errors import QueryError
 from audit_assets.sql.operands import blank_non_finite_operands
 from audit_assets.sql.quoting import quote
 
-_FLOATS = ("DOUBLE", "FLOAT")
+FLOATS = ("DOUBLE", "FLOAT")
 
 
 def match_non_finite_columns(names: Iterable[str], columns: Mapping[str, str]) -> list[str]:
@@ -20,7 +20,7 @@ def match_non_finite_columns(names: Iterable[str], columns: Mapping[str, str]) -
         match_non_finite(f"audited.{quote(name)}")
         for name, kind in columns.items()
         if name.lower() in wanted
-        and (kind in (*_FLOATS, "DATE") or (kind.startswith("TIMESTAMP") and kind[-1] != "]"))
+        and (kind in (*FLOATS, "DATE") or (kind.startswith("TIMESTAMP") and kind[-1] != "]"))
     ]
 
 
@@ -36,7 +36,7 @@ def match_non_finite_arithmetic(engine: Engine, relation: str, holds: str) -> li
             types = engine.describe(f"(select {operand} as operand from {relation} as audited)")
         except QueryError:  # The rule itself then fails to run, and says why.
             return False
-        return types.get("operand") in _FLOATS
+        return types.get("operand") in FLOATS
 
     blanked = blank_non_finite_operands(holds, is_float)
     return [f"({blanked}) is distinct from (\n{holds}\n)"] if blanked else []

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from audit_assets.checks.catalog import get_check_name
 from audit_assets.checks.fingerprints import fingerprint, format_for_hash
 from audit_assets.checks.non_finite import (
+    FLOATS,
     join_conditions,
     match_non_finite,
     match_non_finite_arithmetic,
@@ -109,7 +110,9 @@ def build_grain_probes(subject: Subject) -> list[Probe]:
     )
     unique = rules.Rule("key_is_unique", rules.Unique(table.grain), table.origin)
     whole, on_new = _select_repeats(subject, table.grain, "true")
-    non_finite = join_conditions(match_non_finite_columns(keys, subject.columns))
+    # An infinite time is a usual bound of a period, and so may be part of a key.
+    floats = {name: kind for name, kind in subject.columns.items() if kind in FLOATS}
+    non_finite = join_conditions(match_non_finite_columns(keys, floats))
     missing += f" or {non_finite}" if non_finite else ""
     return [
         Probe(
@@ -224,7 +227,9 @@ def _match_non_finite(engine: Engine, subject: Subject, rule: rules.Rule) -> str
             found = match_non_finite_columns(columns, subject.columns)
         case rules.Expression(expression):
             holds = subject.render(expression, subject.relation, False)
-            found = match_non_finite_columns(analyze_snippet(holds).columns, subject.columns)
+            analysis = analyze_snippet(holds)
+            named = subject.columns if analysis.has_column_pattern else analysis.columns
+            found = match_non_finite_columns(named, subject.columns)
             found += match_non_finite_arithmetic(engine, subject.relation, holds)
         case _:
             found = match_non_finite_columns([test.column], subject.columns)

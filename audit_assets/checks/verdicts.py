@@ -109,13 +109,18 @@ def _advise(subject: Subject, probe: Probe, finding: ProbeResult) -> str:
         if not finding.only_new and (subject.is_unchanged or subject.new_rows is not None):
             advice += " Withdraw a file that is already loaded with `audit-assets retract`."
     elif finding.non_finite:
-        advice = f"Look in {table.origin.file} for a division by zero: write a / nullif(b, 0)."
+        advice = (
+            f"Look in {table.origin.file} for a division by zero: write a / nullif(b, 0). If the "
+            "value is meant, leave its rows out of a declared rule with where: isfinite(...)."
+        )
     elif isinstance(test, rules.Unique) and isinstance(table, Model) and table.latest_by:
         advice = (
             "Different rows tie for a key's last event: add a column to latest_by to settle it."
         )
     elif isinstance(test, rules.Unique):
         advice = f"Look in {table.origin.file} for a join that fans out, or repeats in its input."
+        if isinstance(table, Model) and table.materialized == "incremental":
+            advice += " If later rows are updates, say which one wins with latest_by."
     elif isinstance(test, rules.Reconciles):
         advice = f"Look in {table.origin.file} for a filter or join that drops or repeats rows."
     elif isinstance(test, rules.Relationship):

@@ -100,6 +100,11 @@ class Analysis:
         return {fold(name) for node in self._nodes("COLUMN_REF") for name in node["column_names"]}
 
     @property
+    def has_column_pattern(self) -> bool:
+        """Whether `COLUMNS(...)` names columns that `columns` does not list."""
+        return any(star["columns"] for star in self._nodes("STAR"))
+
+    @property
     def writes(self) -> str | None:
         """The verb of a statement inside it that is no query, such as DELETE in a CTE."""
         kinds = (kind_of(node) for node in self._nodes() if is_query(node))

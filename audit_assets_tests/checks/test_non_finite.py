@@ -30,7 +30,13 @@ def declare_rules(workspace, kind, values, low):
     declare_model(workspace, "gold.keyed", f"select * from ({rows}) t where id > 0", unique_key="x")
 
 
-@pytest.mark.parametrize("kind", ["double", "float", "date", "timestamp", "timestamptz"])
+TIMES = [
+    pytest.param(kind, marks=pytest.mark.contract("postgres"))
+    for kind in ("date", "timestamp", "timestamptz")
+]
+
+
+@pytest.mark.parametrize("kind", ["double", "float", *TIMES])
 def test_every_rule_counts_each_value_that_is_not_finite(workspace, engine_name, kind):
     is_float = kind in ("double", "float")
     odd = ["'infinity'", "'-infinity'", "'nan'"][: 3 if is_float else 2]
@@ -43,9 +49,10 @@ def test_every_rule_counts_each_value_that_is_not_finite(workspace, engine_name,
     if engine_name != "duckdb" and not is_float:  # A model there cannot make an infinite time.
         assert outcomes.failed == {"silver.parents": "broke", "gold.keyed": "broke"}
         return
-    assert outcomes.failed == {"gold.odd": "blocked", "gold.keyed": "blocked"}
+    # An infinite time is a usual bound of a period, and so may be part of a key.
+    assert outcomes.failed == dict.fromkeys(["gold.odd", *["gold.keyed"] * is_float], "blocked")
     failed = [r for key in outcomes.failed for r in outcomes[key].results if r.failures]
-    rules = ["present", "once", "above", "listed", "known", "same", "key_is_present"]
+    rules = ["present", "once", "above", "listed", "known", "same", *["key_is_present"] * is_float]
     expected = dict.fromkeys(rules, len(odd)) | ({"sums": 1} if is_float else {})
     assert {result.rule: result.failures for result in failed} == expected
     assert all("NaN or infinite" in result.message for result in failed)
@@ -92,3 +99,11 @@ def test_a_table_that_passed_with_nan_is_audited_again_without_a_rebuild(workspa
     outcome = workspace.run("gold.odd")["gold.odd"]
     assert (outcome.status, outcome.version) == ("blocked", version)
     assert "NaN" in outcome.message
+
+
+@pytest.mark.contract("duckdb")
+def test_a_column_that_a_pattern_names_is_checked_too(workspace):
+    rule = {"expression": {"name": "positive", "expression": "columns('tot.*') > 0"}}
+    code = "select 1 as id, 0.00 / 0 as total"
+    declare_model(workspace, "gold.odd", code, unique_key="id", tests=[rule])
+    assert workspace.run().result("gold.odd", "positive").failures == 1

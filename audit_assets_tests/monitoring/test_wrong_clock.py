@@ -77,7 +77,7 @@ def test_a_little_skew_and_a_look_at_the_past_are_no_wrong_clock(workspace):
         assert (trust.trusted, trust.alerts) == (True, ())
 
 
-@pytest.mark.contract
+@pytest.mark.contract("postgres")
 def test_an_undated_snapshot_loaded_in_the_future_gives_way_to_the_next(workspace):
     declare(workspace, extract="snapshot")
     workspace.land("sales/sales.csv", HEADER, sale("a"))

@@ -167,7 +167,7 @@ def test_the_warehouse_alone_knows_its_project(shop):
     shop.run().good()
 
 
-@pytest.mark.contract
+@pytest.mark.contract("postgres")
 def test_a_project_that_is_renamed_on_purpose_takes_its_data_along(shop):
     shop.edit("audit_project.yml", "name: shop", "name: other\nrenamed_from: shop")
     assert shop.run().good()["gold.ids"].status == "unchanged"

@@ -85,7 +85,7 @@ def load_then_redeclare(workspace, value, before, after):
     declare(workspace, **after)
 
 
-@pytest.mark.contract
+@pytest.mark.contract("postgres")
 @pytest.mark.parametrize("named", BLOCKED)
 def test_a_change_of_meaning_is_blocked_until_it_is_undone(workspace, named):
     load_then_redeclare(workspace, *BLOCKED[named])
@@ -99,7 +99,7 @@ def test_a_change_of_meaning_is_blocked_until_it_is_undone(workspace, named):
     assert workspace.contents(KEY) == stored
 
 
-@pytest.mark.contract
+@pytest.mark.contract("postgres")
 @pytest.mark.parametrize("change", SAME)
 def test_a_change_that_means_the_same_passes(workspace, change):
     load_then_redeclare(workspace, *SAME[change])
@@ -258,7 +258,7 @@ def rename_source(workspace, old, new):
     (workspace.data.landing / old).rename(workspace.data.landing / new)
 
 
-@pytest.mark.contract
+@pytest.mark.contract("postgres")
 def test_a_retraction_follows_the_content_until_it_is_taken_in_on_purpose(workspace):
     declare(workspace, name="old")
     for name in "ab":
@@ -289,7 +289,7 @@ def test_a_retraction_holds_when_a_source_gets_its_old_name_back(workspace):
     assert live(workspace, "id") == ["a"]
 
 
-@pytest.mark.contract
+@pytest.mark.contract("postgres")
 @pytest.mark.parametrize("column", ["_loaded_at", "_batch_id"])
 def test_a_late_correction_still_wins_after_a_reload(workspace, column):
     declare_sales(workspace)

@@ -107,7 +107,7 @@ def test_a_check_and_a_materialization_follow_what_they_read_outside_the_project
     assert shop.value("select rate from gold.converted") == 3
 
 
-@pytest.mark.contract
+@pytest.mark.contract("postgres")
 def test_a_comment_makes_nothing_volatile(shop):
     code = "select sale_id -- age (years), now()\nfrom {}"
     declare_model(shop, "gold.plain", code.format("{{ source('sales') }}"), unique_key="sale_id")

@@ -146,7 +146,7 @@ def test_a_file_that_is_put_back_is_trusted_after_a_run_has_verified_it(workspac
     assert is_trusted(workspace)
 
 
-@pytest.mark.contract
+@pytest.mark.contract("postgres")
 @pytest.mark.parametrize("key", ["manifest_sha256", "sha256", "valid_until"])
 def test_a_manifest_with_a_damaged_key_is_written_again(workspace, key):
     path = shop.opened(workspace).data.current_release / "manifest.json"

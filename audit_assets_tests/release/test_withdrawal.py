@@ -32,7 +32,7 @@ def assert_only_one_is_released(shop):
     assert shop.released("select count(*) from gold.kept") == [(2,)]
 
 
-@pytest.mark.contract
+@pytest.mark.contract("postgres")
 @pytest.mark.parametrize("only", [(), ("bronze.sales",)])
 def test_with_no_released_model_left_any_run_withdraws_the_release(shop, only):
     declare(shop)
