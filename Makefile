@@ -36,7 +36,7 @@ dev: install ## Open Dagster's UI on 127.0.0.1:3000
 test: $(VENV)/.dev ## Run the quick tests, which need no server and no browser
 	$(PYTEST_ON_DUCKDB) -m 'not slow and not installed'
 
-test-slow: $(VENV)/.dev ## Run the long tests: the daemon, Olist, the drill, weeks of data, the tutorial
+test-slow: $(VENV)/.dev ## Run the long tests: whole scenarios, the daemon, Olist, the drill, stored data
 	$(PYTEST_ON_DUCKDB) -m 'slow and not installed'
 
 test-installed: $(VENV)/.dev ## Test the wheel, the report and Dagster's UI; needs Chromium and git

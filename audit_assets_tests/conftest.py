@@ -32,7 +32,11 @@ def _runs_on(item, engine):
     return engine is None or bool(contract and engine in ("duckdb", *(contract.args or [engine])))
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.path.parent.name == "scenarios":
+            item.add_marker("slow")
     engine = config.getoption("--engine")
     config.hook.pytest_deselected(items=[item for item in items if not _runs_on(item, engine)])
     items[:] = [item for item in items if _runs_on(item, engine)]

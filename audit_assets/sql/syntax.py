@@ -34,7 +34,7 @@ def fold(name: str) -> str:
 
 @cache
 def _database() -> "DuckDBPyConnection":
-    import duckdb  # Not at the top: loading a project seldom has to parse, and `status` loads one.
+    import duckdb  # Not at the top, so that loading a project imports it only if it must.
 
     sealed = {"enable_external_access": False, "autoinstall_known_extensions": False}
     return duckdb.connect(config={**sealed, "threads": 1})

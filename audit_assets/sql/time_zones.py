@@ -14,8 +14,6 @@ from itertools import pairwise
 from typing import Self
 from zoneinfo import ZoneInfo
 
-import duckdb
-
 from audit_assets.sql.quoting import literal
 from audit_assets.sql.syntax import ask_duckdb
 
@@ -79,6 +77,10 @@ def load_zone(name: str) -> Zone:
 
 
 def is_known_zone(name: str) -> bool:
+    if name == "UTC":
+        return True
+    import duckdb
+
     try:
         load_zone(name).find_offset(0)
     except duckdb.Error:

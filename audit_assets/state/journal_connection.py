@@ -4,8 +4,10 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -39,6 +41,7 @@ _BEGIN_WRITE = {
         "SELECT pg_advisory_xact_lock(hashtext('audit_assets journal'))",
     ],
 }
+_sqlite_opener: ContextVar[Callable[[], sqlite3.Connection]] = ContextVar("sqlite_opener")
 
 
 class JournalError(BrokeError):
@@ -48,14 +51,12 @@ class JournalError(BrokeError):
 class JournalConnection:
     """One connection, which threads take turns to use. Outside a transaction it autocommits."""
 
-    def __init__(self, name: str, url: sa.URL | str, **options: Any) -> None:
+    def __init__(self, name: str, engine: sa.Engine) -> None:
         self.name = name
         self._lock = threading.RLock()
         self._in_transaction = False
         with report_errors(name):
-            self._connection = sa.create_engine(
-                url, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT", **options
-            ).connect()
+            self._connection = engine.connect()
         self._dialect = self._connection.dialect
 
     def execute(self, statement: sa.Executable) -> Sequence[Any]:
@@ -137,11 +138,23 @@ def connect(default: Path, *, create: bool) -> JournalConnection:
     path = Path(url.removeprefix("sqlite:///")) if url else default
     if not create and not path.exists():
         return connect_in_memory()
-    return JournalConnection(str(path), "sqlite://", creator=lambda: _open_sqlite(path, create))
+    _sqlite_opener.set(lambda: _open_sqlite(path, create))
+    return JournalConnection(str(path), _get_sqlite_engine())
 
 
 def connect_in_memory() -> JournalConnection:
-    return JournalConnection("memory", "sqlite://", connect_args={"check_same_thread": False})
+    _sqlite_opener.set(lambda: sqlite3.connect(":memory:", check_same_thread=False))
+    return JournalConnection("memory", _get_sqlite_engine())
+
+
+@cache
+def _get_sqlite_engine() -> sa.Engine:
+    """One engine serves every file, so that a process compiles each statement only once."""
+    return _make_engine("sqlite://", creator=lambda: _sqlite_opener.get()())
+
+
+def _make_engine(url: sa.URL | str, **options: Any) -> sa.Engine:
+    return sa.create_engine(url, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT", **options)
 
 
 def _open_sqlite(path: Path, create: bool) -> sqlite3.Connection:
@@ -186,7 +199,9 @@ def _connect_to_postgres(url: str) -> JournalConnection:
         parsed = parsed.set(drivername="postgresql+psycopg")
     timeouts = {k: v for k, v in _POSTGRES_TIMEOUTS.items() if k not in parsed.query}
     try:
-        return JournalConnection(JOURNAL_URL, parsed, connect_args=timeouts)
+        with report_errors(JOURNAL_URL):
+            engine = _make_engine(parsed, connect_args=timeouts)
+        return JournalConnection(JOURNAL_URL, engine)
     except ImportError as error:
         raise JournalError(
             f"{JOURNAL_URL} needs the driver {error.name}. In a checkout of audit-assets, "

@@ -31,7 +31,7 @@ def require_owner(project: Project, owner: str | None, what: str) -> None:
 def require_own_journal(project: Project, journal: Journal) -> None:
     """Refuse another project's journal or release. A project that built no row owns nothing."""
     owner, release = _read_owner(journal), None
-    if owner != project.name and any(
+    if owner not in (None, project.name) and any(
         state.good and state.good.rows for state in journal.snapshot().tables.values()
     ):
         require_owner(project, owner, f"The journal ({journal.connection.name})")

@@ -205,6 +205,7 @@ def test_a_source_column_stays_unique_against_old_rows(workspace):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_auditing_only_new_rows_gives_the_verdicts_of_a_full_audit(workspace, seed):
     rng = random.Random(seed)
     tolerated = {"severity": "warn", "reason": "Compared with a full audit."}

@@ -17,6 +17,8 @@ from audit_assets_tests.sales import (
     sale,
 )
 
+pytestmark = pytest.mark.slow
+
 ORDERS = ("order_id,status,purchased_at", "1,created,2026-03-01 10:00:00")
 
 
@@ -94,7 +96,6 @@ def test_batches_lists_each_file_and_its_repeats(shop):
     assert "same content as batch 1" in shop.invoke("batches", "sales").stdout
 
 
-@pytest.mark.slow
 def test_the_demo_runs_raises_every_flag_and_clears_only_itself(workspace):
     today = datetime.now(UTC).date()
     files.write_missing_days(workspace.data, workspace.project, today - timedelta(days=2))

@@ -4,6 +4,8 @@ import pytest
 
 from audit_assets_tests.sales import declare_latest_sales, declare_sales, land_sales, sale
 
+pytestmark = pytest.mark.slow
+
 ZONE = ("audit_project.yml", "name: shop", "name: shop\ntimezone: Asia/Tokyo")
 SOURCE = "models/bronze/sales.yml"
 

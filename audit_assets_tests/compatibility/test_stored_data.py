@@ -22,6 +22,8 @@ from audit_assets_tests.compatibility.projects import (
     sales,
 )
 
+pytestmark = pytest.mark.slow
+
 TABLES = ("bronze.sales", "silver.sales", "gold.per_day", "gold.busy_days")
 CP1252_DAY, RETRACTED_DAY, ACCEPTED_DAY, LAST_DAY, NEXT_DAY = map(ago, (10, 6, 3, 2, 1))
 LEARNED = [

@@ -16,6 +16,8 @@ from audit_assets.defs.ownership import PROJECT_TAG, Owner, build_run_tags
 from audit_assets.settings import DataDir
 from audit_assets_tests.monitoring.shop import chain
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def data(tmp_path, monkeypatch):

@@ -53,5 +53,5 @@ def test_a_policy_follows_the_declarations_and_allows_for_days_off(each, schedul
 def test_dagster_takes_a_policy_for_every_kind_of_deadline(expression):
     assert (
         build_release_policy(chain({"deadline": Calendar(expression, ZONE)})).deadline_cron
-        == expression
+        == expression.replace("* * 7", "* * 0")  # Dagster gets Sunday under one number.
     )

@@ -18,6 +18,8 @@ from audit_assets_tests.engines.supervised import (
     unit,
 )
 
+pytestmark = pytest.mark.slow
+
 SERVICES = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
 
 

@@ -84,6 +84,7 @@ def random_files(rng):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_any_split_repetition_and_order_ends_as_one_full_build(new_workspace, seed):
     rng = random.Random(seed)
     files = random_files(rng)

@@ -154,7 +154,7 @@ def test_loading_writes_nothing_runs_nothing_and_imports_nothing_heavy(tmp_path)
     before = set(tmp_path.rglob("*"))
     script = (
         "import sys; from audit_assets.project.loading import load_project; load_project('.');"
-        "print({'sqlglot', 'duckdb', 'dagster', 'pandas', 'holidays'} & set(sys.modules))"
+        "print({'sqlglot', 'dagster', 'pandas', 'holidays'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"set()\n"
     assert set(tmp_path.rglob("*")) == before

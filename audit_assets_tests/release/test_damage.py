@@ -98,6 +98,7 @@ def test_the_checksums_are_as_documented(workspace):
 
 @pytest.mark.parametrize("place", ["file", "manifest"])
 @pytest.mark.parametrize("find", [read, read_anyway, compute_kpis, report, watch, watch_once])
+@pytest.mark.slow
 def test_damage_is_refused_announced_once_and_mended(workspace, receiver, monkeypatch, find, place):
     environment = shop.opened(workspace).environment(**{ALERT_URLS: receiver.url})
     monkeypatch.setattr(workspace, "environment", lambda: environment)

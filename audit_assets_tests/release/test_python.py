@@ -111,7 +111,8 @@ def test_each_step_imports_no_more_than_it_needs(good):
     result = subprocess.run(
         [sys.executable, "-c", code], env=good.environment(), capture_output=True, text=True
     )
-    steps = ["", "yaml", "duckdb pandas yaml"]
+    # The rules of the project's time zone come from DuckDB.
+    steps = ["", "duckdb yaml", "duckdb pandas yaml"]
     assert result.stdout.splitlines() == steps, result.stderr
 
 

@@ -10,6 +10,8 @@ from audit_assets.demo.files import marker_path
 from audit_assets_tests.release import shop
 from audit_assets_tests.release.test_query import held_by_another_program
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "<img src=x onerror=alert(1)>'&</title></style>"
 
 

@@ -3,12 +3,9 @@
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
-import pytest
 
 from audit_assets_tests.monitoring.daemon import Stack
 from audit_assets_tests.monitoring.receiver import SECRET, Receiver
-
-pytestmark = pytest.mark.slow
 
 FRESH = dg.AssetCheckKey(dg.AssetKey(["gold", "facts"]), "fresh")
 

@@ -186,7 +186,6 @@ def random_files(rng):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.slow
 def test_any_split_repetition_and_order_of_files_ends_as_one_full_build(new_workspace, seed):
     rng = random.Random(seed)
     files = list(random_files(rng))

@@ -11,8 +11,6 @@ import pytest
 from audit_assets.outcomes import Status
 from audit_assets_tests.shared_data import shared
 
-pytestmark = pytest.mark.slow
-
 AS_OF = date(2018, 10, 18)
 ORDERS = {
     "count(*)": 99_441,

@@ -12,8 +12,6 @@ from audit_assets.pipeline import recovery
 from audit_assets_tests.drill.shop import blocking, copy_into, run_on
 from audit_assets_tests.workspace import Workspace
 
-pytestmark = pytest.mark.slow
-
 DAY = date(2026, 4, 30)  # A Thursday; the day after is a public holiday.
 OPENED = DAY - timedelta(days=28)
 HOLIDAY = date(2026, 5, 1)

@@ -112,7 +112,6 @@ def test_a_kill_between_two_tables_loses_and_repeats_nothing(shop, then):
     assert_the_next_run_finishes_the_job(shop)
 
 
-@pytest.mark.slow
 def test_a_kill_at_any_fifth_step_leaves_a_whole_release_and_needs_no_help(new_workspace):
     released = []
     for step in range(1, len(trace_run(prepare(new_workspace()))), 5):
@@ -125,7 +124,6 @@ def test_a_kill_at_any_fifth_step_leaves_a_whole_release_and_needs_no_help(new_w
     assert set(released) == {1, 2}
 
 
-@pytest.mark.slow
 def test_a_full_disk_is_exit_3_and_loses_nothing(shop):
     big = land_sales(shop, 3, *(sale(f"{hash((n, 1)):x}") for n in range(150_000)))
 
@@ -142,7 +140,6 @@ def test_a_full_disk_is_exit_3_and_loses_nothing(shop):
     assert_the_next_run_finishes_the_job(shop)
 
 
-@pytest.mark.slow
 def test_four_runs_at_once_take_turns(shop):
     runs = [shop.start("run", "--json") for _ in range(4)]
     outputs = [run.communicate(timeout=300) for run in runs]

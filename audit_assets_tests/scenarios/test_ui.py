@@ -15,8 +15,6 @@ from audit_assets_tests.engines.supervised import ROOT, UNSHARE, Supervisor
 from audit_assets_tests.monitoring.daemon import MATERIALIZE_ALL, Stack, ask_the_ui, is_serving
 from audit_assets_tests.monitoring.receiver import Receiver
 
-pytestmark = pytest.mark.slow
-
 TELLS_WHAT_IT_SEES = """import os
 from pathlib import Path
 
