@@ -71,7 +71,8 @@ def _locate_bronze(
     progress("Nothing is loaded yet: reading the landing files")
     project, loaded = scratch.on_duckdb(project), DataDir(folder / "loaded")
     loaded.root.mkdir()
-    loaded.landing.symlink_to(data.landing, target_is_directory=True)
+    if data.landing.exists() or data.landing.is_symlink():
+        loaded.landing.symlink_to(data.landing, target_is_directory=True)
     today = now.astimezone(load_zone(project.timezone)).date()
     with scratch.start_run(project, loaded, today, now) as pipeline:
         for source in project.sources:

@@ -70,7 +70,8 @@ def build_table(run: RunContext, table: Source | Model) -> Outcome:
     if any(result.blocks for result in results):
         rejected = _reject(run, table.key, results, audited.evidence, held)
         return replace(rejected, notices=tuple(candidate.notices))
-    run.invocation.stop_if_ended()
+    if not candidate.is_unchanged:
+        run.invocation.stop_if_ended()
     _publish(run, candidate, audited)
     status = Status.UNCHANGED if candidate.is_unchanged else Status.PUBLISHED
     growth = candidate.state.rows - before.rows

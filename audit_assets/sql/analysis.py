@@ -157,9 +157,13 @@ class Analysis:
                 return f"it uses {_spell(node)}, whose value can change from run to run"
         return None
 
-    def _nodes(self, kind: str | None = None) -> Iterator[Node]:
+    @cached_property
+    def _tree(self) -> list[tuple[str, Node]]:
         nodes = walk(self.statement.root) if self.statement else ()
-        return (node for node in nodes if kind in (None, kind_of(node)))
+        return [(kind_of(node), node) for node in nodes]
+
+    def _nodes(self, kind: str | None = None) -> Iterator[Node]:
+        return (node for its_kind, node in self._tree if kind in (None, its_kind))
 
     def _time_stamps(self) -> Iterator[Node]:
         items = [item for query in self._nodes("SELECT_NODE") for item in query["select_list"]]
