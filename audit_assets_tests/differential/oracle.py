@@ -130,7 +130,10 @@ def _apply_grain(model, rows, sales):
     if len(groups) == len(rows):
         return Answer(Counter(rows))
     # A later run's row replaces an earlier one, and a key repeated within one run blocks.
-    if model.config.get("unique_key") == model.grain and model.reading != "whole":
+    config = model.config
+    is_by_day = config.get("incremental_strategy") == "delete+insert" and "partition_by" in config
+    replaced_by = [config["partition_by"]] if is_by_day else config.get("unique_key")
+    if replaced_by == model.grain and model.reading != "whole":
         return Answer(Counter(), tuple(map(set, groups.values())), may_be_refused=True)
     return REFUSAL
 

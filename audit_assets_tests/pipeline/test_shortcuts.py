@@ -248,6 +248,15 @@ def test_a_merge_that_is_rebuilt_lets_the_later_batch_win_as_it_did(shop, langua
     assert shop.rows("select * from silver.merged") == [("a", Decimal(2))]
 
 
+def test_a_corrected_day_stays_corrected_when_its_table_is_rebuilt(shop):
+    code = f"select cast(sold_at as date) as day, total from {SALES}"
+    declare_model(shop, "gold.days", code, grain="day", **BY_DAY)
+    for day in (1, 2):
+        deliver(shop, day, sale("a", 1, total=f"{day}.00"))
+    shop.run(full_refresh=True).good()
+    assert shop.rows("select total from gold.days") == [(Decimal(2),)]
+
+
 def test_a_rebuilt_merge_still_refuses_a_key_that_its_new_rows_repeat(shop):
     declare_model(shop, "silver.merged", MERGES["sql"], **MERGED)
     deliver(shop, 1, sale("a"))

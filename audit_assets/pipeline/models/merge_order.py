@@ -31,9 +31,12 @@ def keep_last_merged(evaluation: Evaluation, staged: str, columns: Mapping[str, 
     """Of each repeated key in a staged full build, keep the rows of the batch merged last."""
     run, model, engine = evaluation.run, evaluation.model, evaluation.run.engine
     key, consumed = model.grain, run.state(model.key).consumed
-    is_merged = key and set(key) == set(model.unique_key) and model.incremental_strategy != "append"
-    is_by_day = model.incremental_strategy == "delete+insert" and model.partition_by
-    if not is_merged or is_by_day or not consumed or not evaluation.followed_sources:
+    is_by_day = model.incremental_strategy == "delete+insert" or not model.unique_key
+    replaced_by = (
+        {model.partition_by} if is_by_day and model.partition_by else set(model.unique_key)
+    )
+    is_merged = key and set(key) == replaced_by and model.incremental_strategy != "append"
+    if not is_merged or not consumed or not evaluation.followed_sources:
         return staged
     if not (model.tracked or evaluation.asks_if_incremental) or engine.is_surely_unique(
         staged, key
