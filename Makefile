@@ -7,9 +7,10 @@ export DAGSTER_DISABLE_TELEMETRY := 1
 unexport PYTHONDONTWRITEBYTECODE
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Three workers keep two cores busy: a run waits for the disk, and for new files to settle.
-PYTEST_ON_DUCKDB := $(BIN)/pytest -q -n 3 --dist worksteal
+WORKERS ?= 3
+PYTEST_ON_DUCKDB := $(BIN)/pytest -q -n $(WORKERS) --dist worksteal
 
-.PHONY: help install run dev test test-slow test-installed test-engines test-postgres test-trino bench lint format
+.PHONY: help install run dev test test-slow test-installed test-dbt test-engines test-postgres test-trino bench lint format
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{printf "  %-16s %s\n", $$1, $$2}'
@@ -23,7 +24,13 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.installed
-	$(PIP) --editable '.[dev,postgres,trino]'
+	$(PIP) --editable '.[dev,postgres,trino,mysql,s3,sftp]'
+	touch $@
+
+# dbt's requirements conflict with ours, so it has an environment of its own.
+$(VENV)/dbt/.installed: audit_assets_tests/benchmarks/peers/requirements/dbt.txt | $(VENV)/.installed
+	$(PYTHON) -m venv --clear $(VENV)/dbt
+	$(VENV)/dbt/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
 run: install ## Run the job on your files, or the demo if there are none
@@ -34,13 +41,17 @@ dev: install ## Open Dagster's UI on 127.0.0.1:3000
 	$(BIN)/audit-assets dev
 
 test: $(VENV)/.dev ## Run the quick tests, which need no server and no browser
-	$(PYTEST_ON_DUCKDB) -m 'not slow and not installed'
+	$(PYTEST_ON_DUCKDB) -m 'not slow and not installed and not dbt'
 
 test-slow: $(VENV)/.dev ## Run the long tests: whole scenarios, the daemon, Olist, the drill, stored data
-	$(PYTEST_ON_DUCKDB) -m 'slow and not installed'
+	$(PYTEST_ON_DUCKDB) -m 'slow and not installed and not dbt'
 
 test-installed: $(VENV)/.dev ## Test the wheel, the report and Dagster's UI; needs Chromium and git
 	$(BIN)/pytest -q -m installed
+
+test-dbt: export AUDIT_ASSETS_TEST_DBT ?= $(abspath $(VENV))/dbt/bin/dbt
+test-dbt: $(VENV)/.dev $(if $(AUDIT_ASSETS_TEST_DBT),,$(VENV)/dbt/.installed) ## Test with real dbt; AUDIT_ASSETS_TEST_DBT names another
+	$(BIN)/pytest -q -n 2 --dist loadfile -m dbt audit_assets_tests/dbt
 
 test-engines: test-trino test-postgres ## Test on both servers, started on loopback and stopped again
 

@@ -12,6 +12,7 @@ from audit_assets.settings import WORKING_DIR, Settings
 if WORKING_DIR in os.environ:
     os.chdir(os.environ[WORKING_DIR])
 _settings = Settings.resolve()
-_loaded = LoadedProject(_settings, load_project(_settings.project_dir, _settings.target))
+_project = load_project(_settings.project_dir, _settings.target, refresh_dbt=True)
+_loaded = LoadedProject(_settings, _project)
 
 defs = dg.Definitions.merge(assemble(_loaded), dg.Definitions(executor=dg.in_process_executor))

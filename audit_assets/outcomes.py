@@ -9,6 +9,8 @@ from audit_assets.plain_text import join_lines, printable
 
 READABLE = "files_are_readable"
 """The rule that a refused file fails."""
+AGREEMENT = "agrees_with_origin"
+"""The rule that compares a source with its database."""
 RESTATEMENT = "restatement"
 """The check, and its one rule, on what a change of code does to published rows."""
 RELEASE = "release.current"
@@ -57,6 +59,7 @@ class RuleKind(StrEnum):
     FUTURE = "future"
     PARENTS = "parents"
     NEVER_SHRINKS = "never_shrinks"
+    DELETIONS = "deletions"
     RETRACTED_ROWS = "retracted_rows"
     READ_AS_DECLARED = "read_as_declared"
     RESTATEMENT = "restatement"
@@ -82,6 +85,7 @@ class RuleKind(StrEnum):
         return self in (
             RuleKind.PARENTS,
             RuleKind.NEVER_SHRINKS,
+            RuleKind.DELETIONS,
             RuleKind.RETRACTED_ROWS,
             RuleKind.READ_AS_DECLARED,
             RuleKind.RESTATEMENT,

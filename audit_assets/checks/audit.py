@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from audit_assets.checks import verdicts
+from audit_assets.checks.advice import write_advice
 from audit_assets.checks.probes import (
     Probe,
     Subject,
@@ -81,6 +82,8 @@ def audit(
             findings[name], staged = _collect_offenders(engine, subject, probe, finding, keep)
             evidence += staged
             result = verdicts.decide_verdict(subject, probe, findings[name], today)
+        if result.advice and probe.rule.advice and not finding.error:
+            result = replace(result, advice=write_advice(engine, subject, probe, finding))
         results.append(result)
     return Audit(tuple(results), findings, tuple(evidence))
 
@@ -206,7 +209,8 @@ def _collect_offenders(
         rows = engine.stage(select, becomes=stored_in)
         staged.append(Replace(stored_in, rows))
     columns = {name.lower(): name for name in engine.describe(rows)}
-    place = ("_file", "_line") if isinstance(subject.table, Source) else subject.table.grain
+    is_filed = isinstance(subject.table, Source) and "_line" in subject.table.grain
+    place = ("_file", "_line") if is_filed else subject.table.grain
     wanted = [name.lower() for name in (*place, *probe.shows)] if probe.shows else []
     shown = list(dict.fromkeys(columns[name] for name in wanted if name in columns))
     shown = (shown or list(columns.values()))[:8]

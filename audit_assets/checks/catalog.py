@@ -2,12 +2,16 @@
 
 from audit_assets.outcomes import RESTATEMENT
 from audit_assets.project.model import rules
-from audit_assets.project.model.tables import Model, Seed, Source, Table
+from audit_assets.project.model.dbt import DbtModel
+from audit_assets.project.model.feeds import FromDatabase
+from audit_assets.project.model.tables import Model, Seed, Source, Table, WatchedTable
 
 UNIT_TESTS = "unit_tests"
 
 
 def get_check_name(rule: rules.Rule) -> str:
+    if isinstance(rule.test, rules.FoundInBuild):
+        return "unique"
     return rule.name if isinstance(rule.test, rules.SqlCheck) else "contract"
 
 
@@ -26,6 +30,10 @@ def describe_checks(table: Table) -> dict[str, str]:
     declared = [describe(rule) for rule in table.rules if get_check_name(rule) == "contract"]
     if isinstance(table, Source | Seed):
         declared.insert(0, "every file is read exactly")
+    if isinstance(table, Source) and isinstance(table.feed, FromDatabase):
+        declared[0] = "every value is read exactly, and the totals agree with the database's"
+    if isinstance(table, WatchedTable):
+        declared.insert(0, f"{table.provider} has the declared columns and types")
     if declared:
         checks["contract"] = f"Rows mean what was declared: {'; '.join(declared)}."
     if table.history.enabled:
@@ -41,6 +49,8 @@ def describe_checks(table: Table) -> dict[str, str]:
         checks[UNIT_TESTS] = f"Changed code still gives the rows that its tests expect: {names}."
     if isinstance(table, Model) and table.checks_restatement:
         checks[RESTATEMENT] = "No change of code or config alters published rows unseen."
+    for name, test in table.tests.items() if isinstance(table, DbtModel) else ():
+        checks[name] = test.description or f"dbt's {test.kind} test in {test.file} passes."
     for rule in table.rules:
         if get_check_name(rule) != "contract":
             checks[rule.name] = rule.description or f"The query in {rule.origin.file} finds no row."
@@ -82,5 +92,5 @@ def describe(rule: rules.Rule) -> str:
             return " ".join(expression.split())
         case rules.Reconciles(to, measures):
             return f"it agrees with {to} in {', '.join(measure.name for measure in measures)}"
-        case rules.SqlCheck():
+        case rules.SqlCheck() | rules.FoundInBuild():
             return f"the query in {rule.origin.file} finds no row"

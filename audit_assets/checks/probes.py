@@ -1,6 +1,6 @@
 """Rules as SQL. A probe is a condition on one row, or a query that gives the offending rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from audit_assets.checks.catalog import get_check_name
@@ -54,6 +54,8 @@ class Subject:
     watermark_of: Callable[[str], Watermark]
     timezone: str
     """It decides what day or hour an instant has."""
+    render_advice: Callable[[str, Sequence[str]], str]
+    """Renders a rule's advice, given the offending values."""
 
 
 @dataclass(frozen=True)
@@ -140,11 +142,16 @@ def build_rule_probe(
     engine: Engine, subject: Subject, rule: rules.Rule, is_waived: bool, proven: str
 ) -> Probe:
     """Write the rule as SQL. `proven` is the fingerprint with which it last passed, if it did."""
+    if isinstance(found_in_build := rule.test, rules.FoundInBuild):
+        select = found_in_build.select or "select 1 as one where false"
+        return Probe(get_check_name(rule), rule, found_in_build.version, query=select)
     # Scratch tables change their names from run to run, so they stay out of the fingerprint.
     texts = [subject.render(template, "this", False) for template in list_snippets(rule)]
     analyses = list(map(analyze_snippet, texts))
     limits = (rule.severity, rule.error_if, rule.warn_if, rule.store_failures, is_waived)
     definition = fingerprint(rule.test, "\n".join(texts), limits, subject.timezone)
+    if rule.new_files_only:
+        definition = fingerprint(definition, "new files")
     non_finite = _match_non_finite(engine, subject, rule)
     if non_finite and not _tolerates_by_delivery(subject.table, rule):
         # What passed before these values were looked for is audited again.
@@ -196,6 +203,8 @@ def build_rule_probe(
             else:
                 here = f"(select * from {subject.relation} as audited where {where})"
                 query = _select_disagreements(measures, here, other, render)
+        case rules.SqlCheck(sql) if rule.new_files_only:
+            query = f"select * from {subquery(render(sql, _select_unloaded(subject)))} as found"
         case rules.SqlCheck(sql):
             rows = f"(select * from {subject.relation} as audited where {where})"
             found = subquery(render(sql, rows) if rule.where else render(sql))
@@ -217,9 +226,16 @@ def build_rule_probe(
     )
 
 
+def _select_unloaded(subject: Subject) -> str:
+    """Select the rows of a source's candidate that come from the files of this run."""
+    last = subject.watermark_of(subject.table.key).last_batch
+    is_new = "false" if subject.is_unchanged else f"_batch_id > {last}"
+    return f"(select * from {subject.new_rows or subject.relation} as arrived where {is_new})"
+
+
 def _match_non_finite(engine: Engine, subject: Subject, rule: rules.Rule) -> str:
     match test := rule.test:
-        case rules.SqlCheck():
+        case rules.SqlCheck() | rules.FoundInBuild():
             return ""
         case rules.Reconciles():
             return _HAS_NON_FINITE_TOTAL

@@ -7,7 +7,7 @@ from audit_assets.checks.catalog import describe
 from audit_assets.checks.probes import Probe, Subject
 from audit_assets.outcomes import RuleResult, Verdict
 from audit_assets.project.model import rules
-from audit_assets.project.model.tables import Model, Seed, Source
+from audit_assets.project.model.tables import Model, Seed, Source, WatchedTable
 from audit_assets.state.ledger import ProbeResult
 
 
@@ -37,13 +37,15 @@ def check_without_queries(subject: Subject) -> list[RuleResult]:
         results.append(RuleResult("unique", "key_is_unique", Verdict.EXEMPT, str(table.no_grain)))
     verdict, message, advice = Verdict.PASSED, f"{_pluralize(subject.rows, 'row')}.", ""
     if not subject.is_connected:
-        verdict, message = Verdict.EXEMPT, "Not connected: the optional source has no file yet."
+        verdict, message = Verdict.EXEMPT, "Not connected: the optional source has no data yet."
     elif subject.rows == 0 and table.allow_empty:
         verdict, message = Verdict.EXEMPT, f"Empty, which is allowed: {table.allow_empty}"
     elif subject.rows == 0:
         verdict, message = Verdict.FAILED, "The table would be empty."
         advice = (
-            f"Put a file with rows in landing/{table.name}/ in the data folder."
+            f"See that {table.provider} has rows."
+            if isinstance(table, WatchedTable) or (isinstance(table, Source) and table.feed)
+            else f"Put a file with rows in landing/{table.name}/ in the data folder."
             if isinstance(table, Source)
             else f"Check the filters in {table.origin.file}, or set allow_empty: <reason>."
         )
@@ -91,7 +93,7 @@ def _write_message(rule: rules.Rule, finding: ProbeResult) -> str:
             found = _pluralize(finding.failures, "key" if finding.non_finite else "repeated key")
         case rules.Reconciles():
             found = _pluralize(finding.failures, "differing total")
-        case rules.SqlCheck():
+        case rules.SqlCheck() | rules.FoundInBuild():
             found = _pluralize(finding.failures, "offending row")
         case _:
             rows = _pluralize(finding.rows, "new row" if finding.only_new else "row")
@@ -104,7 +106,9 @@ def _write_message(rule: rules.Rule, finding: ProbeResult) -> str:
 
 def _advise(subject: Subject, probe: Probe, finding: ProbeResult) -> str:
     table, test = subject.table, probe.rule.test
-    if isinstance(table, Source):
+    if isinstance(table, WatchedTable) or (isinstance(table, Source) and not table.is_fed_by_files):
+        advice = f"Mend those rows in {table.provider}, then run again."
+    elif isinstance(table, Source):
         advice = "Replace or remove the file, then run again."
         if not finding.only_new and (subject.is_unchanged or subject.new_rows is not None):
             advice += " Withdraw a file that is already loaded with `audit-assets retract`."

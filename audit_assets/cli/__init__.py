@@ -31,7 +31,8 @@ COMMANDS = {
     "drill": "Inject faults into a scratch copy, to see which are caught.",
     "backtest": "Show which loaded days the checks on history would have held.",
     "init": "Start a project of your own.",
-    "validate": "Check the declarations; writes nothing.",
+    "add-source": "Draft a source's declaration from a file or a database table.",
+    "validate": "Check the declarations; builds nothing.",
     "test": "Run the unit tests in memory; writes nothing.",
     "explain": "Show a table's config, SQL and checks.",
 }
@@ -46,7 +47,8 @@ class _Commands(click.Group):
             close = get_close_matches(cmd_name, COMMANDS, n=1)
             hint = f" Did you mean {close[0]}?" if close else ""
             ctx.fail(f"No such command: {cmd_name}.{hint}")
-        found: click.Command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        name = cmd_name.replace("-", "_")
+        found: click.Command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
         return found
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

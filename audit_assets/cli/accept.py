@@ -8,11 +8,16 @@ import click
 from audit_assets.cli.clock import day_option
 from audit_assets.cli.options import command
 from audit_assets.cli.tables import find_tables
+from audit_assets.errors import UsageError
+from audit_assets.monitoring.assets import AssetProject
+from audit_assets.monitoring.trust import list_monitored
 from audit_assets.outcomes import RuleKind
 from audit_assets.pipeline import recovery
+from audit_assets.pipeline.frames.ledger import open_asset_run
 from audit_assets.pipeline.runner import open_run
 from audit_assets.plain_text import join_lines, printable
-from audit_assets.project.loading import load_project
+from audit_assets.project.model.assets import is_asset_key
+from audit_assets.project.model.tables import Project
 from audit_assets.settings import Settings
 
 _MOST_SHOWN = 5
@@ -27,10 +32,11 @@ def accept(
     settings: Settings, table: str, reason: str, day: datetime | None, new_normal: bool
 ) -> None:
     """Overrule the checks on history or the restatement that blocked TABLE, or that warn."""
-    project = load_project(settings.project_dir, settings.target)
-    keys = find_tables(project, table)
-    recovery.require_warehouse(project, settings.data)
-    with open_run(project, settings.data) as run:
+    project, keys = _find_project(settings, table)
+    is_asset = isinstance(project, AssetProject)
+    if not is_asset:
+        recovery.require_warehouse(project, settings.data)
+    with (open_asset_run if is_asset else open_run)(project, settings.data) as run:
         warned = (key for key in keys if run.state(key).history_warnings)
         key = next((key for key in keys if key in run.ledger.rejections), next(warned, keys[0]))
         only = day.date() if day else None
@@ -61,4 +67,15 @@ def accept(
     for problem in rest:
         click.echo(printable(f"Still blocked by {problem}"))
     if not rest:
-        click.echo("Publish it with: audit-assets run")
+        click.echo("Now materialize it again." if is_asset else "Publish it with: audit-assets run")
+
+
+def _find_project(settings: Settings, table: str) -> tuple[Project, list[str]]:
+    """Find the table in the project, or else among the user's own Dagster assets."""
+    refusals = []
+    for project in list_monitored(settings):
+        try:
+            return project, find_tables(project, table)
+        except UsageError as refusal:
+            refusals.append(refusal)
+    raise refusals[-1 if is_asset_key(table) else 0]

@@ -39,6 +39,8 @@ def backtest(settings: Settings, source: str, as_json: bool) -> None:
     project, now = load_project(settings.project_dir, settings.target), utc_now()
     found = [project.tables[key] for key in find_tables(project, source)]
     table = next((table for table in found if isinstance(table, Source)), None)
+    if table is None and found[0].key in project.watched:
+        raise UsageError(f"{found[0].key} is watched in place, so it has no loaded days to replay.")
     if table is None:
         names = ", ".join(other.name for other in project.sources) or "none"
         raise UsageError(f"{found[0].key} is no source. The sources are: {names}.")

@@ -25,7 +25,7 @@ def dev(settings: Settings, port: int) -> None:
     """Serve Dagster's UI on 127.0.0.1, with the schedule and the sensors running."""
     dotenv.load_dotenv(".env")
     settings = resolve_settings()  # The file may name what neither a flag nor the environment does.
-    load_project(settings.project_dir, settings.target)
+    load_project(settings.project_dir, settings.target, refresh_dbt=True)
     _refuse_if_taken(port)
     from audit_assets.defs.instance import prepare_home
 

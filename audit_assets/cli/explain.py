@@ -21,7 +21,7 @@ from audit_assets.project.loading import load_project
 from audit_assets.project.model.exemptions import describe_reasons, describe_waivers
 from audit_assets.project.model.invocation import Bindings, Invocation
 from audit_assets.project.model.rules import Rule, Threshold
-from audit_assets.project.model.tables import Model, Project, Setting, Source
+from audit_assets.project.model.tables import Model, Project, Setting, Source, WatchedTable
 from audit_assets.project.templating.templates import render_model
 from audit_assets.settings import Settings
 from audit_assets.state.ledger import Ledger, TableState, read_ledger
@@ -60,12 +60,12 @@ def _format_table(
     yield f"{click.style(table.key, bold=True)} ({table.origin.file})"
     if table.description:
         yield indent(table.description, "  ")
-    landing = f"landing/{table.name}/" if isinstance(table, Source) else "no table"
+    landing = table.provider if isinstance(table, Source | WatchedTable) else "no table"
     yield f"  Reads: {', '.join(table.inputs) or landing}"
     yield f"  Grain: {', '.join(table.grain) or 'none'}"
     yield f"  Code version: {table.code_version}"
     yield from _format_section("Config", _align(_list_config(project, table)))
-    if isinstance(table, Source):
+    if isinstance(table, Source | WatchedTable):
         yield from _format_section("Columns", _align(_list_columns(table)))
     else:
         yield from _format_code(project, table, invocation)
@@ -120,7 +120,7 @@ def _format_origins(setting: Setting) -> str:
     return " + ".join(map(str, (*setting.merged_from, setting.origin)))
 
 
-def _list_columns(source: Source) -> Iterator[tuple[str, str, str]]:
+def _list_columns(source: Source | WatchedTable) -> Iterator[tuple[str, str, str]]:
     for column in source.columns:
         kind = f"{column.data_type}{', optional' if column.optional else ''}"
         yield column.name, kind, f"or {', '.join(column.aliases)}" if column.aliases else ""
@@ -128,6 +128,9 @@ def _list_columns(source: Source) -> Iterator[tuple[str, str, str]]:
 
 def _format_code(project: Project, model: Model, invocation: Invocation) -> Iterator[str]:
     if model.language == "csv":
+        return
+    if model.language == "dbt":
+        yield from _format_section("Code in dbt", [model.code.strip()])
         return
     if model.language == "python":
         yield from _format_section("Python", [model.code.strip()])

@@ -51,7 +51,7 @@ def plan(
     if as_json and form not in (None, "json"):
         raise UsageError(f"--json and --format {form} cannot go together.")
     started, data = time.monotonic(), settings.data
-    project = load_project(settings.project_dir, settings.target)
+    project = load_project(settings.project_dir, settings.target, refresh_dbt=True)
     options = read_options(project, given)
     with open_scratch(data) as scratch:
         require_runnable(project, scratch)

@@ -22,7 +22,7 @@ from audit_assets.settings import Settings
 @click.option("--reload", is_flag=True, help="Read the file, or a whole source, anew.")
 def retract(settings: Settings, batches: Sequence[str], reason: str, reload: bool) -> int:
     """Withdraw a batch, then run: all downstream becomes what it would have been without it."""
-    project = load_project(settings.project_dir, settings.target)
+    project = load_project(settings.project_dir, settings.target, refresh_dbt=True)
     refuse_mixture(settings.data, project)
     recovery.require_warehouse(project, settings.data)
     with open_run(project, settings.data) as run:

@@ -37,7 +37,7 @@ def run(
     settings: Settings, select: Sequence[str], as_json: bool, **given: datetime | bool | None
 ) -> int:
     """Load new files, then build, audit and publish every table and the release."""
-    project = load_project(settings.project_dir, settings.target)
+    project = load_project(settings.project_dir, settings.target, refresh_dbt=True)
     options = read_options(project, given)
     summary = execute(settings, project, options, select)
     idle = report_idle_days(project, options, summary.outcomes)

@@ -72,6 +72,11 @@ def report_idle_days(
 
 
 def require_runnable(project: Project, data: DataDir) -> None:
+    if project.dbt and not project.tables:
+        raise UsageError(
+            f"There is nothing to run: dbt builds no table of this project, on the adapter "
+            f"{project.dbt.manifest.adapter}. `audit-assets validate` says what to do."
+        )
     require_own_folder(project, data)
     refuse_mixture(data, project)
     require_translatable(project)

@@ -10,12 +10,14 @@ import click
 from audit_assets.cli.clock import now_option, resolve_now
 from audit_assets.cli.options import command
 from audit_assets.monitoring.alerts import describe
+from audit_assets.monitoring.assets import SENSOR
 from audit_assets.monitoring.deadlines import DAEMON, WATCHDOG
+from audit_assets.monitoring.findings import RUN_AGAIN
 from audit_assets.monitoring.incidents import join_names
 from audit_assets.monitoring.receivers import NO_RECEIVER
-from audit_assets.monitoring.trust import State, TableTrust, Trust, assess_trust
+from audit_assets.monitoring.trust import State, TableTrust, Trust, assess_all, list_monitored
 from audit_assets.plain_text import join_lines, printable
-from audit_assets.project.loading import load_project
+from audit_assets.project.model.assets import is_asset_key
 from audit_assets.project.model.calendars import local_time, span
 from audit_assets.settings import Settings
 
@@ -27,14 +29,15 @@ _COLORS = {State.TRUSTED: "green", State.NOT_CONNECTED: None}
 @now_option
 def status(settings: Settings, as_json: bool, now: datetime | None) -> int:
     """Say whether each table can be trusted. Exits 0 only if all can."""
-    project = load_project(settings.project_dir, settings.target)
-    result = assess_trust(project, settings.data, resolve_now(now, project.timezone))
+    projects = list_monitored(settings)
+    timezone = projects[0].timezone
+    result = assess_all(projects, settings.data, resolve_now(now, timezone))
     if as_json:
         click.echo(json.dumps(result.to_json(), indent=2))
         if not result.receivers:
             click.echo(NO_RECEIVER, err=True)
     else:
-        click.echo("\n".join(format_status(result, project.timezone)))
+        click.echo("\n".join(format_status(result, timezone)))
     return 0 if result.trusted else 1
 
 
@@ -63,9 +66,10 @@ def format_status(result: Trust, timezone: str) -> Iterator[str]:
         ).strip()
     for run in result.running:
         yield f"Run {run.run_id[:8]} is under way, due by {local_time(run.deadline, timezone)}."
-    for name in (DAEMON, WATCHDOG):
+    for name in (DAEMON, SENSOR, WATCHDOG):
         if seen := result.heartbeats.get(name):
-            yield f"The {name} was last seen {span(result.now - seen)} ago."
+            who = f"sensor {name}" if name == SENSOR else name
+            yield f"The {who} was last seen {span(result.now - seen)} ago."
     if not result.receivers:
         yield NO_RECEIVER
     held = " The release is rolled back." if result.rollback and result.rollback.holds else ""
@@ -100,5 +104,7 @@ def _format_verdict(result: Trust) -> str:
         return click.style("All tables can be trusted.", fg="green")
     states = [table.state for table in result.tables.values() if not table.trusted]
     verdict = f"{len(states)} of {len(result.tables)} tables cannot be trusted."
-    hint = " Run `audit-assets run`." if State.NEVER_BUILT in states and not result.alerts else ""
+    unbuilt = [key for key, table in result.tables.items() if table.state is State.NEVER_BUILT]
+    how = " Materialize them in Dagster." if all(map(is_asset_key, unbuilt)) else f" {RUN_AGAIN}"
+    hint = how if unbuilt and not result.alerts else ""
     return click.style(verdict, fg="red") + hint

@@ -3,14 +3,16 @@
 import signal
 import textwrap
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import click
 
 from audit_assets.cli.clock import now_option, resolve_now
 from audit_assets.cli.options import command
-from audit_assets.errors import DeclarationError, UsageError
-from audit_assets.monitoring.alerts import RETRY_PAUSE, describe
+from audit_assets.errors import AuditAssetsError, DeclarationError, UsageError
+from audit_assets.monitoring.alerts import RETRY_PAUSE, describe, notify
+from audit_assets.monitoring.assets import has_only_assets, read_assets
 from audit_assets.monitoring.deadlines import RUN_POLL_INTERVAL
 from audit_assets.monitoring.declarations import Declarations
 from audit_assets.monitoring.ping import ping
@@ -19,6 +21,7 @@ from audit_assets.monitoring.watchdog import Watchdog, WatchdogResult
 from audit_assets.plain_text import join_lines
 from audit_assets.project.model.calendars import local_time
 from audit_assets.settings import Settings
+from audit_assets.state.asset_store import AssetStore
 from audit_assets.state.journal import Journal
 
 
@@ -29,8 +32,16 @@ from audit_assets.state.journal import Journal
 @now_option
 @click.option("--expect-daemon", is_flag=True, help="Alert also if no daemon is ever seen.")
 @click.option("--forget-daemon", is_flag=True, help="Expect no daemon until one is seen again.")
+@click.option(
+    "--forget-assets", is_flag=True, help="Forget your own Dagster assets until each is seen again."
+)
 def watchdog(
-    settings: Settings, once: bool, now: datetime | None, expect_daemon: bool, forget_daemon: bool
+    settings: Settings,
+    once: bool,
+    now: datetime | None,
+    expect_daemon: bool,
+    forget_daemon: bool,
+    forget_assets: bool,
 ) -> int:
     """Alert on late data, missed and hung runs, and a dead daemon."""
     if now and not once:
@@ -38,6 +49,10 @@ def watchdog(
     if forget_daemon:
         with Journal.open(settings.data) as journal:
             journal.forget_heartbeats()
+    if forget_assets:
+        with Journal.open(settings.data) as journal:
+            AssetStore(journal).forget_declarations()
+            notify(read_assets(journal), journal, datetime.now(UTC))
     if not read_receivers():
         click.echo(NO_RECEIVER, err=True)
     elif not once:  # Loading apprise would take the second that --once has.
@@ -49,6 +64,9 @@ def watchdog(
     if not once:
         return _loop(dog)
     project = declarations.current()
+    if now:
+        with suppress(AuditAssetsError), Journal.read(settings.data) as journal:
+            project = read_assets(journal) if has_only_assets(settings, journal) else project
     return _check_once(dog, resolve_now(now, project.timezone if project else "UTC"), now is None)
 
 

@@ -2,6 +2,7 @@
 
 Each is a plain asset with check specs, so that its checks run before anything is published. A
 separate asset check would run after, and a multi-asset can be green with a check never run.
+Only dbt's tables share a step, as one build gives them all. It reports every check of each.
 """
 
 import hashlib
@@ -15,10 +16,12 @@ from audit_assets.defs import results, specs
 from audit_assets.defs.cancellation import interrupt_when_ended, stop_if_ended
 from audit_assets.defs.ownership import Owner
 from audit_assets.defs.policies import build_release_policy, build_table_policy
+from audit_assets.defs.upstream import list_upstream_assets
 from audit_assets.defs.warehouse import RESOURCE_KEY, Warehouse
 from audit_assets.errors import AuditAssetsError, UsageError
 from audit_assets.outcomes import RELEASE, Outcome, Status
 from audit_assets.pipeline.runner import list_steps
+from audit_assets.project.model.dbt import DbtModel, list_dbt_models
 from audit_assets.project.model.tables import Model, Source
 
 _SECONDS_BEFORE_RETRY = 20
@@ -26,25 +29,75 @@ _UNATTENDED = ("dagster/schedule_name", "dagster/sensor_name")
 
 
 def build_assets(owner: Owner) -> list[dg.AssetsDefinition]:
-    assets = [_define_table_asset(owner, table) for table in owner.project.tables.values()]
+    own = (table for table in owner.project.tables.values() if not isinstance(table, DbtModel))
+    assets = [_define_table_asset(owner, table) for table in own]
+    if of_dbt := list_dbt_models(owner.project):
+        assets.append(_define_dbt_assets(owner, of_dbt))
     return [*assets, _define_release_asset(owner)] if owner.project.released else assets
 
 
 def _define_table_asset(owner: Owner, table: Source | Model) -> dg.AssetsDefinition:
+    checks = specs.build_check_specs(table, owner.names.to_asset_key(table.key))
+    return _define_asset(owner, table.key, checks, **_describe_asset(owner, table))
+
+
+def _describe_asset(owner: Owner, table: Source | Model) -> dict[str, Any]:
     project = owner.project
-    return _define_asset(
-        owner,
-        table.key,
-        specs.build_check_specs(table),
-        deps=[specs.to_asset_key(key) for key in table.upstream],
-        description=specs.describe_table(table),
-        metadata=specs.build_definition_metadata(table),
-        owners=_format_owners(table.owners),
-        tags={_format_label(tag): "" for tag in table.tags},
-        kinds={project.target.type, table.language if isinstance(table, Model) else "file"},
-        code_version=table.code_version or None,
-        freshness_policy=build_table_policy(project, table),
-    )
+    return {
+        "deps": [
+            *map(owner.names.to_asset_key, table.upstream),
+            *list_upstream_assets(project, table),
+        ],
+        "description": specs.describe_table(table),
+        "metadata": specs.build_definition_metadata(table),
+        "owners": _format_owners(table.owners),
+        "tags": {_format_label(tag): "" for tag in table.tags},
+        "kinds": {project.target.type, table.language if isinstance(table, Model) else "file"},
+        "code_version": table.code_version or None,
+        "freshness_policy": build_table_policy(project, table),
+    }
+
+
+def _define_dbt_assets(owner: Owner, models: Sequence[DbtModel]) -> dg.AssetsDefinition:
+    names, resource_key = owner.names, owner.names.qualify(RESOURCE_KEY)
+    keys = {model.key: names.to_asset_key(model.key) for model in models}
+    checks = {model.key: specs.build_check_specs(model, keys[model.key]) for model in models}
+
+    def build(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        warehouse: Warehouse = getattr(context.resources, resource_key)
+        outcomes = [_build_or_retry(context, warehouse, key) for key in keys]
+        for outcome in outcomes:
+            key, wanted = keys[outcome.table], context.selected_asset_check_keys
+            chosen = [check.name for check in checks[outcome.table] if check.key in wanted]
+            found = list(results.build_check_results(outcome, chosen, key))
+            metadata = _build_metadata(warehouse, outcome)
+            if outcome.status.is_good and key in context.selected_asset_keys:
+                yield dg.MaterializeResult(asset_key=key, metadata=metadata, check_results=found)
+                continue
+            if outcome.status.is_good:  # It was built too, although it was not selected.
+                context.log_event(dg.AssetMaterialization(key, metadata=metadata))
+            yield from found
+        if failed := [outcome for outcome in outcomes if not outcome.status.is_good]:
+            cause = min(failed, key=lambda outcome: outcome.status is Status.HELD)
+            raise dg.Failure(results.explain_failure(cause), allow_retries=False)
+
+    asset: dg.AssetsDefinition = dg.multi_asset(
+        name=names.qualify("dbt_build"),
+        specs=[
+            dg.AssetSpec(
+                keys[model.key],
+                group_name=names.qualify(model.layer),
+                skippable=True,
+                **_describe_asset(owner, model),
+            )
+            for model in models
+        ],
+        check_specs=[check for own in checks.values() for check in own],
+        can_subset=True,
+        required_resource_keys={resource_key},
+        op_tags={**owner.step_tags, "dagster/priority": str(_rank(owner, models[0].key))},
+    )(build)
+    return asset
 
 
 def _format_owners(owners: Iterable[str]) -> list[str]:
@@ -64,8 +117,8 @@ def _define_release_asset(owner: Owner) -> dg.AssetsDefinition:
     return _define_asset(
         owner,
         RELEASE,
-        [dg.AssetCheckSpec("fresh", asset=specs.to_asset_key(RELEASE), description=protects)],
-        deps=[specs.to_asset_key(model.key) for model in project.released],
+        [dg.AssetCheckSpec("fresh", asset=owner.names.to_asset_key(RELEASE), description=protects)],
+        deps=[owner.names.to_asset_key(model.key) for model in project.released],
         description="The released tables as Parquet in `published/current`, all or none.",
         owners=_format_owners(owner for model in project.released for owner in model.owners),
         kinds={"parquet"},
@@ -77,30 +130,35 @@ def _define_release_asset(owner: Owner) -> dg.AssetsDefinition:
 def _define_asset(
     owner: Owner, key: str, checks: Sequence[dg.AssetCheckSpec], **described: Any
 ) -> dg.AssetsDefinition:
+    resource_key = owner.names.qualify(RESOURCE_KEY)
+
     def build(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        warehouse: Warehouse = getattr(context.resources, RESOURCE_KEY)
+        warehouse: Warehouse = getattr(context.resources, resource_key)
         outcome = _build_or_retry(context, warehouse, key)
         check_results = list(results.build_check_results(outcome, [check.name for check in checks]))
         if not outcome.status.is_good:
             yield from check_results
             raise dg.Failure(results.explain_failure(outcome), allow_retries=False)
-        metadata = results.build_run_metadata(outcome)
-        if table := warehouse.site.project.tables.get(key):
-            metadata["dagster/column_schema"] = specs.build_column_schema(
-                table, dict(outcome.columns)
-            )
-        yield dg.MaterializeResult(metadata=metadata, check_results=check_results)  # type: ignore[arg-type]
+        metadata = _build_metadata(warehouse, outcome)
+        yield dg.MaterializeResult(metadata=metadata, check_results=check_results)
 
     asset: dg.AssetsDefinition = dg.asset(
-        key=specs.to_asset_key(key),
-        group_name=key.partition(".")[0],
+        key=owner.names.to_asset_key(key),
+        group_name=owner.names.qualify(key.partition(".")[0]),
         check_specs=checks,
-        required_resource_keys={RESOURCE_KEY},
+        required_resource_keys={resource_key},
         output_required=False,
         op_tags={**owner.step_tags, "dagster/priority": str(_rank(owner, key))},
         **described,
     )(build)
     return asset
+
+
+def _build_metadata(warehouse: Warehouse, outcome: Outcome) -> dict[str, Any]:
+    metadata = results.build_run_metadata(outcome)
+    if table := warehouse.site.project.tables.get(outcome.table):
+        metadata["dagster/column_schema"] = specs.build_column_schema(table, dict(outcome.columns))
+    return metadata
 
 
 def _rank(owner: Owner, key: str) -> int:

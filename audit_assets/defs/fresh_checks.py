@@ -1,6 +1,6 @@
 """Reports the `fresh` check between runs, since only a failed check turns an asset red."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import dagster as dg
 
@@ -19,10 +19,17 @@ _LATE = (
 _FAULTS = "audit_assets/faults"
 
 
-def report_fresh_checks(instance: dg.DagsterInstance, assessment: Assessment) -> None:
-    """Store a new evaluation for each asset whose last one differs from the assessment."""
-    late = dict(_find_late_assets(assessment))
-    checks = {key: dg.AssetCheckKey(dg.AssetKey(key.split(".", 1)), CHECK) for key in late}
+def report_fresh_checks(
+    instance: dg.DagsterInstance,
+    assessment: Assessment,
+    to_key: Callable[[str], dg.AssetKey | None],
+) -> None:
+    """Store a new evaluation for each asset whose last one differs from the assessment.
+
+    `to_key` gives None for an asset that has no such check.
+    """
+    late = {key: found for key, found in _find_late_assets(assessment) if to_key(key)}
+    checks = {key: dg.AssetCheckKey(asset, CHECK) for key in late if (asset := to_key(key))}
     stored = fetch_last_evaluations(instance, [*checks.values()])
     for key, findings in late.items():
         faults = ", ".join(sorted({finding.kind.name.lower() for finding in findings}))

@@ -1,7 +1,7 @@
 """Every use of Dagster's private modules, storage objects and tables. An upgrade can change them
 without notice, so `test_internals.py` checks each assumption made here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -9,14 +9,22 @@ from pathlib import Path
 import dagster as dg
 import sqlalchemy as sql
 import yaml
+from dagster._core.definitions import freshness
 from dagster._core.definitions.asset_checks import asset_check_evaluation
+from dagster._core.definitions.assets.definition.asset_spec import (
+    SYSTEM_METADATA_KEY_AUTO_CREATED_STUB_ASSET,
+)
+from dagster._core.definitions.assets.graph.base_asset_graph import BaseAssetNode
 from dagster._core.definitions.target import ExecutableDefinition
+from dagster._core.storage.asset_check_execution_record import AssetCheckExecutionRecord
 from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage, SqlEventLogStorage
 
 from audit_assets.errors import AuditAssetsError
 
 Job = ExecutableDefinition
 CheckTarget = asset_check_evaluation.AssetCheckEvaluationTargetMaterializationData
+WindowPolicy = freshness.TimeWindowFreshnessPolicy
+CronPolicy = freshness.CronFreshnessPolicy
 _BUSY_SECONDS = 30
 EVENT_LOG_SETTINGS = """
 # One file for all runs is quicker than one file each.
@@ -118,6 +126,51 @@ def fetch_step_tags(
         done = {dg.DagsterEventType.STEP_SUCCESS, dg.DagsterEventType.STEP_SKIPPED}
         chosen -= {event.step_key for event in instance.all_logs(run.run_id, of_type=done)}
     return [step.tags or {} for step in plan.steps if step.key in chosen]
+
+
+def fetch_planned_assets(
+    instance: dg.DagsterInstance, run: dg.DagsterRun, *, with_checked: bool = False
+) -> set[dg.AssetKey]:
+    """Read which assets the run is to materialize and, if `with_checked`, to check."""
+    plan_id = run.execution_plan_snapshot_id
+    plan = instance.get_execution_plan_snapshot(plan_id) if plan_id else None
+    if plan is None:
+        return set()
+    checked = (check.asset_key for check in plan.asset_check_keys if with_checked)
+    return {*plan.asset_selection, *checked}
+
+
+def fetch_planned_steps(
+    instance: dg.DagsterInstance, which: dg.AssetRecordsFilter, limit: int
+) -> list[tuple[str, str]]:
+    """Read the last runs that were to materialize an asset, each with its step, newest first."""
+    planned = instance.event_log_storage.get_event_records(
+        which.to_event_records_filter(dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED), limit
+    )
+    return [(record.run_id, record.event_log_entry.step_key or "") for record in planned]
+
+
+def read_check_attempts(
+    instance: dg.DagsterInstance, check: dg.AssetCheckKey
+) -> Iterator[AssetCheckExecutionRecord]:
+    """Read a check's evaluations, and those that were only planned, newest first."""
+    read, cursor, size = instance.event_log_storage.get_asset_check_execution_history, None, 4
+    while page := read(check, size, cursor):
+        yield from page
+        cursor, size = page[-1].id, 100
+
+
+def is_stub(node: BaseAssetNode) -> bool:
+    """Tell whether Dagster made the asset up, because another names it as a dependency."""
+    return SYSTEM_METADATA_KEY_AUTO_CREATED_STUB_ASSET in node.metadata
+
+
+def describe_step_error(entry: dg.EventLogEntry) -> str:
+    """Give the user's own exception, which Dagster wraps in one that only names the step."""
+    error = getattr(entry.get_dagster_event().event_specific_data, "error", None)
+    while error and error.cause and str(error.cls_name).startswith(("Dagster", "Retry")):
+        error = error.cause
+    return str(error.message) if error else ""
 
 
 def delete_runs(instance: dg.DagsterInstance, run_ids: list[str]) -> None:

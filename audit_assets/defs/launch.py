@@ -60,7 +60,7 @@ def launch(
     failures = [getattr(event.event_specific_data, "error", None) for event in result.all_events]
     return LaunchResult(
         result.run_id,
-        tuple(".".join(key.path) for key in keys or [asset.key for asset in assets]),
+        tuple(".".join(key.path) for key in keys or [k for asset in assets for k in asset.keys]),
         result.success,
         tuple((error.cause or error).message.strip() for error in failures if error),
     )

@@ -14,6 +14,7 @@ from enum import Enum, auto
 import dagster as dg
 
 from audit_assets.defs import internals
+from audit_assets.defs.names import NO_PREFIX, Names
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
 
@@ -45,6 +46,7 @@ class Owner:
     project: Project
     data: DataDir
     location: str | None = None
+    names: Names = NO_PREFIX
 
     @property
     def step_tags(self) -> dict[str, str]:
@@ -67,7 +69,8 @@ class Owner:
 
     def _is_own_job(self, run: dg.DagsterRun) -> bool:
         """Recognize a run that has no plan, or whose plan an earlier release made without tags."""
-        return run.job_name == JOB and run.tags.get(PROJECT_TAG) == self.project.name
+        is_named = run.job_name == self.names.qualify(JOB)
+        return is_named and run.tags.get(PROJECT_TAG) == self.project.name
 
     def tag_run(self, instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
         """Give a run that is all ours the tags that end and delete it. Its own time limit stays."""

@@ -5,27 +5,35 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import dagster as dg
 
-from audit_assets.defs.specs import to_asset_key
 from audit_assets.outcomes import WORST_FIRST, Outcome, RuleResult, Status, Verdict
 
 _RULES_SHOWN = 30
 
 
-def build_check_results(outcome: Outcome, checks: Sequence[str]) -> Iterator[dg.AssetCheckResult]:
-    """Yield one result for each named check, also for one that did not run."""
+def build_check_results(
+    outcome: Outcome, checks: Sequence[str], key: dg.AssetKey | None = None
+) -> Iterator[dg.AssetCheckResult]:
+    """Yield one result for each named check, also for one that did not run.
+
+    A step with several assets must give the `key` of this one.
+    """
     for check in checks:
         results = [result for result in outcome.results if result.check == check]
         if not results and outcome.status.is_good:
             is_connected = outcome.status is not Status.NOT_CONNECTED
             why = "Nothing to judge yet." if is_connected else "Not connected."
             results = [RuleResult(check, check, Verdict.EXEMPT, why)]
-        yield _combine(outcome, check, results) if results else _mark_unevaluated(outcome, check)
+        yield (
+            _combine(outcome, check, results, key)
+            if results
+            else _mark_unevaluated(outcome, check, key)
+        )
 
 
-def _mark_unevaluated(outcome: Outcome, check: str) -> dg.AssetCheckResult:
+def _mark_unevaluated(outcome: Outcome, check: str, key: dg.AssetKey | None) -> dg.AssetCheckResult:
     """Warn that a check did not run. With no result, Dagster would show it as failed."""
     return dg.AssetCheckResult(
-        asset_key=to_asset_key(outcome.table),
+        asset_key=key,
         check_name=check,
         passed=False,
         severity=dg.AssetCheckSeverity.WARN,
@@ -34,7 +42,9 @@ def _mark_unevaluated(outcome: Outcome, check: str) -> dg.AssetCheckResult:
     )
 
 
-def _combine(outcome: Outcome, check: str, results: list[RuleResult]) -> dg.AssetCheckResult:
+def _combine(
+    outcome: Outcome, check: str, results: list[RuleResult], key: dg.AssetKey | None
+) -> dg.AssetCheckResult:
     ranked = sorted(results, key=lambda result: WORST_FIRST.index(result.verdict))
     worst = ranked[0]
     description = f"{worst.verdict.capitalize()}: {worst.message} {worst.advice}".strip()
@@ -59,10 +69,9 @@ def _combine(outcome: Outcome, check: str, results: list[RuleResult]) -> dg.Asse
         metadata["offending_rows"] = _format_table(worst.sample)
     if worst.stored_in:
         metadata["all_offending_rows"] = f'audit-assets query "select * from {worst.stored_in}"'
-    # Dagster has no third state, and green would say "Passed" of what was not judged.
-    warns = worst.verdict.is_warning or worst.verdict is Verdict.LEARNING
+    warns = worst.verdict.is_warning  # One that is still learning says so in its description.
     return dg.AssetCheckResult(
-        asset_key=to_asset_key(outcome.table),
+        asset_key=key,
         check_name=check,
         passed=not (worst.verdict.is_failure or warns),
         severity=dg.AssetCheckSeverity.WARN if warns else dg.AssetCheckSeverity.ERROR,

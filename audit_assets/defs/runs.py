@@ -10,6 +10,7 @@ from audit_assets.state.journal import Journal
 
 _Status = dg.DagsterRunStatus
 _WAITING = [_Status.NOT_STARTED, _Status.QUEUED, _Status.STARTING]
+UNFINISHED = [*_WAITING, _Status.STARTED, _Status.CANCELING]
 _RECENT = timedelta(minutes=10)
 """Ended runs are read again for this long, since the clocks of several hosts stamp them."""
 MAX_READ = 200
@@ -26,7 +27,7 @@ def follow_runs(
     since: datetime | None = None,
 ) -> datetime:
     """Journal and tag our runs that are unfinished or ended after `since`. Gives the next one."""
-    unfinished = dg.RunsFilter(statuses=[*_WAITING, _Status.STARTED, _Status.CANCELING])
+    unfinished = dg.RunsFilter(statuses=UNFINISHED)
     recent = dg.RunsFilter(statuses=FINISHED, updated_after=since or now - _RECENT)
     found = [*instance.get_run_records(unfinished)]
     ended = instance.get_run_records(recent, MAX_READ, "update_timestamp", ascending=True)

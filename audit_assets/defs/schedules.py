@@ -36,6 +36,6 @@ def request_run(owner: Owner, instance: dg.DagsterInstance) -> dg.RunRequest | d
     waiting = dg.RunsFilter(tags={PROJECT_TAG: project.name}, statuses=[dg.DagsterRunStatus.QUEUED])
     for run in instance.get_runs(waiting):
         is_unattended = "dagster/schedule_name" in run.tags or "dagster/sensor_name" in run.tags
-        if is_unattended and owner.find_share(instance, run) is Share.ALL:
+        if is_unattended and owner.find_share(instance, run) is not Share.NONE:
             return dg.SkipReason(f"Run {run.run_id[:8]} is queued, and will do this work.")
     return dg.RunRequest(tags=build_run_tags(project))

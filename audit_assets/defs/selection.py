@@ -17,7 +17,7 @@ _TERM = re.compile(
 
 def select(texts: Sequence[str], assets: Sequence[dg.AssetsDefinition]) -> list[dg.AssetKey]:
     """Resolve the selections and unite them. A table's name, with or without layer, is its key."""
-    known = [asset.key.to_user_string() for asset in assets]
+    known = [key.to_user_string() for asset in assets for key in asset.keys]
     chosen: set[dg.AssetKey] = set()
     for text in texts:
         words = re.split(r"[\s,]+", text.strip())
@@ -29,7 +29,8 @@ def select(texts: Sequence[str], assets: Sequence[dg.AssetsDefinition]) -> list[
         if not (found := _resolve(query, assets)):
             raise UsageError(f"--select {text} matches no asset.{_suggest_name(text, known)}")
         chosen |= found
-    return sorted(chosen)
+    # dbt builds all of its tables in one step.
+    return sorted(key for asset in assets if chosen & asset.keys for key in asset.keys)
 
 
 def _resolve(query: str, assets: Sequence[dg.AssetsDefinition]) -> set[dg.AssetKey]:

@@ -11,6 +11,7 @@ import dagster as dg
 from audit_assets.defs.fresh_checks import report_fresh_checks
 from audit_assets.defs.instance import prune_runs
 from audit_assets.defs.internals import CannotDeleteRunsError, Job, get_location_name
+from audit_assets.defs.names import NO_PREFIX, Names
 from audit_assets.defs.ownership import Owner
 from audit_assets.defs.runs import follow_runs
 from audit_assets.defs.schedules import request_run
@@ -24,7 +25,7 @@ from audit_assets.monitoring.deadlines import (
     compute_tolerance,
 )
 from audit_assets.monitoring.declarations import Declarations
-from audit_assets.monitoring.findings import FindingKind
+from audit_assets.monitoring.findings import Assessment, FindingKind
 from audit_assets.monitoring.verification import Scrubber
 from audit_assets.project.model.tables import Project
 from audit_assets.redaction import redact
@@ -42,7 +43,9 @@ class MissingMaterializationsError(AuditAssetsError):
     """Assets were not materialized by their deadlines."""
 
 
-def build_sensors(settings: Settings, project: Project, job: Job) -> list[dg.SensorDefinition]:
+def build_sensors(
+    settings: Settings, project: Project, job: Job, names: Names = NO_PREFIX
+) -> list[dg.SensorDefinition]:
     declarations = Declarations(settings, project)
     scrubber = Scrubber(settings.data)
 
@@ -60,7 +63,7 @@ def build_sensors(settings: Settings, project: Project, job: Job) -> list[dg.Sen
             journal.beat(name, datetime.now(UTC), compute_tolerance(interval))
 
     @dg.sensor(
-        name=MISSING_SENSOR,
+        name=names.qualify(MISSING_SENSOR),
         minimum_interval_seconds=max(1, int(project.monitor_interval.total_seconds())),
         default_status=_ON,
         description="Fails, alerts and turns an asset red when it is not materialized in time.",
@@ -69,48 +72,54 @@ def build_sensors(settings: Settings, project: Project, job: Job) -> list[dg.Sen
         with record_heartbeats(MISSING_SENSOR, project.monitor_interval) as (current, journal):
             scrubber.verify(current, journal, _MEBIBYTES_PER_TICK)
             notified = notify(current, journal, datetime.now(UTC), RETRY_PAUSE)
-            report_fresh_checks(context.instance, notified.assessment)
+            report_fresh_checks(context.instance, notified.assessment, names.to_asset_key)
         # Raising discards whatever a tick yields, so all of the above is stored directly.
-        assessment = notified.assessment
-        missed = {key: assessment.find(key, FindingKind.MISSED) for key in assessment.findings}
-        if missing := [f"{key}: {f.message}" for key, found in missed.items() for f in found]:
-            raise MissingMaterializationsError("\n".join([f"Missing: {len(missing)}.", *missing]))
-        return _summarize("No materialization is missing.", notified)
+        raise_if_missing(notified.assessment)
+        return summarize("No materialization is missing.", notified)
 
     @dg.sensor(
-        name=RUNS_SENSOR,
+        name=names.qualify(RUNS_SENSOR),
         minimum_interval_seconds=int(RUN_POLL_INTERVAL.total_seconds()),
         default_status=_ON,
         description="Alerts when a run passes its deadline, without waiting for it to end.",
     )
     def run_deadlines(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         with record_heartbeats(RUNS_SENSOR, RUN_POLL_INTERVAL) as (current, journal):
-            owner = _find_owner(context, settings, current)
+            owner = _find_owner(context, settings, current, names)
             since = datetime.fromisoformat(context.cursor) if context.cursor else None
             since = follow_runs(context.instance, owner, journal, datetime.now(UTC), since)
             context.update_cursor(since.isoformat())
             notified = notify(current, journal, datetime.now(UTC), RETRY_PAUSE)
-        return _summarize("Looked at the runs.", notified)
+        return summarize("Looked at the runs.", notified)
 
     # A sensor of its own, so that a slow or failing deletion never delays the other two.
     @dg.sensor(
+        name=names.qualify("run_retention"),
         minimum_interval_seconds=_PRUNE_INTERVAL,
         default_status=_ON,
         description="Deletes this project's runs, with their logs, after retention.history.",
     )
     def run_retention(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        owner = _find_owner(context, settings, declarations.current() or project)
+        owner = _find_owner(context, settings, declarations.current() or project, names)
         try:
             count = prune_runs(context.instance, owner, datetime.now(UTC))
         except CannotDeleteRunsError as refusal:
             return dg.SkipReason(redact(str(refusal)))
         return dg.SkipReason(f"Old runs deleted: {count}.")
 
-    arrivals = [_build_arrival_sensor(settings, project, job)] if project.run_on_arrival else []
+    arrivals = (
+        [_build_arrival_sensor(settings, project, job, names)] if project.run_on_arrival else []
+    )
     return [missing_materializations, run_deadlines, run_retention, *arrivals]
 
 
-def _summarize(lead: str, notified: NotifyResult) -> dg.SkipReason:
+def raise_if_missing(assessment: Assessment) -> None:
+    missed = {key: assessment.find(key, FindingKind.MISSED) for key in assessment.findings}
+    if missing := [f"{key}: {f.message}" for key, found in missed.items() for f in found]:
+        raise MissingMaterializationsError("\n".join([f"Missing: {len(missing)}.", *missing]))
+
+
+def summarize(lead: str, notified: NotifyResult) -> dg.SkipReason:
     parts = [f"{incident.kind}: {incident.title}." for incident in notified.incidents[:10]]
     parts += [
         f"Undelivered: {m.text.title}. {m.error}" for m in notified.undelivered[:3] if m.error
@@ -118,13 +127,17 @@ def _summarize(lead: str, notified: NotifyResult) -> dg.SkipReason:
     return dg.SkipReason(" ".join([lead, *parts]))
 
 
-def _find_owner(context: dg.SensorEvaluationContext, settings: Settings, project: Project) -> Owner:
-    return Owner(project, settings.data, get_location_name(context))
+def _find_owner(
+    context: dg.SensorEvaluationContext, settings: Settings, project: Project, names: Names
+) -> Owner:
+    return Owner(project, settings.data, get_location_name(context), names)
 
 
-def _build_arrival_sensor(settings: Settings, project: Project, job: Job) -> dg.SensorDefinition:
+def _build_arrival_sensor(
+    settings: Settings, project: Project, job: Job, names: Names
+) -> dg.SensorDefinition:
     @dg.sensor(
-        name="landed_files",
+        name=names.qualify("landed_files"),
         job=job,
         minimum_interval_seconds=_ARRIVAL_INTERVAL,
         default_status=_ON,
@@ -136,9 +149,9 @@ def _build_arrival_sensor(settings: Settings, project: Project, job: Job) -> dg.
         files: list[tuple[str, ...]] = []
         for source in project.sources:
             try:
-                files += [
-                    (source.name, f.name, f.sha256) for f in scan(settings.data, source).files
-                ]
+                found = scan(settings.data, source)
+                files += [(source.name, f.name, f.sha256) for f in found.files]
+                files += [(source.name, sentence) for sentence in found.unread]
             except BrokeError as error:  # a run reports it, and loads the other sources
                 files.append((source.name, str(error)))
         present = hashlib.sha256(json.dumps(files).encode()).hexdigest() if files else ""
@@ -148,6 +161,6 @@ def _build_arrival_sensor(settings: Settings, project: Project, job: Job) -> dg.
             return dg.SkipReason("No new file.")
         if present != seen:
             return dg.SkipReason("Files have changed. Waiting for them to settle.")
-        return request_run(_find_owner(context, settings, project), context.instance)
+        return request_run(_find_owner(context, settings, project, names), context.instance)
 
     return landed_files

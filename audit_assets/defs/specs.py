@@ -3,7 +3,15 @@
 import dagster as dg
 
 from audit_assets.checks.catalog import describe, describe_checks, get_check_name
-from audit_assets.project.model.tables import BATCH_COLUMNS, Model, Seed, Source, Table
+from audit_assets.project.model.dbt import DbtModel
+from audit_assets.project.model.tables import (
+    BATCH_COLUMNS,
+    Model,
+    Seed,
+    Source,
+    Table,
+    WatchedTable,
+)
 
 _BATCH_DESCRIPTIONS = {
     "_batch_id": "The batch that brought the row, as `audit-assets batches` lists it.",
@@ -15,15 +23,11 @@ _BATCH_DESCRIPTIONS = {
 }
 
 
-def to_asset_key(table: str) -> dg.AssetKey:
-    return dg.AssetKey(table.split("."))
-
-
-def build_check_specs(table: Table) -> list[dg.AssetCheckSpec]:
+def build_check_specs(table: Table, key: dg.AssetKey) -> list[dg.AssetCheckSpec]:
     return [
         dg.AssetCheckSpec(
             name,
-            asset=to_asset_key(table.key),
+            asset=key,
             description=description,
             # Stale data is untrusted, but staleness must not keep newer data out.
             blocking=name != "fresh",
@@ -40,9 +44,14 @@ def _list_tables_read(table: Table, check: str) -> str:
 
 def describe_table(table: Source | Model) -> str:
     if isinstance(table, Source):
-        origin = f"Loaded from `landing/{table.name}/`."
+        origin = f"Loaded from {table.provider if table.feed else f'`{table.provider}`'}."
+    elif isinstance(table, WatchedTable):
+        origin = f"Watched in place, at `{table.provider}`."
     elif isinstance(table, Seed):
         origin = f"Read from `{table.origin.file}`."
+    elif isinstance(table, DbtModel):
+        origin = f"Declared in dbt, in `{table.origin.file}`."
+        origin += f"\n\n````\n{table.code.strip()}\n````" if table.code else ""
     else:
         origin = f"````{table.language}\n{table.code.strip()}\n````"
     return f"{table.description.strip() or table.key}\n\n{origin}"
@@ -72,7 +81,7 @@ def build_column_schema(table: Table, types: dict[str, str] | None = None) -> dg
 
 def build_definition_metadata(table: Source | Model) -> dict[str, object]:
     metadata: dict[str, object] = {
-        "dagster/table_name": table.key,
+        "dagster/table_name": table.provider if isinstance(table, WatchedTable) else table.key,
         "dagster/column_schema": build_column_schema(table),
         "declared_in": table.origin.file,
         "grain": ", ".join(table.grain) or f"none: {table.no_grain}",

@@ -13,6 +13,7 @@ from duckdb import DuckDBPyConnection
 from pydantic import Field, PrivateAttr
 
 from audit_assets.defs.cancellation import stop_if_ended
+from audit_assets.defs.names import NO_PREFIX, Names
 from audit_assets.defs.ownership import Owner
 from audit_assets.demo.files import refuse_mixture
 from audit_assets.engines.opening import open_engine
@@ -40,6 +41,7 @@ class LoadedProject:
     on_progress: Callable[[str], None] | None = None
     on_log: Callable[[str], None] | None = None
     on_outcome: Callable[[Outcome, Exception | None], None] | None = None
+    names: Names = NO_PREFIX
 
 
 def _parse_day(name: str, text: str | None) -> date | None:
@@ -98,7 +100,7 @@ class Warehouse(DuckDBResource):
             )
             self._has_news = True
             if run := instance.get_run_by_id(run_id):
-                Owner(project, data).tag_run(instance, run)
+                Owner(project, data, names=self.site.names).tag_run(instance, run)
             require_own_folder(project, data)  # before anything is written to its journal
             try:
                 self._refuse_other_database()

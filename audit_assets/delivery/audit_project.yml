@@ -9,16 +9,30 @@ run_deadline: 30m
 custom_configs: [late_by]
 
 vars:
+  # true adds up the lines that a file of orders has for one order; false keeps the last of them.
+  # While it is null, lines of one status that differ in money block their file.
+  each_line_is_an_item: null
+  # With items: true adds up their freight; false counts it once, as each line repeats the order's.
+  freight_is_per_item: null
+  # With items: true lets them differ in status, and leaves the canceled ones out of their order.
+  status_is_per_item: false
+  # true takes an order without updated_at from its latest file; false goes by its times and status.
+  # null acts as false, but warns if that leaves out a cancellation or another amount.
+  latest_file_wins: null
+  # true lets a file list a payment twice with different values, and keeps the last.
+  last_payment_line_wins: false
+  # Your own spellings, such as {Concluído: delivered}. A refusal suggests this line.
+  status_of: {}
   # In journey order: of two events at the same time, the later status wins. Any letter case.
   statuses:
-    created: [criado, criada, novo, new, pending, pendente]
-    approved: [aprovado, aprovada, paid, pago]
+    created: [criado, criada, novo, new, pending, pendente, unpaid, due]
+    approved: [aprovado, aprovada, paid, pago, authorized, partially_paid, partially_refunded]
     invoiced: [faturado, faturada]
     processing: [processando, em processamento, em separação, em separacao, em preparo]
     shipped: [enviado, enviada, despachado, em trânsito, em transito, in transit]
     delivered: [entregue]
     unavailable: [indisponível, indisponivel]
-    canceled: [cancelled, cancelado, cancelada]
+    canceled: [cancelled, cancelado, cancelada, refunded, voided, expired]
 
 sources:
   +freshness: {warn_after: 26h, error_after: 50h}

@@ -18,6 +18,7 @@ from audit_assets.engines.local import connect
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import BrokeError, UsageError
 from audit_assets.outcomes import Outcome, Status
+from audit_assets.project.model.dbt import list_dbt_models
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
 from audit_assets.sql.time_zones import load_zone
@@ -42,8 +43,14 @@ def run_drill(
     """Try these `tables` and `faults`, by default all. `data` and the target are only read."""
     if not project.sources:
         raise UsageError(
-            f"The drill replays a day of a source's files, and {project.name} declares no source."
+            f"The drill replays a day of a source's files, and {project.name} declares no source "
+            "that is loaded."
         )
+    # Each trial would be a dbt build, and a watched table has no day to replay.
+    if others := [*(model.key for model in list_dbt_models(project)), *project.watched]:
+        left_out = {*others, *project.descendants(*others)}
+        kept = {key: table for key, table in project.tables.items() if key not in left_out}
+        project = replace(project, tables=kept)
     with (
         tempfile.TemporaryDirectory(prefix="audit-assets-drill-") as name,
         scratch.isolate_journals(),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from audit_assets.checks.history.holidays import is_near_holiday
 from audit_assets.engines.base import Engine
+from audit_assets.ingest.landing.pull_names import lists_deletions
 from audit_assets.pipeline.context import latest_snapshot
 from audit_assets.pipeline.sources.candidate import summarize_batches
 from audit_assets.project.model.tables import Project, Source
@@ -95,7 +96,8 @@ def _choose_day(
     project: Project, source: Source, batches: Sequence[Batch], odd: Collection[str]
 ) -> date | None:
     """Choose a recent day away from holidays that was not overruled, as checks are lenient then."""
-    days = sorted({b.day for b in batches if b.rows and not b.retracted}, reverse=True)
+    filled = (b for b in batches if b.rows and not b.retracted and not lists_deletions(b.file))
+    days = sorted({batch.day for batch in filled}, reverse=True)
     code = project.get_holiday_code(source)
     recent = days[:-1][:_DAYS_SEARCHED]
     ordinary = (day for day in recent if str(day) not in odd and not is_near_holiday(code, day))
@@ -112,7 +114,7 @@ def _sample_source(
     earlier = [b for b in batches if b.day < day or b.day == first > day]
     known = {batch.id for batch in earlier}
     earlier = [batch for batch in earlier if batch.repeat_of in (None, *known)]
-    today = [batch for batch in live if batch.day == day]
+    today = [batch for batch in live if batch.day == day and not lists_deletions(batch.file)]
     delivery = [batch for batch in today if batch.repeat_of is None]
     earlier += [batch for batch in today if batch.repeat_of in known]
     earlier += [batch for batch in batches if batch.day == day and batch.retracted]
@@ -122,7 +124,7 @@ def _sample_source(
     copied = _choose_batches(source, earlier, max_rows)
     week_ago, days_before = day - timedelta(weeks=1), [b.day for b in filled if b.day < day]
     old_day = min(days_before, key=lambda other: abs(other - week_ago), default=None)
-    old = [batch for batch in filled if batch.day == old_day]
+    old = [b for b in filled if b.day == old_day and not lists_deletions(b.file)]
     wanted = [*copied, *(batch.id for batch in (*delivery, *old))]
     engine.export(
         f"select * from {relation(source.key)} where {batch_in(wanted)}", folder / source.name

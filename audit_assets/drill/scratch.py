@@ -15,8 +15,9 @@ from audit_assets.outcomes import Outcome
 from audit_assets.pipeline.runner import Pipeline, open_pipeline, open_run
 from audit_assets.pipeline.sources.readings import make_reading
 from audit_assets.pipeline.sources.redeclaration import RULE
+from audit_assets.project.model.formats import Format
 from audit_assets.project.model.invocation import Invocation
-from audit_assets.project.model.tables import Format, Model, Project, Source, Target
+from audit_assets.project.model.tables import Model, Project, Source, Target
 from audit_assets.redaction import JOURNAL_URL
 from audit_assets.settings import DataDir
 from audit_assets.sql.quoting import quote
@@ -43,7 +44,11 @@ def on_duckdb(project: Project) -> Project:
 def without_formats(project: Project) -> Project:
     """Reset each source's format. Replayed rows are typed, so its conventions must not apply."""
     sources = [
-        replace(source, format=Format(null_values=(), limits=source.format.limits))
+        replace(
+            source,
+            format=Format(null_values=(), limits=source.format.limits, keeps_text=True),
+            columns=tuple(replace(column, format=None) for column in source.columns),
+        )
         for source in project.sources
     ]
     return with_tables(project, *sources)
@@ -87,7 +92,7 @@ def copy_folder(data: DataDir, root: Path) -> DataDir:
 
 @contextmanager
 def start_run(project: Project, data: DataDir, as_of: date, now: datetime) -> Iterator[Pipeline]:
-    quiet = Invocation(as_of, log=lambda message: None, checks_restatement=False)
+    quiet = Invocation(as_of, log=lambda message: None, checks_restatement=False, pulls=False)
     with open_pipeline(project, data, quiet, uuid4().hex, clock=lambda: now) as pipeline:
         yield pipeline
 

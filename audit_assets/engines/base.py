@@ -98,6 +98,26 @@ class Engine(ABC):
         """Tidy storage after a release, sparing the versions that kept releases name."""
         return
 
+    def freeze(self, table: str, columns: Sequence[str]) -> None:
+        """Have a table that others write read as it is now, in these columns, until `thaw`.
+
+        Where the writer's lock keeps everyone out, there is nothing to do.
+        """
+        return
+
+    def thaw(self, table: str) -> None:
+        """Have such a table read, and described, as it is at each moment."""
+        return
+
+    def digest(self, relation: str) -> str:
+        """Count and hash the rows, in any order. Only one kind of engine gives the same text."""
+        values = ", ".join(
+            self.exact_text(quote(name)) if kind == "VARCHAR" else quote(name)
+            for name, kind in self.describe(relation).items()
+        )
+        found = self.rows(f"select count(*), sum(hash(hash({values}))) from {relation} as hashed")
+        return ":".join(map(str, found[0]))
+
     def value(self, select: str) -> Any:
         return self.rows(select)[0][0]
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from audit_assets.errors import AuditAssetsError, DeclarationError, Origin, Problem, QueryError
 from audit_assets.project.model.invocation import Bindings, Invocation
 from audit_assets.project.model.rules import Expression, Reconciles, SqlCheck
-from audit_assets.project.model.tables import BATCH_COLUMNS, Model, Project, Source
+from audit_assets.project.model.tables import BATCH_COLUMNS, Model, Project, Source, WatchedTable
 from audit_assets.project.templating.templates import render_model, render_snippet
 from audit_assets.sql.quoting import relation, subquery
 
@@ -64,8 +64,9 @@ def find_untranslatable(project: Project) -> list[Problem]:
 def _find_columns(
     translator: "Translator", project: Project, table: Source | Model, invocation: Invocation
 ) -> dict[str, str]:
-    if isinstance(table, Source):
-        return {c.name: c.data_type.sql for c in table.columns if c.data_type} | BATCH_COLUMNS
+    if isinstance(table, Source | WatchedTable):
+        declared = {c.name: c.data_type.sql for c in table.columns if c.data_type}
+        return declared | (BATCH_COLUMNS if isinstance(table, Source) else {})
     if table.language == "sql":
         with suppress(QueryError):  # what DuckDB rejects is not a matter of translation
             rows = subquery(render_model(project, table, invocation).sql)

@@ -101,8 +101,13 @@ def load_seed(con: DuckDBPyConnection, seed: Seed, timezone: str, into: str) -> 
             columns = _read_header(file.path, source)
             report = read(columns)
             has_commas = report.conventions.get("delimiter", ",") == ","
-            mark = seed.format.decimal or ("." if has_commas else ".,")
-            inferred = [c if c.data_type else _infer_column(con, into, c, mark) for c in columns]
+            usual = "." if has_commas else ".,"
+            inferred = [
+                c
+                if c.data_type
+                else _infer_column(con, into, c, seed.format.override(c.format).decimal or usual)
+                for c in columns
+            ]
             if inferred != columns:
                 report = read(inferred)
             if report.skipped.get("totals") or report.skipped.get("footer"):

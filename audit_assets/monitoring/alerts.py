@@ -10,6 +10,8 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from audit_assets.monitoring import backoff, outbox
+from audit_assets.monitoring.asset_incidents import find_asset_incidents, is_own_alert
+from audit_assets.monitoring.assets import AssetProject, assess_assets
 from audit_assets.monitoring.findings import Assessment, assess
 from audit_assets.monitoring.incidents import GONE, Incident, Topic, find_incidents
 from audit_assets.monitoring.receivers import read_receivers
@@ -49,8 +51,7 @@ def notify(
     to = read_receivers()
     with journal.transaction():
         journal.watch(project.tables, now)
-        assessment = assess(project, journal, now)
-        found = find_incidents(assessment)
+        assessment, found = find_problems(project, journal, now)
         if to and (sections := _update_alerts(journal, assessment, found)):
             journal.alerts.enqueue(_join_sections(project, sections), now)
     summarize = partial(_summarize, journal, assessment, found)
@@ -59,6 +60,17 @@ def notify(
     waiting = tuple(journal.alerts.read_undelivered())
     has_given_up = bool(waiting) and outbox.has_given_up(journal)
     return NotifyResult(assessment, roots, tuple(delivered), waiting, has_given_up)
+
+
+def find_problems(
+    project: Project, journal: Journal, now: datetime, damage: str | None = None
+) -> tuple[Assessment, list[Incident]]:
+    """Assess a project, or the user's own assets as the journal has them now."""
+    if isinstance(project, AssetProject):
+        assessment = assess_assets(journal, now)
+        return assessment, find_asset_incidents(assessment)
+    assessment = assess(project, journal, now, damage)
+    return assessment, find_incidents(assessment)
 
 
 def describe(incident: Incident, timezone: str, now: datetime) -> str:
@@ -77,7 +89,8 @@ def _update_alerts(
     journal: Journal, assessment: Assessment, found: Sequence[Incident]
 ) -> list[Notification]:
     """Open, update and resolve the stored alerts, and return a section for each change."""
-    project, now, open_alerts = assessment.project, assessment.now, journal.alerts.read_open()
+    project, now = assessment.project, assessment.now
+    open_alerts = {k: a for k, a in journal.alerts.read_open().items() if is_own_alert(project, k)}
     has_unsent = outbox.has_unheard(journal)
     sections = []
     for incident in found:

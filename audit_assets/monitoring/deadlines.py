@@ -62,7 +62,7 @@ def find_next_due(project: Project, snapshot: Snapshot) -> dict[str, Due]:
                     table.deadline, project.schedule, project.run_deadline, deadline
                 )
                 if not keeps_hours:
-                    opens = min(opens, _find_earliest(table.deadline, deadline))
+                    opens = min(opens, find_earliest(table.deadline, deadline))
                 if built_at is None or built_at < opens:
                     found[key] = Due(due, is_declared=True)
                     break
@@ -84,7 +84,7 @@ def _find_previous(calendar: Calendar, at: datetime) -> datetime:
 
 
 @lru_cache(maxsize=256)
-def _find_earliest(calendar: Calendar, deadline: datetime) -> datetime:
+def find_earliest(calendar: Calendar, deadline: datetime) -> datetime:
     """Find the previous deadline, at most a day back, so Friday's repair is not Monday's build."""
     return max(_find_previous(calendar, deadline), deadline - DAY)
 
@@ -94,7 +94,7 @@ def _find_window(
     calendar: Calendar, schedule: Calendar | None, run_takes: timedelta, deadline: datetime
 ) -> tuple[datetime, datetime]:
     """Find from when a build counts toward this deadline, and when the deadline is missed."""
-    floor = _find_earliest(calendar, deadline)
+    floor = find_earliest(calendar, deadline)
     if schedule is None:
         return floor, deadline
     if next(moments_after(schedule, floor), None) == deadline and deadline - floor > run_takes:

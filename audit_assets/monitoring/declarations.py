@@ -8,6 +8,7 @@ import threading
 from contextlib import suppress
 
 from audit_assets.project.loading import load_project
+from audit_assets.project.model.dbt_project import MANIFEST_FILE
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import PROJECT_FILE, Settings
 
@@ -16,7 +17,7 @@ _FOLDERS = ("models", "checks", "macros", "materializations", "seeds", "tests/fi
 
 class Declarations:
     def __init__(self, settings: Settings, loaded: Project | None = None) -> None:
-        self._settings = settings
+        self.settings = settings
         self._project = loaded
         self._files = self._stat_files() if loaded else None
         self._lock = threading.Lock()
@@ -30,15 +31,16 @@ class Declarations:
             if files != self._files or self.error:
                 self._files = files
                 try:
-                    self._project = load_project(self._settings.project_dir, self._settings.target)
+                    self._project = load_project(self.settings.project_dir, self.settings.target)
                     self.error = None
                 except Exception as error:
                     self.error = error
             return self._project
 
     def _stat_files(self) -> set[tuple[str, int, int]]:
-        root, stamps = self._settings.project_dir, set()
-        for path in (root / PROJECT_FILE, *(p for f in _FOLDERS for p in (root / f).rglob("*.*"))):
+        root, stamps = self.settings.project_dir, set()
+        found = (path for folder in _FOLDERS for path in (root / folder).rglob("*.*"))
+        for path in (root / PROJECT_FILE, root / MANIFEST_FILE, *found):
             with suppress(OSError):
                 stat = path.stat()
                 stamps.add((str(path), stat.st_mtime_ns, stat.st_size))

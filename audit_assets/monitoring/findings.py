@@ -13,6 +13,7 @@ from audit_assets.monitoring.rollback import LIFT, advise_on_rollback, describe_
 from audit_assets.monitoring.unevaluated import describe_unevaluated
 from audit_assets.outcomes import OTHER_DAYS_WAIT, RELEASE, RESTATEMENT, Outcome, Status, Verdict
 from audit_assets.plain_text import join_lines
+from audit_assets.project.model.assets import is_asset_key
 from audit_assets.project.model.calendars import DAY, local_time, span
 from audit_assets.project.model.tables import Model, Project, Table
 from audit_assets.redaction import JOURNAL_URL, redact
@@ -124,6 +125,10 @@ def assess(
     """`damage` is what the caller found in the release, and perhaps could not record."""
     require_own_journal(project, journal)
     snapshot, in_the_future = read_believable(journal, now)
+    own_tables = {
+        k: s for k, s in snapshot.tables.items() if k in project.tables or not is_asset_key(k)
+    }
+    snapshot = replace(snapshot, tables=own_tables)
     due = find_next_due(project, snapshot)
     found = {
         key: list(_check_table(project, table, snapshot, due.get(key), now))
@@ -195,7 +200,7 @@ def _check_restored(
         )
         yield Finding(FindingKind.STALE, message, until, advice, freshness.ARRIVAL)
     elif version.rows:  # A manifest does not have the newest event, so only arrival is checked.
-        ages = _check_age(project, model, version, now)
+        ages = check_age(project, model, version, now)
         yield from (replace(f, advice=advice) for f in ages if f.rule == freshness.ARRIVAL)
 
 
@@ -233,8 +238,8 @@ def _check_table(
     elif state.good.status is Status.NOT_CONNECTED:
         return
     else:
-        yield from _check_age(project, table, _get_readable(table, state), now)
-        yield from _check_warnings(state, now)
+        yield from check_age(project, table, _get_readable(table, state), now)
+        yield from check_warnings(state, now)
         yield from _check_retraction(state)
         for message in (
             describe_unevaluated(table, state.latest) if state.latest.status.is_good else ()
@@ -313,7 +318,7 @@ def _check_inputs(
             yield Finding(FindingKind.BEHIND, message, changed, RUN_AGAIN, is_warning=True)
 
 
-def _check_age(
+def check_age(
     project: Project, table: Table, outcome: Outcome | None, now: datetime
 ) -> Iterator[Finding]:
     for age in freshness.check_ages(project, table, outcome, now) if outcome else ():
@@ -324,7 +329,7 @@ def _check_age(
             yield Finding(kind, result.message, since, result.advice, result.rule, is_warning)
 
 
-def _check_warnings(state: TableRecord, now: datetime) -> Iterator[Finding]:
+def check_warnings(state: TableRecord, now: datetime) -> Iterator[Finding]:
     for warning in state.warnings:
         result, since = warning.result, warning.since
         if result.check != freshness.CHECK or result.rule == freshness.FUTURE_LOAD:

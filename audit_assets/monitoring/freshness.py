@@ -11,7 +11,7 @@ from audit_assets.project.model.calendars import (
     local_time,
     span,
 )
-from audit_assets.project.model.tables import Ages, Project, Source, Table
+from audit_assets.project.model.tables import Ages, Project, Source, Table, WatchedTable
 from audit_assets.state.clock import EVENT_LEAD, find_horizon
 
 CHECK = "fresh"
@@ -67,9 +67,9 @@ def check_ages(project: Project, table: Table, outcome: Outcome, now: datetime) 
 
     found = []
     # A model that no source feeds is as new as its last build.
-    data_at = outcome.data_at or (None if isinstance(table, Source) else outcome.at)
+    data_at = outcome.data_at or (None if isinstance(table, Source | WatchedTable) else outcome.at)
     if rule.arrival != Ages() and (data_at or outcome.rows):
-        what = "last batch with rows"
+        what = "last change" if isinstance(table, WatchedTable) else "last batch with rows"
         found.append(_check_age(project, table, ARRIVAL, what, data_at, rule.arrival, outcome, now))
     if has_event_rule and outcome.rows:
         what = f"newest {rule.loaded_at_field}"
@@ -139,8 +139,6 @@ def _check_age(
 
 
 def _advise(table: Table) -> str:
-    if isinstance(table, Source):
-        return (
-            f"Find out why no new data reaches landing/{table.name}/, then run `audit-assets run`."
-        )
+    if isinstance(table, Source | WatchedTable):
+        return f"Find out why no new data reaches {table.provider}, then run `audit-assets run`."
     return "See that its sources get new data, then run `audit-assets run`."

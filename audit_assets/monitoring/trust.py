@@ -1,20 +1,23 @@
 """Decides whether each table can be trusted. It needs no running process and writes nothing."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
+from audit_assets.monitoring.alerts import find_problems
+from audit_assets.monitoring.assets import Asset, has_only_assets, read_assets
 from audit_assets.monitoring.deadlines import DAEMON_EXPECTED
-from audit_assets.monitoring.findings import Assessment, FindingKind, assess, list_upstream
+from audit_assets.monitoring.findings import Assessment, FindingKind, list_upstream
 from audit_assets.monitoring.freshness import find_valid_until
-from audit_assets.monitoring.incidents import Incident, find_incidents
+from audit_assets.monitoring.incidents import Incident
 from audit_assets.monitoring.receivers import read_receivers
 from audit_assets.outcomes import RELEASE, Status
+from audit_assets.project.loading import load_project
 from audit_assets.project.model.tables import Model, Project
-from audit_assets.settings import DataDir
-from audit_assets.state.alert_store import Message
+from audit_assets.settings import DataDir, Settings
+from audit_assets.state.alert_store import AlertKind, Message
 from audit_assets.state.journal import Journal
 from audit_assets.state.journal_records import RunRecord
 from audit_assets.state.rollback import Rollback
@@ -122,19 +125,41 @@ def assess_trust(
     project: Project, data: DataDir, now: datetime, damage: str | None = None
 ) -> Trust:
     with Journal.read(data) as journal:
-        assessment = assess(project, journal, now, damage)
+        assessment, incidents = find_problems(project, journal, now, damage)
         waiting = journal.alerts.read_undelivered()
     return Trust(
         project.name,
         now,
         _rate_tables(assessment),
-        tuple(incident for incident in find_incidents(assessment) if not incident.is_explained),
+        tuple(incident for incident in incidents if not incident.is_explained),
         tuple(waiting),
         len(read_receivers()),
         tuple(assessment.running),
         {n: b.at for n, b in assessment.snapshot.heartbeats.items() if n != DAEMON_EXPECTED},
         assessment.restored.rollback if assessment.restored else None,
     )
+
+
+def list_monitored(settings: Settings) -> list[Project]:
+    """List what the data folder has: the project, the user's own Dagster assets, or both."""
+    with Journal.read(settings.data) as journal:
+        assets, is_alone = read_assets(journal), has_only_assets(settings, journal)
+    projects = [] if is_alone else [load_project(settings.project_dir, settings.target)]
+    return [*projects, assets] if assets.tables else projects
+
+
+def assess_all(projects: Sequence[Project], data: DataDir, now: datetime) -> Trust:
+    first, *rest = (assess_trust(project, data, now) for project in projects)
+    for other in rest:
+        alerts = sorted([*first.alerts, *other.alerts], key=lambda a: list(AlertKind).index(a.kind))
+        first = replace(
+            first,
+            tables={**first.tables, **other.tables},
+            alerts=tuple(alerts),
+            running=tuple({run.run_id: run for run in (*other.running, *first.running)}.values()),
+            heartbeats={**first.heartbeats, **other.heartbeats},
+        )
+    return first
 
 
 @dataclass(frozen=True)
@@ -182,6 +207,7 @@ def _rate_tables(assessment: Assessment) -> dict[str, TableTrust]:
             valid_until = assessment.restored.tables[key].valid_until if version else None
 
         state = min((_derive_state(p, key) for p in problems), key=list(State).index, default=None)
+        is_counted = not isinstance(table, Asset) or table.is_audited
         trust[key] = TableTrust(
             state=state or (State.TRUSTED if is_connected else State.NOT_CONNECTED),
             reasons=_list_reasons(problems, key),
@@ -190,7 +216,7 @@ def _rate_tables(assessment: Assessment) -> dict[str, TableTrust]:
             causes=tuple(
                 dict.fromkeys(p.table for p in problems if p not in own or p.state not in states)
             ),
-            rows=version.rows if version else None,
+            rows=version.rows if version and is_counted else None,
             built_at=version.at if version else None,
             data_at=version.data_at if version else None,
             valid_until=valid_until,

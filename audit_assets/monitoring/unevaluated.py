@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from audit_assets.checks.fingerprints import fingerprint
 from audit_assets.outcomes import Outcome
+from audit_assets.project.model.dbt import DbtModel
 from audit_assets.project.model.tables import Model, Table
 
 _TABLE = ""
@@ -18,6 +19,8 @@ def hash_declarations(table: Table) -> dict[str, str]:
     own = (table.code_version, table.grain, bool(table.allow_empty), watched, table.event_time)
     tests = table.unit_tests if isinstance(table, Model) else ()
     hashes = {f"unit test {test.name}": fingerprint(repr(test)) for test in tests}
+    if isinstance(table, DbtModel):
+        hashes |= {name: fingerprint(repr(test)) for name, test in table.tests.items()}
     return (
         {_TABLE: fingerprint(*own)}
         | hashes

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 
 from audit_assets.errors import AuditAssetsError
 from audit_assets.monitoring.alerts import NotifyResult, notify
+from audit_assets.monitoring.assets import has_only_assets, read_assets
 from audit_assets.monitoring.deadlines import (
     DAEMON_EXPECTED,
     DAEMON_START,
@@ -84,10 +85,17 @@ class Watchdog:
 
         Each check verifies a further part of the release, or with `verify_all` the whole of it.
         """
-        self._project = self._declarations.current()
-        error = self._declarations.error
+        error: Exception | None = None
         notified: NotifyResult | None = None
+        on_assets: NotifyResult | None = None
         refused: Incident | None = None
+        is_alone = False
+        try:
+            on_assets, is_alone = self._check_assets(now, beat, pause)
+        except Exception as failure:
+            error = failure
+        self._project = None if is_alone else self._declarations.current()
+        error = error if is_alone else self._declarations.error or error
         try:
             if self._project:
                 with Journal.open(self._data) as journal:
@@ -101,8 +109,15 @@ class Watchdog:
             error = failure
 
         outage = self._describe_outage(error) if error else None
-        found = (*filter(None, (outage, refused)), *(notified.incidents if notified else ()))
-        waiting = [m.error for m in notified.undelivered if m.error] if notified else []
+        results = [*filter(None, (on_assets, notified))]
+        incidents = (incident for result in reversed(results) for incident in result.incidents)
+        found = (*filter(None, (outage, refused)), *incidents)
+        waiting = [m.error for last in results[-1:] for m in last.undelivered if m.error]
+        zones = [
+            project.timezone
+            for project in (self._project, on_assets and on_assets.assessment.project)
+            if project
+        ]
         name = self._project.name if self._project else "audit-assets"
         is_all_clear = not any(incident.kind.is_grave for incident in found)
         if not refused:  # The marker of an outage is then the owner's.
@@ -114,11 +129,25 @@ class Watchdog:
         return WatchdogResult(
             found,
             tuple(dict.fromkeys(waiting)),
-            self._project.timezone if self._project else "UTC",
+            zones[0] if zones else "UTC",
             error,
-            has_given_up=notified is not None and notified.has_given_up,
+            has_given_up=any(last.has_given_up for last in results[-1:]),
             is_unused=notified is not None and not notified.assessment.snapshot.tables,
         )
+
+    def _check_assets(
+        self, now: datetime, beat: bool, pause: timedelta
+    ) -> tuple[NotifyResult | None, bool]:
+        """Assess the user's own Dagster assets, if any, and tell whether there is nothing else."""
+        with Journal.read(self._data) as journal:
+            assets = read_assets(journal)
+            is_alone = has_only_assets(self._declarations.settings, journal)
+        if not assets.tables:
+            return None, False
+        with Journal.open(self._data) as journal:
+            if beat:
+                journal.beat(WATCHDOG, now, compute_tolerance(RUN_POLL_INTERVAL))
+            return notify(assets, journal, now, pause), is_alone
 
     def _beat(self, journal: Journal, now: datetime) -> None:
         journal.beat(WATCHDOG, now, compute_tolerance(RUN_POLL_INTERVAL))

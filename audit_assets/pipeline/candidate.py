@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from uuid import uuid4
 
-from audit_assets.engines.changes import Change
+from audit_assets.engines.changes import Change, LedgerRecord
 from audit_assets.outcomes import RuleResult
 from audit_assets.project.model.invocation import Bindings
 from audit_assets.project.model.tables import Table
@@ -36,6 +36,8 @@ class Candidate:
     """Those of its batches that were published before, and are only read again."""
     revised: tuple[Batch, ...] = ()
     """Published batches whose profiles are to be stored again."""
+    records: tuple[LedgerRecord, ...] = ()
+    """What else the ledger gains if it is published."""
 
 
 def new_epoch(mark: Watermark) -> Watermark:

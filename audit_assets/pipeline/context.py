@@ -6,9 +6,11 @@ from datetime import date, datetime
 
 from audit_assets.engines.base import Engine
 from audit_assets.ingest.landing.files import Scan, scan
+from audit_assets.ingest.mirror import select_present
+from audit_assets.ingest.watched import open_watched
 from audit_assets.pipeline.candidate import Candidate
 from audit_assets.project.model.invocation import Invocation
-from audit_assets.project.model.tables import Project, Source, Table
+from audit_assets.project.model.tables import Project, Source, Table, WatchedTable
 from audit_assets.settings import DataDir
 from audit_assets.sql import quoting
 from audit_assets.sql.time_zones import load_zone
@@ -30,6 +32,8 @@ class RunContext:
     """The tables that this run took out of the release."""
     observers: list[Callable[[Candidate], None]] = field(default_factory=list)
     """Each is shown every audited candidate, before it is published or rejected."""
+    watched_rows: dict[str, str] = field(default_factory=dict)
+    """How this run reads each watched table that it has opened."""
     _scans: dict[str, Scan] = field(default_factory=dict)
 
     @property
@@ -51,6 +55,10 @@ class RunContext:
             self._scans[source.key] = scan(self.data, source)
         return self._scans[source.key]
 
+    def forget_landing(self, source: Source) -> None:
+        """Have the source's folder scanned again, after a pull has added to it."""
+        self._scans.pop(source.key, None)
+
     def state(self, key: str) -> TableState:
         return self.ledger.state(key)
 
@@ -59,10 +67,18 @@ class RunContext:
         table = self.project.tables[key]
         if isinstance(table, Source):
             return live_rows(table, quoting.relation(key), self.ledger.batches(key))
+        if isinstance(table, WatchedTable):
+            return self.watched_rows.get(key) or open_watched(self.engine, table, freeze=False).rows
         return quoting.relation(key)
 
     def retractions(self, table: Table) -> int:
         return self.ledger.count_retracted(self.project.ancestors(table.key))
+
+    def deletions(self, table: Table) -> int:
+        """Count the rows that the databases upstream have deleted."""
+        sources = {source.key for source in self.project.sources}.union(self.project.watched)
+        upstream = sources.intersection(self.project.ancestors(table.key))
+        return sum(self.state(key).deletions for key in upstream)
 
 
 def latest_snapshot(batches: Iterable[Batch]) -> int:
@@ -75,7 +91,8 @@ def latest_snapshot(batches: Iterable[Batch]) -> int:
 
 
 def live_rows(source: Source, bronze: str, batches: list[Batch]) -> str:
-    """Bronze keeps everything. Consumers see neither retracted batches nor older snapshots.
+    """Bronze keeps everything. Consumers see neither retracted batches nor older snapshots,
+    nor the rows that a database has replaced or deleted.
 
     They see an undated file that a wrong clock loaded under its corrected day.
     """
@@ -83,6 +100,8 @@ def live_rows(source: Source, bronze: str, batches: list[Batch]) -> str:
         cases = " ".join(f"when {b.id} then {quoting.literal(b.day)}" for b in moved)
         day = f"case _batch_id {cases} else _batch_day end as _batch_day"
         bronze = f"(select * replace ({day}) from {bronze} as stamped)"
+    if source.mirror_key:
+        return select_present(bronze, source.mirror_key, batches)
     if source.extract == "snapshot":
         condition = f"_batch_id = {latest_snapshot(batches)}"
     elif retracted := [batch.id for batch in batches if batch.retracted]:

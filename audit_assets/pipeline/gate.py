@@ -1,9 +1,10 @@
 """The gate: builds a candidate, audits it and publishes it. No other path writes a table."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from audit_assets.checks.audit import Audit, audit
 from audit_assets.checks.history.check import check_history
@@ -18,11 +19,18 @@ from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.models.candidate import build_model_candidate
 from audit_assets.pipeline.restatement.check import check_restatement
 from audit_assets.pipeline.sources.candidate import build_source_candidate
+from audit_assets.pipeline.sources.pulling import pull_source
 from audit_assets.pipeline.sources.redeclaration import RULE, RedeclaredError, has_unchecked_change
 from audit_assets.pipeline.unit_tests.check import check_unit_tests
+from audit_assets.pipeline.watched import (
+    build_watched_candidate,
+    find_unaudited_write,
+    refuse_formerly_watched,
+)
 from audit_assets.plain_text import join_lines
-from audit_assets.project.model.tables import Model, Source
-from audit_assets.project.templating.templates import FULL_BUILD, render_snippet
+from audit_assets.project.model.feeds import Pulled
+from audit_assets.project.model.tables import Model, Source, Table, WatchedTable
+from audit_assets.project.templating.templates import FULL_BUILD, render_advice, render_snippet
 from audit_assets.sql.quoting import literal, quote
 from audit_assets.state.clock import EVENT_LEAD, find_horizon
 from audit_assets.state.ledger import (
@@ -36,22 +44,36 @@ from audit_assets.state.ledger import (
 
 
 def build_table(run: RunContext, table: Source | Model) -> Outcome:
-    if obstacle := find_upstream_failure(run, run.project.ancestors(table.key)):
+    obstacle = find_upstream_failure(run, run.project.ancestors(table.key))
+    if obstacle := obstacle or find_unaudited_write(run, table.upstream):
         return make_outcome(run, table.key, Status.HELD, obstacle)
+    gate = partial(_build_and_pass, run, table)
+    if isinstance(table, WatchedTable):
+        return gate(partial(build_watched_candidate, run, table))
+    if isinstance(table, Model):
+        return gate(partial(build_model_candidate, run, table))
+    refuse_formerly_watched(run, table)
+    if isinstance(table.feed, Pulled) and run.invocation.pulls:
+        return pull_source(run, table, gate)
+    return gate(partial(build_source_candidate, run, table))
+
+
+def _build_and_pass(run: RunContext, table: Table, build: Callable[[], Candidate]) -> Outcome:
     try:
-        candidate = (
-            build_source_candidate(run, table)
-            if isinstance(table, Source)
-            else build_model_candidate(run, table)
-        )
+        candidate = build()
     except FileRefusedError as refusal:
         refused = RuleResult("contract", READABLE, Verdict.FAILED, str(refusal), failures=1)
-        return _reject(run, table.key, [refused])
+        return reject(run, table.key, [refused])
     except RedeclaredError as refusal:
         refused = RuleResult("contract", RULE.value, Verdict.FAILED, str(refusal), failures=1)
         refused = replace(refused, scope=RuleScope(RULE))
-        return _reject(run, table.key, [refused], held=refusal.held)
+        return reject(run, table.key, [refused], held=refusal.held)
+    return pass_gate(run, candidate)
 
+
+def pass_gate(run: RunContext, candidate: Candidate) -> Outcome:
+    """Audit a candidate, and publish or reject it."""
+    table = candidate.table
     if not candidate.is_unchanged:
         rows = candidate.new_rows or candidate.relation
         require_same_zone_rules(run.engine, run.project, rows, candidate.state.columns)
@@ -60,7 +82,7 @@ def build_table(run: RunContext, table: Source | Model) -> Outcome:
     audited = audit(
         run.engine,
         _subject(run, candidate),
-        before.findings,
+        {} if isinstance(table, WatchedTable) else before.findings,
         today=run.today,
         store_warnings=run.invocation.store_failures,
     )
@@ -77,7 +99,7 @@ def build_table(run: RunContext, table: Source | Model) -> Outcome:
         observe(candidate)
 
     if any(result.blocks for result in results):
-        rejected = _reject(run, table.key, results, audited.evidence, held)
+        rejected = reject(run, table.key, results, audited.evidence, held)
         return replace(rejected, notices=tuple(candidate.notices))
     if not candidate.is_unchanged:
         run.invocation.stop_if_ended()
@@ -161,6 +183,7 @@ def _subject(run: RunContext, candidate: Candidate) -> Subject:
         lambda key: run.relation(key) if run.state(key).is_connected else None,
         lambda key: run.state(key).mark,
         run.project.timezone,
+        lambda text, values: render_advice(run.project, table, run.invocation, text, values),
     )
 
 
@@ -185,7 +208,7 @@ def _make_history_input(run: RunContext, candidate: Candidate) -> HistoryInput:
     )
 
 
-def _reject(
+def reject(
     run: RunContext,
     key: str,
     results: Sequence[RuleResult],
@@ -221,6 +244,7 @@ def _publish(run: RunContext, candidate: Candidate, audited: Audit) -> None:
     stored |= set(rejection.stored if rejection else ())
     outdated = [Drop(table) for table in stored - wanted if table]
     records = [batch_record(batch) for batch in (*candidate.revised, *candidate.batches)]
+    records += candidate.records
     if state != before:
         records.append(state_record(key, state))
     # An engine may take names that differ only in case for one table.
@@ -242,8 +266,8 @@ def _with_newest_event(run: RunContext, candidate: Candidate, state: TableState)
         state = replace(state, event_field=None)
     if candidate.is_unchanged and field == state.event_field:
         return state
-    # A source only gains rows within an epoch.
-    is_known = isinstance(candidate.table, Source) and field == state.event_field
+    only_gains = isinstance(candidate.table, Source) and not candidate.table.mirror_key
+    is_known = only_gains and field == state.event_field
     rows = (is_known and candidate.new_rows) or candidate.relation
     newest = _find_newest_event(run, rows, quote(field), horizon)
     moments = [] if newest is None else [newest]

@@ -11,7 +11,7 @@ from audit_assets.engines.changes import Change, Drop
 from audit_assets.errors import BlockedError, UsageError
 from audit_assets.outcomes import RELEASE, RuleKind
 from audit_assets.pipeline.candidate import new_epoch
-from audit_assets.pipeline.context import RunContext
+from audit_assets.pipeline.context import RunContext, live_rows
 from audit_assets.pipeline.continuity import require_continuity
 from audit_assets.pipeline.decisions import make_decision
 from audit_assets.pipeline.models import changelog
@@ -22,6 +22,7 @@ from audit_assets.pipeline.sources.redeclaration import find_misreadings, list_a
 from audit_assets.project.model.tables import Model, Project, Source
 from audit_assets.release.writing import withdraw_release
 from audit_assets.settings import DataDir
+from audit_assets.sql.quoting import relation
 from audit_assets.state.journal import Journal
 from audit_assets.state.ledger import (
     Acceptance,
@@ -114,21 +115,22 @@ def _accept_warnings(
 
 
 def find_batches(run: RunContext, wanted: str) -> list[Batch]:
-    """Find the batch with that number, or those loaded from that file.
+    """Find the batch with that number, or those loaded from that file or archive.
 
     A source that is no longer declared counts only if no other has such a file.
     """
     batches = run.ledger.batches()
 
-    def path_of(batch: Batch) -> Path:
-        return run.data.landing / batch.table.partition(".")[2] / batch.file
+    def list_paths(batch: Batch) -> list[Path]:
+        folder, file = run.data.landing / batch.table.partition(".")[2], PurePath(batch.file)
+        archives = [parent for parent in file.parents if parent.suffix.lower() == ".zip"]
+        return [folder / name for name in (file, *archives)]
 
-    ending = PurePath(wanted).parts or (wanted,)
+    ending, whole = PurePath(wanted).parts or (wanted,), Path(wanted).resolve()
     found = [batch for batch in batches if str(batch.id) == wanted] or [
         batch
         for batch in batches
-        if path_of(batch).parts[-len(ending) :] == ending
-        or path_of(batch) == Path(wanted).resolve()
+        if any(path.parts[-len(ending) :] == ending or path == whole for path in list_paths(batch))
     ]
     if not found:
         close = get_close_matches(PurePath(wanted).name, [batch.file for batch in batches], n=1)
@@ -188,6 +190,9 @@ def retract(
             batch.id: batch for batch in (*run.ledger.batches(key), *batches) if batch.table == key
         }
         state = summarize_batches(source, before, list(after.values()))
+        if source.mirror_key:
+            present = live_rows(source, relation(key), list(after.values()))
+            state = replace(state, rows=run.engine.count(present))
         last_load = max(batch.loaded_at for batch in after.values())
         was_last = any(batch.table == key and batch.loaded_at == last_load for batch in batches)
         findings = {

@@ -15,6 +15,7 @@ from audit_assets.monitoring.unevaluated import hash_declarations
 from audit_assets.outcomes import RELEASE, Outcome, RuleScope, Status
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.continuity import require_bytes, require_continuity
+from audit_assets.pipeline.dbt.publishing import build_dbt_tables
 from audit_assets.pipeline.gate import build_table, escalate_warning, make_outcome
 from audit_assets.pipeline.models.changelog import store_unread
 from audit_assets.pipeline.plan.scratch import clear_abandoned
@@ -22,6 +23,7 @@ from audit_assets.pipeline.release import publish_release, withdraw_unreleased
 from audit_assets.pipeline.restatement.basis import list_unrecorded_bases
 from audit_assets.pipeline.sources.readings import list_unrecorded_readings
 from audit_assets.plain_text import join_lines
+from audit_assets.project.model.dbt import DbtModel, list_dbt_inputs, list_dbt_models
 from audit_assets.project.model.invocation import Invocation
 from audit_assets.project.model.tables import Project
 from audit_assets.release.writing import list_kept_snapshots
@@ -63,6 +65,8 @@ class Pipeline:
         self._open_run, self._journal, self._run_id, self._clock = open_run, journal, run_id, clock
         self._run: RunContext | None = None
         self._cannot_open: Outcome | None = None
+        self._of_dbt: dict[str, Outcome | Exception] = {}
+        """What the last dbt build gave for the tables that were not asked for since."""
         self.outcomes: dict[str, Outcome] = {}
         self.errors: dict[str, Exception] = {}
         """What was raised, for the tables whose last attempt ended in an exception."""
@@ -115,14 +119,15 @@ class Pipeline:
         failed = [
             o.table for o in self.outcomes.values() if not o.status.is_good and o.table != key
         ]
-        if failed and run.invocation.fail_fast:
+        if failed and run.invocation.fail_fast and key not in self._of_dbt:
             return make_outcome(
                 run, key, Status.HELD, f"Not attempted: --fail-fast, and {failed[0]} failed."
             )
         if key == RELEASE:
             return publish_release(run, self._describe_published(run))
         table = run.project.tables[key]
-        outcome = build_table(run, table)
+        is_dbt = isinstance(table, DbtModel)
+        outcome = self._take_from_dbt(run, key) if is_dbt else build_table(run, table)
         if outcome.status.is_good:
             fresh = check_freshness(run.project, table, outcome, run.clock())
             outcome = replace(
@@ -133,6 +138,16 @@ class Pipeline:
         elif run.project.root == DELIVERY_AUDIT.resolve() and outcome.status is Status.BLOCKED:
             outcome = replace(outcome, notices=(*outcome.notices, _INIT_HINT))
         return outcome
+
+    def _take_from_dbt(self, run: RunContext, key: str) -> Outcome:
+        """One build gives all of dbt's tables. Asking for a table again starts the next."""
+        if key not in self._of_dbt:
+            try:
+                self._of_dbt = dict(build_dbt_tables(run))
+            except Exception as error:
+                self._of_dbt = {model.key: error for model in list_dbt_models(run.project)}
+        found = self._of_dbt.pop(key)
+        return _raise(found) if isinstance(found, Exception) else found
 
     def _describe_published(self, run: RunContext) -> dict[str, Outcome]:
         """Describe each table as the ledger has it, with the results of its latest audit."""
@@ -273,8 +288,10 @@ def build_selected(
     outcomes: dict[str, Outcome] = {}
     failed: set[str] = set()
     released = [model.key for model in project.released]
+    of_dbt = {model.key for model in list_dbt_models(project)}  # They are one step.
     for key in keys:
-        if failed.isdisjoint(released if key == RELEASE else project.tables[key].upstream):
+        needed = released if key == RELEASE else project.tables[key].upstream
+        if failed.isdisjoint(list_dbt_inputs(project) if key in of_dbt else needed):
             outcomes[key] = build(key)
         if key not in outcomes or not outcomes[key].status.is_good:
             failed.add(key)

@@ -9,8 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from audit_assets.errors import Origin
+from audit_assets.project.feeds import apply_feed, check_feed
+from audit_assets.project.model.feeds import FromTable
 from audit_assets.project.model.rules import NO_CHANGES_HERE, Reconciles, Rule
-from audit_assets.project.model.tables import Ages, Freshness, History, Model, Source, Table
+from audit_assets.project.model.tables import (
+    Ages,
+    Column,
+    Freshness,
+    History,
+    Model,
+    Source,
+    Table,
+    WatchedTable,
+)
 from audit_assets.project.parsing.config import Config, ConfigSchema, Layer
 from audit_assets.project.parsing.config_keys import INCREMENTAL_ONLY
 from audit_assets.project.parsing.data_tests import read_rules
@@ -19,13 +30,14 @@ from audit_assets.project.parsing.properties import Properties
 from audit_assets.project.problems import MistakeError, Problems
 from audit_assets.project.templating import python_models
 from audit_assets.project.templating.compiler import compile_template, has_jinja
-from audit_assets.project.templating.discovery import Discovery, discover, read_config
+from audit_assets.project.templating.discovery import Discovery, discover, read_config, try_advice
 from audit_assets.project.templating.materializations import Materialization
 from audit_assets.project.templating.scope import ProjectInfo
 from audit_assets.project.templating.templates import list_snippets
 from audit_assets.project.validation import consistency
 from audit_assets.project.validation.consistency import origin_of
 from audit_assets.project.validation.hardcoded_tables import refuse_hardcoded_tables
+from audit_assets.project.watched import ONLY_WATCHED, check_watched, choose_day_column
 from audit_assets.sql.analysis import analyze_snippet
 
 _GRAIN_KEYS = {"grain", "no_grain", "unique_key"}
@@ -44,7 +56,9 @@ class Assembler:
     materializations: Mapping[str, Materialization]
     problems: Problems
 
-    def assemble_source(self, properties: Properties, lower: Sequence[Layer]) -> Source:
+    def assemble_source(
+        self, properties: Properties, lower: Sequence[Layer]
+    ) -> Source | WatchedTable:
         layers = [*lower, *map(self.source_keys.read_layer, properties.configs)]
         config = Config(self.source_keys, layers)
         source = Source(
@@ -55,16 +69,53 @@ class Assembler:
             grain=("_batch_id", "_line"),
             history=History(enabled=True),
         )
-        source = replace(source, **to_fields(Source, config))
-        self._check_freshness(source, config, properties)
+        feed = config.values.get("from") if "from" in config.built_in else None
+        if isinstance(feed, FromTable):
+            return self._assemble_watched(properties, feed, config)
+        for key in ("grain", "no_grain"):
+            if key in config.values and key not in config.inherited:
+                self.problems.add(config.settings[key].origin or source.origin, ONLY_WATCHED % key)
+            config.drop(key)
+        source = apply_feed(replace(source, **to_fields(Source, config), feed=feed), config)
+        self.check_freshness(source, config, properties.is_valid)
         source = replace(source, rules=self.read_rules(source, properties, ()))
         if properties.is_valid:
             consistency.check_source_columns(source, self.problems)
+            consistency.check_layouts(source, self.problems)
+            check_feed(source, config, self.root, self.problems)
             consistency.check_history(source, self.problems)
-        typed = [(c.name, str(c.data_type), c.aliases, c.optional) for c in source.columns]
+        typed = [describe_column(column) for column in source.columns]
         written = config.settings["format"].value if "format" in config.settings else None
         version = _hash([typed, written, source.extract, self.info.timezone])
         return replace(source, code_version=version)
+
+    def _assemble_watched(
+        self, properties: Properties, feed: FromTable, config: Config
+    ) -> WatchedTable:
+        table = WatchedTable(
+            layer="bronze",
+            name=properties.name,
+            origin=properties.origin,
+            path=self.root / properties.origin.file,
+            code="",
+            columns=properties.columns,
+            provider=feed.table,
+            history=History(enabled=True),
+        )
+        table = choose_day_column(replace(table, **to_fields(WatchedTable, config)))
+        self.check_freshness(table, config, properties.is_valid)
+        rules = self.read_rules(table, properties, ())
+        grain = table.grain or feed.key or consistency.infer_grain(rules)
+        table = replace(table, rules=rules, grain=grain)
+        if properties.is_valid and not config.invalid:
+            if len(rules) == len(properties.tests):
+                self.check_grain(table, config)
+            consistency.check_source_columns(table, self.problems)
+            consistency.check_skips(table, self.problems)
+            check_watched(table, config, self.info.keys, self.problems)
+        typed = [describe_column(column) for column in table.columns]
+        version = _hash([typed, table.provider, table.format.timezone, self.info.timezone])
+        return replace(table, code_version=version)
 
     def assemble_model(self, file: File, properties: Properties, lower: Sequence[Layer]) -> Model:
         layers = [*lower, *map(self.model_keys.read_layer, properties.configs)]
@@ -92,7 +143,7 @@ class Assembler:
         grain = model.grain or model.unique_key or consistency.infer_grain(rules)
         model = replace(model, rules=rules, grain=grain)
         if is_configured:
-            self._check_freshness(model, config, properties)
+            self.check_freshness(model, config, properties.is_valid)
             self._check_materialization(model, config)
             if properties.is_valid and len(rules) == len(properties.tests):
                 self.check_grain(model, config)
@@ -130,6 +181,9 @@ class Assembler:
 
     def _add_reads(self, table: Table, rule: Rule, tracked: Collection[str] | None) -> Rule:
         reads = dict.fromkeys(rule.reads)
+        if has_jinja(rule.advice):
+            with self.problems.collecting(rule.origin):
+                try_advice(self.info, table, compile_template(rule.advice, ""))
         for text in list_snippets(rule):
             with self.problems.collecting(rule.origin):
                 if not has_jinja(text):
@@ -150,11 +204,11 @@ class Assembler:
                 reads |= found.inputs
         return replace(rule, reads=tuple(key for key in reads if key != table.key))
 
-    def _check_freshness(self, table: Table, config: Config, properties: Properties) -> None:
+    def check_freshness(self, table: Table, config: Config, is_valid: bool = True) -> None:
         if config.invalid & {"freshness", "loaded_at_field"}:
             return
         if "freshness" not in config.values:
-            if properties.is_valid:
+            if is_valid:
                 self.problems.add(
                     origin_of(table, "freshness"),
                     f"{table.key} has no freshness rule. Give it freshness: {{warn_after: 26h, "
@@ -174,10 +228,11 @@ class Assembler:
                 "Remove one of them.",
             )
         elif not (model.grain or model.no_grain or config.invalid & _GRAIN_KEYS):
+            keys = "grain" if isinstance(model, WatchedTable) else "unique_key or grain"
             self.problems.add(
                 model.origin,
-                f"{model.key} has no grain, so repeated rows would go unseen. Set unique_key or "
-                "grain, test a column as both unique and not_null, or say why not with no_grain.",
+                f"{model.key} has no grain, so repeated rows would go unseen. Set {keys}, "
+                "test a column as both unique and not_null, or say why not with no_grain.",
             )
 
     def _check_materialization(self, model: Model, config: Config) -> None:
@@ -287,6 +342,12 @@ def _merge_freshness(config: Config) -> Freshness:
     field = rule.loaded_at_field or config.values.get("loaded_at_field")
     event = rule.arrival if field and rule.event == Ages() else rule.event
     return replace(rule, loaded_at_field=field, event=event)
+
+
+def describe_column(column: Column) -> tuple[Any, ...]:
+    """Give all that decides how a file's column is read, for a code version."""
+    own = [column.format.list_value_settings()] if column.format else []
+    return (column.name, str(column.data_type), column.aliases, column.optional, *own)
 
 
 def compute_code_version(model: Model, timezone: str) -> str:

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from audit_assets.project import targets
+from audit_assets.project.dbt.reading import read_dbt_settings
+from audit_assets.project.model.dbt_project import DbtSettings
 from audit_assets.project.model.tables import Calendar, Kpi, Project, Retention
 from audit_assets.project.parsing import config_keys, values
 from audit_assets.project.parsing.documents import Node
@@ -23,6 +25,7 @@ class ProjectFile:
     models: Node | None
     seeds: Node | None
     kpis: list[Node]
+    dbt: DbtSettings | None
 
 
 def _read_retention(node: Node) -> Retention:
@@ -57,7 +60,7 @@ _READERS: dict[str, Reader[Any]] = {
 }
 _KEYS = (
     *("name", "version", "config-version", "schedule", "sources", "models", "seeds", "kpis"),
-    *("target", "targets", *targets.LIMITS, *_READERS),
+    *("dbt", "target", "targets", *targets.LIMITS, *_READERS),
 )
 
 
@@ -82,6 +85,7 @@ def read_project_file(document: Node, root: Path, target: str | None) -> Project
         fields.nodes.get("models"),
         fields.nodes.get("seeds"),
         fields.get("kpis", values.items, []),
+        fields.get("dbt", lambda node: read_dbt_settings(node, root), None),
     )
 
 

@@ -8,12 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from audit_assets.errors import Origin
-from audit_assets.project.assembly import Assembler, compute_code_version, to_fields
-from audit_assets.project.model.tables import Column, DataType, Format, Freshness, Seed
+from audit_assets.project.assembly import (
+    Assembler,
+    compute_code_version,
+    describe_column,
+    to_fields,
+)
+from audit_assets.project.model.formats import Format
+from audit_assets.project.model.tables import Column, DataType, Freshness, Seed
 from audit_assets.project.parsing import config_keys, values
 from audit_assets.project.parsing.config import Config, ConfigSchema, Layer
 from audit_assets.project.parsing.documents import Node
 from audit_assets.project.parsing.files import SEED_LAYER, File
+from audit_assets.project.parsing.formats import read_delimiter
 from audit_assets.project.parsing.properties import Properties
 from audit_assets.project.parsing.values import Reader
 from audit_assets.project.problems import MistakeError
@@ -34,7 +41,7 @@ def make_seed_schema(timezone: str, custom: Collection[str]) -> ConfigSchema:
     readers: dict[str, Reader[Any]] = {
         **{key: read for key, read in of_models.items() if key in _AS_FOR_MODELS},
         "column_types": _read_column_types,
-        "delimiter": config_keys.read_delimiter,
+        "delimiter": read_delimiter,
         "format": config_keys.source_keys(timezone)["format"],
         "quote_columns": values.flag,  # Names are always quoted, so either value is as good.
     }
@@ -69,7 +76,7 @@ def assemble_seed(
         assembler.check_grain(seed, config)
     else:
         seed = replace(seed, no_grain=_FIRST_COLUMN, is_keyed_by_first_column=True)
-    typed = [(c.name, str(c.data_type), c.aliases, c.optional) for c in seed.columns]
+    typed = [describe_column(column) for column in seed.columns]
     written = [config.settings[k].value for k in ("format", "delimiter") if k in config.settings]
     parts = (hashlib.sha256(content).hexdigest(), [typed, written])
     named = {

@@ -74,8 +74,7 @@ def choose_target(project: Fields, asked: str | None) -> Target:
 def _read_connection(written: dict[str, Any], node: Node) -> dict[str, str]:
     kind, url = written.get("type"), written.get("url", "")
     try:
-        if has_jinja(url):
-            url = _render_url(url)
+        url = render_url(url)
         if not url and (kind or "duckdb") == "duckdb" and "url" not in written:
             return {}
         if kind == "duckdb":
@@ -89,7 +88,9 @@ def _read_connection(written: dict[str, Any], node: Node) -> dict[str, str]:
     return {"type": found, "url": url}
 
 
-def _render_url(url: str) -> str:
+def render_url(url: str) -> str:
+    if not has_jinja(url):
+        return url
     try:
         return compile_template(url, "").render({"env_var": env_var})
     except MistakeError as mistake:

@@ -99,7 +99,7 @@ class _TestReader:
         for key in model.inputs:
             table = self.project.tables[key]
             if key not in (*test.given, *test.changes) and not isinstance(table, Seed):
-                call = "ref" if isinstance(table, Model) else "source"
+                call = "source" if table.layer == "bronze" else "ref"
                 node.report(
                     f"{model.key} reads {key}, which unit test {test.name} does not give. Add "
                     f"under given: - {{input: {call}('{table.name}'), rows: []}}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from audit_assets.engines.base import Engine
+from audit_assets.errors import BlockedError
 from audit_assets.project.model.tables import Model
 from audit_assets.sql.quoting import literals, quote, relation
 from audit_assets.state.checksums import hash_files
@@ -64,6 +65,7 @@ def export_table(
         earlier = None
     if earlier is not None and earlier.is_whole and earlier.entry.version == state.mark.version:
         return link_table(entry, folder, earlier)
+    _refuse_rounding(engine, model, state)
     days = _list_days_to_write(state, earlier) if earlier and model.partition_by else []
     split = earlier.entry.split if earlier and days else _choose_split(engine, model, state)
     if split is None or not state.rows:
@@ -82,6 +84,17 @@ def export_table(
         )
     engine.export(select, folder, split_by="_part")
     return _describe_files(entry, folder, split, linked)
+
+
+def _refuse_rounding(engine: Engine, model: Model, state: TableState) -> None:
+    """Parquet has no 128-bit integer, which is what a sum of integers is, and stores a double."""
+    for name in (name for name, kind in state.columns.items() if kind.endswith("HUGEINT")):
+        beyond = f"select 1 as one from {relation(model.key)} where abs({quote(name)}) > {2**53}"
+        if engine.count(f"({beyond})"):
+            raise BlockedError(
+                f"Column {name} of {model.key} has integers beyond {2**53:,}, which a release "
+                "would round. Cast it to bigint or to decimal(38,0)."
+            )
 
 
 def link_table(entry: ReleasedTable, folder: Path, earlier: VerifiedTable) -> ReleasedTable:

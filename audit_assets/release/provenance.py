@@ -49,6 +49,7 @@ def record_lineage(project: Project, ledger: Ledger) -> dict[str, Provenance]:
             last_batch=batches[-1].id if batches else None,
             loaded_at=batches[-1].loaded_at if batches else None,
             retracted=tuple(batch.id for batch in batches if batch.retracted),
+            digest=state.digest or None,
         )
     return lineage
 
@@ -131,6 +132,8 @@ def _describe_data(
         what = "new" if high == new.last_batch else "fewer"
         names = f", such as {join_names(list(files.values()), 3)}" if files else ""
         yield f"{key} has {what} batches{names}."
+    if old.digest != new.digest and old.code_version == new.code_version:
+        yield f"Others wrote to {key}."
     if retracted := sorted({*old.retracted} ^ {*new.retracted}):
         which = "Batch" if len(retracted) == 1 else "Batches"
         verb = "was" if len(retracted) == 1 else "were"

@@ -28,11 +28,17 @@ from audit_assets.outcomes import RELEASE
 from audit_assets.project.model.calendars import local_time
 from audit_assets.project.model.tables import Project
 from audit_assets.release.kept import KeptRelease, find_release, list_releases
-from audit_assets.release.refusals import describe_distrust, make_refusal, refuse_damaged
+from audit_assets.release.refusals import (
+    UntrustedError,
+    describe_distrust,
+    make_refusal,
+    refuse_damaged,
+)
 from audit_assets.release.statements import NO_FILES, check_statement
 from audit_assets.release.views import (
     as_pattern,
     copy_from,
+    copy_watched,
     define_released,
     define_view,
     open_for_reading,
@@ -166,6 +172,12 @@ class _Resolver:
                         raise
                     trust = assess_trust(self._project, self._data, self._now, str(error.damage))
                     raise refuse_damaged(key, trust.tables[key], self._project.timezone) from error
+                if table is not None and table.trusted and key in tables.written_since:
+                    doubt = f"{key} has been written to since it was audited."
+                    if not allow_untrusted:
+                        way = f"Run the audit again or, to read it as it is, add {option}."
+                        raise UntrustedError(f"{doubt} {way}", key, table)
+                    doubts.append(doubt)
                 admitted.append(key)
             if name != key:
                 connection.execute(f"drop view {relation(name)}")
@@ -231,6 +243,8 @@ class _Tables(ExitStack):
         super().__init__()
         self._sql = sql
         self.in_place: InPlace | None = None
+        self.written_since: set[str] = set()
+        """The watched tables whose rows are no longer those that were audited."""
         self._connection, self._data, self._project = connection, data, project
         self._engine: Engine | None = None
         self._catalog: str | None = None
@@ -254,7 +268,10 @@ class _Tables(ExitStack):
     def admit(self, key: str, *, is_released: bool) -> None:
         release = self._release if self._release and key in self._release.tables else None
         pin = release.tables[key].snapshot if release and is_released else None
-        if self._project.target.type == "trino" and (pin or not is_released):
+        if table := self._project.watched.get(key):
+            if not copy_watched(self._connection, self._data, self._project, table):
+                self.written_since.add(key)
+        elif self._project.target.type == "trino" and (pin or not is_released):
             from audit_assets.engines.trino.in_place import InPlace
 
             if self.in_place is None:

@@ -9,10 +9,12 @@ import duckdb
 
 from audit_assets.engines.base import Engine
 from audit_assets.engines.opening import open_engine
+from audit_assets.ingest.watched import open_watched
 from audit_assets.monitoring.verification import verify_tables
-from audit_assets.project.model.tables import Project
+from audit_assets.project.model.tables import Project, WatchedTable
 from audit_assets.settings import DataDir
 from audit_assets.sql.quoting import literals, quote, relation
+from audit_assets.state.ledger import Ledger
 from audit_assets.state.manifest import Release
 
 
@@ -47,6 +49,16 @@ def copy_from(engine: Engine, source: str, connection: duckdb.DuckDBPyConnection
     connection.execute(f"create schema if not exists {quote(key.partition('.')[0])}")
     connection.execute(f"create table {relation(key)} as from _arriving")
     connection.unregister("_arriving")
+
+
+def copy_watched(
+    connection: duckdb.DuckDBPyConnection, data: DataDir, project: Project, table: WatchedTable
+) -> bool:
+    """Bring over a watched table, and say whether its rows are still those that were audited."""
+    with open_for_reading(data, project) as engine:
+        rows = open_watched(engine, table, freeze=True).rows
+        copy_from(engine, rows, connection, table.key)
+        return engine.digest(rows) == Ledger(engine).state(table.key).digest
 
 
 def define_released(

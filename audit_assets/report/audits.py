@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from audit_assets.checks.catalog import describe_checks
-from audit_assets.outcomes import WORST_FIRST, Outcome, RuleResult, Status, Verdict
+from audit_assets.outcomes import AGREEMENT, WORST_FIRST, Outcome, RuleResult, Status, Verdict
 from audit_assets.project.model.rules import Waiver
 from audit_assets.project.model.tables import Project, Table
 from audit_assets.report.gauges import Gauge, place_gauge
@@ -39,6 +39,11 @@ class TableAudit:
     @property
     def last_results(self) -> list[RuleResult]:
         return _rank(_shown_results(self.attempts[-1])) if self.attempts else []
+
+    @property
+    def agreement(self) -> str:
+        """What the last run found when it compared the table with its origin."""
+        return next((r.message for r in self.last_results if r.rule == AGREEMENT), "")
 
     @property
     def offences(self) -> list[RuleResult]:

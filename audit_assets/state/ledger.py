@@ -104,6 +104,8 @@ class TableState:
     consumed: Mapping[str, Watermark] = field(default_factory=dict)
     retractions: int = 0
     """How many batches had been retracted upstream when it was built."""
+    deletions: int = 0
+    """How many rows its database has deleted or, for a model, those upstream when it was built."""
     last_removal: int = 0
     """The last version that removed or replaced a row."""
     logged: tuple[int, ...] = ()
@@ -122,6 +124,14 @@ class TableState:
     """For a source: the reading that its live rows last agreed with, and its live snapshot or 0."""
     rereading: tuple[int, ...] = ()
     """The batches that a reload of the whole source withdrew, until their files are read again."""
+    mirror_key: tuple[str, ...] = ()
+    """For a source: the key by which later pulls replace its rows."""
+    updated_columns: tuple[str, ...] = ()
+    """The columns in which such a pull has given a row another value that is not null."""
+    digest: str = ""
+    """For a watched table: what the engine made of the rows that were audited."""
+    losses: tuple[int, ...] = ()
+    """For a watched table: how many rows fewer each of its last versions had."""
     basis: Basis | None = None
     """For a model: what its rows were made of. For format 1 it is inferred when a run starts."""
 
@@ -138,10 +148,14 @@ class Reading:
     settings: Mapping[str, str]
     """The other keys of `format` that are declared."""
     null_values: tuple[str, ...] | None
+    layouts: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
+    """By layout and column, the headings."""
 
     @cached_property
     def id(self) -> str:
-        return hashlib.sha256(json.dumps(_dump(self), sort_keys=True).encode()).hexdigest()[:12]
+        """Ledgers store it, so a field that came later counts only where it is used."""
+        parts = {key: part for key, part in _dump(self).items() if part or key != "layouts"}
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
 
 
 @dataclass(frozen=True)
@@ -193,6 +207,17 @@ class Batch:
 
 
 @dataclass(frozen=True)
+class PullState:
+    """What a source's last published pull leaves for the next."""
+
+    id: str = ""
+    number: int = 0
+    """Counts the published pulls that brought files."""
+    state: _Json[Any] = field(default_factory=dict)
+    """The extractor's own: a cursor, a listing, or the dict of a user's function."""
+
+
+@dataclass(frozen=True)
 class Rejection:
     """Why a table's last candidate was not published. The next publish removes it."""
 
@@ -235,6 +260,10 @@ def batch_record(batch: Batch) -> LedgerRecord:
     return LedgerRecord("batch", batch.table, str(batch.id), _dump(batch))
 
 
+def pull_record(table: str, pull: PullState) -> LedgerRecord:
+    return LedgerRecord("pull", table, "", _dump(pull))
+
+
 def rejection_record(table: str, rejection: Rejection | None) -> LedgerRecord:
     return LedgerRecord("rejection", table, "", _dump(rejection))
 
@@ -268,6 +297,7 @@ class Ledger:
         self._is_versioned = False
         self.states: dict[str, TableState] = {}
         self.rejections: dict[str, Rejection] = {}
+        self.pulls: dict[str, PullState] = {}
         self._batches: dict[str, dict[int, Batch]] = {}
         self._acceptances: dict[str, list[Acceptance]] = {}
         self.last_release: str | None = None
@@ -338,6 +368,8 @@ class Ledger:
             self._readings.setdefault(table, {})[record.key] = _load(Reading, body)
         elif record.kind == "batch":
             self._batches.setdefault(table, {})[body["id"]] = _load(Batch, body)
+        elif record.kind == "pull":
+            self.pulls[table] = _load(PullState, body)
         elif record.kind == "rejection":
             self.rejections[table] = _load(Rejection, body)
         elif record.kind == "acceptance":

@@ -95,6 +95,8 @@ class Provenance(BaseModel, frozen=True):
     """A source's last batch that changed its rows, which was loaded at `loaded_at`."""
     loaded_at: Timestamp | None
     retracted: tuple[int, ...]
+    digest: str | None = Field(default=None, exclude_if=lambda digest: digest is None)
+    """Of a watched table's rows."""
 
 
 def read_release_time(name: str) -> datetime:

@@ -27,7 +27,7 @@ def parse_scope(rule: str, subject: str = "") -> RuleScope:
     scope, words = RuleScope(RuleKind(name), column or None), subject.split()
     if not words or scope.kind is RuleKind.OTHER:
         return scope
-    if scope.kind is RuleKind.NEVER_SHRINKS:
+    if scope.kind in (RuleKind.NEVER_SHRINKS, RuleKind.DELETIONS):
         return replace(scope, rows=(int(words[0]), int(words[2])))
     if scope.kind is RuleKind.RETRACTED_ROWS:
         return replace(scope, batch_ids=tuple(map(int, words[1:])))

@@ -88,6 +88,17 @@ audit-assets batches:
 - --target VALUE
 - --debug
 
+audit-assets add-source:
+- ARGUMENT
+- --database VALUE
+- --table VALUE
+- --name VALUE
+- --format VALUE
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+
 audit-assets accept:
 - ARGUMENT (required)
 - --reason VALUE (required)
@@ -137,6 +148,7 @@ audit-assets watchdog:
 - --now VALUE
 - --expect-daemon
 - --forget-daemon
+- --forget-assets
 - --project VALUE
 - --data-dir VALUE
 - --target VALUE
@@ -163,6 +175,8 @@ audit-assets drill:
 audit-assets init:
 - ARGUMENT (required)
 - --empty
+- --dbt VALUE
+- --dbt-executable VALUE
 - --project VALUE
 - --data-dir VALUE
 - --target VALUE
@@ -190,12 +204,15 @@ audit-assets explain:
 - --target VALUE
 - --debug
 
-environment variables: [AUDIT_ASSETS_ALERT_URLS, AUDIT_ASSETS_DATA_DIR, AUDIT_ASSETS_HEARTBEAT_URL,
-  AUDIT_ASSETS_JOURNAL_URL, AUDIT_ASSETS_MEMORY_LIMIT, AUDIT_ASSETS_PROJECT, AUDIT_ASSETS_TARGET]
+environment variables: [AUDIT_ASSETS_ALERT_URLS, AUDIT_ASSETS_DATA_DIR, AUDIT_ASSETS_GATE,
+  AUDIT_ASSETS_HEARTBEAT_URL, AUDIT_ASSETS_JOURNAL_URL, AUDIT_ASSETS_MEMORY_LIMIT, AUDIT_ASSETS_PROJECT, AUDIT_ASSETS_TARGET]
 
 exported names:
-- build_definitions(project_dir=None, data_dir=None, target=None)
+- audited_asset(function=None, *, unique_key=None, no_grain=None, allow_empty=None, freshness=None, columns=None, data_tests=None, history=None, event_time=None, timezone=None, data_dir=None, **asset_arguments)
+- watch_assets(defs, *, deadline=None, timezone='UTC', run_deadline='30m', selection=None, data_dir=None)
+- build_definitions(project_dir=None, data_dir=None, target=None, *, prefix=None)
 - class AuditAssetsError(Exception)
+- class AuditProjectComponent(Component, ABC, Model, BaseModel)
 - class BlockedError(AuditAssetsError, Exception)
 - class BrokeError(AuditAssetsError, Exception)
 - class DeclarationError(UsageError, AuditAssetsError, Exception)
@@ -205,7 +222,7 @@ exported names:
 - read(table, *, allow_untrusted=False, project_dir=None, data_dir=None, target=None)
 - status(*, project_dir=None, data_dir=None, target=None)
 
-keys of the project file: [config-version, custom_configs, holidays, kpis, lock_timeout, memory_limit,
+keys of the project file: [config-version, custom_configs, dbt, holidays, kpis, lock_timeout, memory_limit,
   models, monitor_interval, name, remind_after, renamed_from, retention, retries, run_deadline, run_on_arrival,
   schedule, seeds, sources, target, targets, threads, timezone, vars, version]
 
@@ -242,8 +259,8 @@ keys of a group of sources: [config, description, freshness, loaded_at_field, me
 keys of a source: [columns, config, data_tests, description, freshness, loaded_at_field, meta,
   name, tags, tests]
 
-keys of a source's column: [aliases, data_tests, data_type, description, meta, name, optional,
-  tags, tests]
+keys of a source's column: [aliases, data_tests, data_type, description, format, meta, name,
+  null_values, optional, tags, tests]
 
 values of data_type:
 - bigint
@@ -262,14 +279,29 @@ values of data_type:
 - timestamptz
 - varchar
 
-keys of a source's config: [allow_empty, deadline, description, event_time, expected, extract,
-  format, freshness, history, loaded_at_field, max_rejected, meta, optional, owners, persist_docs,
-  tags]
+keys of a source's config: [allow_empty, deadline, description, event_time, expected, extract, format,
+  freshness, from, grain, history, layouts, loaded_at_field, max_rejected, meta, no_grain, optional,
+  owners, persist_docs, tags, upstream_assets]
+
+keys of a from with database: [cursor, database, full_check_every, key, lookback, query, reconcile,
+  table, timeout]
+
+keys of a from with files: [files, known_hosts, private_key, settle, timeout]
+
+keys of a from with python: [python, timeout]
+
+keys of a from with table: [key, table]
+
+keys of dbt: [executable, profiles_dir, project_dir, target, vars]
+
+keys of a layout: [headings, when]
 
 values of extract: [changes, snapshot]
 
-keys of format: [date_order, decimal, delimiter, encoding, max_columns, max_json_depth, max_line_bytes,
-  max_unpacked_bytes, null_values, sheet, timezone]
+keys of format: [date_order, decimal, delimiter, encoding, ends_before, epoch, header, max_cells, max_columns,
+  max_workbook_bytes, members,
+  max_json_depth, max_line_bytes, max_unpacked_bytes, null_values, quote, records, sheet, timezone,
+  truncate_fractions]
 
 values of date_order: [dmy, mdy, ymd]
 
@@ -278,7 +310,7 @@ keys of freshness: [error_after, event_error_after, event_warn_after, loaded_at_
 
 keys of history: [day_column, enabled, group_by, reason, roles, skip, waiver]
 
-keys of history's skip: [companions, future, hours, missing_day, mix, null_rate, old_rows, parents,
+keys of history's skip: [companions, deletions, future, hours, missing_day, mix, null_rate, old_rows, parents,
   repeats, scale, shape, swap, variety, volume]
 
 values of a column's role: [amount, calendar, category, code, id, text]
@@ -292,7 +324,8 @@ keys of a model: [columns, config, data_tests, description, freshness, loaded_at
 
 keys of a model's column: [data_tests, data_type, description, meta, name, tags, tests]
 
-keys of a model's config: [allow_empty, deadline, description, event_time, freshness, full_refresh,
+keys of a model's config: [upstream_assets,
+  allow_empty, deadline, description, event_time, freshness, full_refresh,
   grain, history, incremental_strategy, latest_by, loaded_at_field, materialized, meta, never_shrinks,
   no_grain, on_schema_change, owners, partition_by, persist_docs, release, restatement, tags,
   unique_key]
@@ -308,33 +341,33 @@ values of on_schema_change: [append_new_columns, fail, ignore, sync_all_columns]
 data tests: [accepted_range, accepted_values, expression, not_null, reconciles, relationships,
   unique]
 
-keys of the test not_null: [arguments, column_name, config, description, error_if, name, reason,
+keys of the test not_null: [advice, arguments, column_name, config, description, error_if, name, reason,
   severity, store_failures, waiver, warn_if, where]
 
-keys of the test unique: [arguments, column_name, columns, combination_of_columns, config, description,
+keys of the test unique: [advice, arguments, column_name, columns, combination_of_columns, config, description,
   error_if, name, reason, severity, store_failures, waiver, warn_if, where]
 
-keys of the test accepted_values: [allow_null, arguments, column_name, config, description, error_if,
+keys of the test accepted_values: [advice, allow_null, arguments, column_name, config, description, error_if,
   name, quote, reason, severity, store_failures, values, waiver, warn_if, where]
 
-keys of the test accepted_range: [allow_null, arguments, column_name, config, description, error_if,
+keys of the test accepted_range: [advice, allow_null, arguments, column_name, config, description, error_if,
   inclusive, max_value, min_value, name, reason, severity, store_failures, waiver, warn_if, where]
 
-keys of the test relationships: [allow_null, arguments, column_name, config, description, error_if,
+keys of the test relationships: [advice, allow_null, arguments, column_name, config, description, error_if,
   field, name, reason, severity, store_failures, to, waiver, warn_if, where]
 
-keys of the test expression: [allow_null, arguments, column_name, config, description, error_if,
+keys of the test expression: [advice, allow_null, arguments, column_name, config, description, error_if,
   expression, name, reason, severity, store_failures, waiver, warn_if, where]
 
-keys of the test reconciles: [arguments, column_name, config, description, error_if, measures,
+keys of the test reconciles: [advice, arguments, column_name, config, description, error_if, measures,
   name, reason, severity, store_failures, to, waiver, warn_if, where]
 
 values of severity: [error, warn]
 
 keys of a measure: [here, there]
 
-keys of a SQL check's config: [description, error_if, reason, severity, store_failures, table,
-  waiver, warn_if]
+keys of a SQL check's config: [advice, description, error_if, reason, severity, store_failures, table,
+  new_files_only, waiver, warn_if]
 
 names in templates: [adapter, affected_keys, as_of, changes, config, env_var, exceptions, execute,
   flags, is_affected, is_incremental, log, model, ref, return, source, target, this, timedelta,
@@ -699,17 +732,23 @@ Dagster checks:
 - bronze/order_items:contract
 - bronze/order_items:fresh
 - bronze/order_items:history
+- bronze/order_items:items_are_not_split
 - bronze/order_items:non_empty
 - bronze/order_items:unique
 - bronze/orders:contract
 - bronze/orders:fresh
 - bronze/orders:history
 - bronze/orders:non_empty
+- bronze/orders:order_lines_are_clear
+- bronze/orders:order_lines_are_not_repeated
+- bronze/orders:orders_are_not_split
+- bronze/orders:shopify_names_are_not_reused
 - bronze/orders:unique
 - bronze/payments:contract
 - bronze/payments:fresh
 - bronze/payments:history
 - bronze/payments:non_empty
+- bronze/payments:payment_lines_are_clear
 - bronze/payments:unique
 - gold/daily_kpis:contract
 - gold/daily_kpis:fresh
@@ -743,7 +782,9 @@ Dagster checks:
 - silver/orders:contract
 - silver/orders:fresh
 - silver/orders:history
+- silver/orders:latest_files_are_used
 - silver/orders:non_empty
+- silver/orders:orders_keep_their_amount
 - silver/orders:unique
 - silver/payments:contract
 - silver/payments:fresh
@@ -816,6 +857,10 @@ columns of bronze.orders:
 - updated_at timestamp with time zone
 - amount decimal(18,2)
 - freight decimal(18,2)
+- shopify_fulfillment varchar
+- shopify_canceled_at timestamp with time zone
+- shopify_refunded decimal(18,2)
+- shopify_item varchar
 - _batch_id integer
 - _batch_day date
 - _file varchar

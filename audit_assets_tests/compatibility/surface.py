@@ -113,6 +113,7 @@ _TESTS = (
 _PLACES = {
     "audit_project.yml": {
         "keys of the project file": "zzz: 1",
+        "keys of dbt": "dbt: {zzz: 1}",
         "keys of retention": "retention: {zzz: 1}",
         "keys of a calendar": "schedule: {zzz: 1}",
         "keys of a duration": "run_deadline: {zzz: 1}",
@@ -130,6 +131,11 @@ _PLACES = {
         "values of data_type": "sources: [{name: s, columns: [{name: c, data_type: zzz}]}]",
         "keys of a source's config": _SOURCE % "config: {zzz: 1}",
         "values of extract": _SOURCE % "config: {extract: zzz}",
+        "keys of a from with database": _SOURCE % "config: {from: {database: a, zzz: 1}}",
+        "keys of a from with files": _SOURCE % "config: {from: {files: a, zzz: 1}}",
+        "keys of a from with python": _SOURCE % "config: {from: {python: a, zzz: 1}}",
+        "keys of a from with table": _SOURCE % "config: {from: {table: a.b, zzz: 1}}",
+        "keys of a layout": _SOURCE % "config: {layouts: {a: {zzz: 1}}}",
         "keys of format": _SOURCE % "config: {format: {zzz: 1}}",
         "values of date_order": _SOURCE % "config: {format: {date_order: zzz}}",
         "keys of freshness": _SOURCE % "config: {freshness: {zzz: 1}}",

@@ -257,7 +257,7 @@ HELD = {
 FUTURE = {"bronze.ahead": {"future:sold_at"}}
 
 
-@pytest.mark.contract
+@pytest.mark.contract("postgres")
 def test_what_a_release_held_can_be_accepted_and_what_it_accepted_is_published(
     workspace, released, current, receiver
 ):
@@ -325,17 +325,33 @@ def assert_an_acceptance_covers_only_what_was_held(workspace, current):
     declare(workspace, {path: HOLDS[path] for path in paths})
 
 
-def test_the_delivery_audit_of_a_release_is_not_rebuilt(
+def test_the_delivery_audit_of_a_release_keeps_its_rows_and_is_not_blocked(
     workspace, invoke_release, environment, current
 ):
-    """The Delivery Audit's declarations come with the package, so each version brings its own."""
+    """The Delivery Audit's declarations come with the package, so each version brings its own.
+
+    The second file has headings that a layout reads, and lines that would block a new file.
+    """
     released = Program(invoke_release, lambda: environment() | {"AUDIT_ASSETS_PROJECT": ""})
     land_an_order(workspace)
+    workspace.land(
+        f"orders/more_{ago(0)}.csv",
+        "order_id,status,purchased_at,amount,Name,Financial Status,Created at,Shipping,Canceled at",
+        *(f"o2,paid,{ago(0)} 00:00:00,{amount},Ana,ok,never,air,no" for amount in (100, 10)),
+    )
     released("run")
     tables = released.json("status")["tables"]
-    gold = rows_of(released, [key for key in tables if key.startswith("gold.")])
+    built = rows_of(released, [key for key in tables if not key.startswith("bronze.")])
     assert current.json("status")["trusted"]
+    run = current.json("run")
+    assert_keeps(built, rows_of(current, built))
+    warned = {
+        (key, found["rule"])
+        for key, table in run["tables"].items()
+        for found in table["checks"]
+        if found["verdict"] == "warned"
+    }
+    assert warned == {("silver.orders", "latest_by_is_decisive")}
     run = current.json("run")
     assert statuses(run) == dict.fromkeys((*tables, "release.current"), "unchanged")
     assert {table["message"] for table in run["tables"].values()} == {"no new file", "nothing new"}
-    assert_keeps(gold, rows_of(current, gold))

@@ -83,12 +83,12 @@ def test_a_good_run_passes_every_declared_check_and_takes_launchpad_options(shop
     assert shop.released("select options from gold.ids") == [("2020-02-02 True",)]
 
 
-def test_a_check_that_is_still_learning_has_not_passed_and_holds_nothing_back(workspace):
+def test_a_check_that_is_still_learning_says_so_and_does_not_look_failed(workspace):
     workspace.land("orders/a.csv", "order_id,status,purchased_at", "a,created,2026-03-01 10:00:00")
     result = execute(workspace)
     assert result.success and "release/current" in materialized(result)
     learning = checks(result, "bronze/orders")["history"]
-    assert (learning.passed, learning.severity) == (False, dg.AssetCheckSeverity.WARN)
+    assert learning.passed and learning.metadata["verdict"].value == "learning"
     assert learning.description.startswith("Learning: ")
 
 

@@ -8,19 +8,22 @@ from datetime import UTC, date, datetime
 from audit_assets.errors import Origin
 from audit_assets.ingest.loader.batches import Loaded, Pending
 from audit_assets.ingest.loader.loading import load
-from audit_assets.project.model.tables import Column, DataType, Format, Source
+from audit_assets.project.model.formats import Format
+from audit_assets.project.model.tables import Column, DataType, Source
 
 LOADED_AT = datetime(2026, 3, 2, 6, tzinfo=UTC)
 
 
-def source_of(columns, max_rejected=None, aliases=None, **settings):
+def source_of(columns, max_rejected=None, aliases=None, formats=None, **settings):
     """`columns` reads as `id text, amount decimal(12,2), note text?`; `?` marks an optional one."""
     declared = []
     for name, kind, precision, scale, optional in re.findall(
         r"(\w+) (\w+)(?:\((\d+),(\d+)\))?(\?)?", columns
     ):
         data_type = DataType(kind, int(precision or 0), int(scale or 0))
-        declared.append(Column(name, data_type, "", (aliases or {}).get(name, ()), bool(optional)))
+        own = Format(**formats[name]) if name in (formats or {}) else None
+        names = (aliases or {}).get(name, ())
+        declared.append(Column(name, data_type, "", names, bool(optional), own))
     return Source(
         layer="bronze",
         name="orders",

@@ -9,7 +9,8 @@ import pytest
 
 from audit_assets.errors import FileRefusedError, Origin
 from audit_assets.ingest.seeds import load_seed
-from audit_assets.project.model.tables import Column, Format, Seed
+from audit_assets.project.model.formats import Format
+from audit_assets.project.model.tables import Column, Seed
 
 CLEAN = "city,postcode,fee,since\nSão Paulo,01310,0.10,2026-03-01\nRio,20040,12.5,\n"
 ROWS = [

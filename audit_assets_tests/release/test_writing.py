@@ -166,3 +166,13 @@ def test_a_row_moves_to_an_impossible_day_and_back(split_shop, monkeypatch, day,
         land_sales(shop, number, sale("a", number, store=store))
         shop.run().good()
         assert_the_release_is_the_table(shop)
+
+
+def test_a_sum_of_integers_that_parquet_would_round_is_not_released(workspace):
+    model = "{{ config(no_grain='one row', release=true, freshness={'reason': 'fixed'}) }} select "
+    total = f"sum(n) as total from (values ({2**53 + 1})) as t (n)"
+    workspace.write("models/gold/big.sql", model + total)
+    assert "a release would round" in workspace.invoke("run").output
+    workspace.write("models/gold/big.sql", model + total.replace("sum(n)", "sum(n)::bigint"))
+    workspace.run().good()
+    assert workspace.released("select total from gold.big") == [(2**53 + 1,)]

@@ -162,19 +162,20 @@ def test_gold_that_drops_orders_or_money_does_not_reconcile(workspace, old, new)
 
 
 def random_files(rng):
-    def an_order():
+    """Within one file, lines of the same key have the same money, or the file would be blocked."""
+
+    def an_order(day):
         status = rng.choice(["created", "shipped", "delivered", "canceled"])
         delivered, updated = rng.choice([None, 4, 6]), rng.choice(["", at(7)])
-        return order(
-            rng.randrange(5), status, rng.randint(1, 3), delivered, 5, updated, rng.randint(1, 3)
-        )
+        number = rng.randrange(5)
+        return order(number, status, rng.randint(1, 3), delivered, 5, updated, number + day)
 
     for day in (7, 8):
         ids = rng.sample(range(6), 3)
-        yield f"orders/2026-03-0{day}.csv", [HEADER, *(an_order() for _ in range(6))]
+        yield f"orders/2026-03-0{day}.csv", [HEADER, *(an_order(day) for _ in range(6))]
         items = [f"{i},{n},{rng.randint(1, 3)}" for i in ids for n in range(rng.randint(1, 2))]
         yield f"order_items/2026-03-0{day}.csv", ["order_id,order_item_id,price", *items]
-        payments = [f"{i},{rng.randint(1, 2)},{rng.randint(1, 3)}" for i in ids * 2]
+        payments = [f"{i},{rng.randint(1, 2)},{i + day}" for i in ids * 2]
         yield (
             f"payments/2026-03-0{day}.csv",
             ["order_id,payment_sequential,payment_value", *payments],

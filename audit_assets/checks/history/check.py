@@ -5,6 +5,7 @@ from dataclasses import replace
 from audit_assets.checks.history.acceptances import find_unused_acceptances, pin_held_days
 from audit_assets.checks.history.active_warnings import find_active_warnings, repeat_warnings
 from audit_assets.checks.history.daily import check_days, check_event_time_is_known
+from audit_assets.checks.history.deletions import check_deletions
 from audit_assets.checks.history.folding import fold_lasting
 from audit_assets.checks.history.inputs import HistoryInput
 from audit_assets.checks.history.model_past import profile_model
@@ -14,7 +15,8 @@ from audit_assets.checks.history.retracted_rows import check_retracted_rows
 from audit_assets.checks.history.source_past import profile_source
 from audit_assets.checks.verdicts import waive
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
-from audit_assets.project.model.tables import Model
+from audit_assets.project.model.feeds import FromDatabase
+from audit_assets.project.model.tables import Model, Source, WatchedTable
 from audit_assets.state.ledger import HistoryFailure
 
 
@@ -32,6 +34,10 @@ def check_history(new: HistoryInput) -> tuple[HistoryInput, list[RuleResult], li
     new = replace(new, state=replace(new.state, history_warnings=active))
     if isinstance(table, Model) and table.never_shrinks:
         results.append(_check_never_shrinks(new))
+    is_database = isinstance(table, Source) and isinstance(table.feed, FromDatabase)
+    can_lose_rows = is_database or isinstance(table, WatchedTable)
+    if isinstance(table, Source | WatchedTable) and can_lose_rows and table.history.enabled:
+        results += filter(None, [check_deletions(new, table)])
     new, parents = check_parents(new)
     results += parents
     each_day, results = results, fold_lasting(results, table.key)
@@ -73,6 +79,8 @@ def _check_never_shrinks(new: HistoryInput) -> RuleResult:
         return passed
     if new.state.retractions > new.published.retractions:
         return replace(passed, message=f"{message} A batch upstream was retracted.")
+    if before - after <= new.state.deletions - new.published.deletions:
+        return replace(passed, message=f"{message} As many rows were deleted at an origin.")
     for entry in reversed(find_unused_acceptances(new, kind)):
         if (rows := entry.held.scope.rows) and after >= rows[1]:
             message += f" Accepted by {entry.decision.by}: {entry.decision.reason}"

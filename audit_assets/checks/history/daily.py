@@ -12,6 +12,7 @@ from audit_assets.checks.history.folding import group_symptoms, merge_symptoms
 from audit_assets.checks.history.holidays import is_near_holiday
 from audit_assets.checks.history.missing_days import MissingDayRules
 from audit_assets.checks.history.past import FEWEST_DAYS, WINDOW, Arrival, Day, Past
+from audit_assets.checks.history.pulled_days import PulledDayRules, drop_late_days
 from audit_assets.checks.history.results import ACCEPTED, finalize, find_skip_reason, make_result
 from audit_assets.checks.history.roles import Roles, infer_roles
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
@@ -88,6 +89,7 @@ def build_volume_series(
     for index in range(max(len(days) - last, 0), len(days)):
         day = days[index]
         baseline = _trim_to_restart(days[max(index - WINDOW, 0) : index], day.day, past)
+        baseline = drop_late_days(baseline, past.updated_columns)
         bounds = (
             volume.estimate_snapshot_range(baseline)
             if is_snapshot(table)
@@ -146,7 +148,12 @@ class _DayChecker:
         self.is_source = isinstance(table, Source)
         self.days = _group_by_day(project, table, past.arrivals)
         self.undated = set() if is_snapshot(table) else _find_undated_days(self.days)
-        self.rules = DayRules(project, table, self.days, self.undated, today)
+        self.is_dated_by_rows = isinstance(table, Source) and bool(table.dated_by)
+        self.rules = (
+            PulledDayRules(project, table, self.days, past.updated_columns, today)
+            if self.is_dated_by_rows
+            else DayRules(project, table, self.days, self.undated, today)
+        )
         self.accepted: dict[RuleScope, set[int]] = defaultdict(set)
         for given in (given for given in past.acceptances if not given.is_superseded):
             self.accepted[RuleScope(given.kind, given.column, given.day)].update(given.batch_ids)
@@ -172,7 +179,9 @@ class _DayChecker:
                 its_own = [*results, *(r for r in future if r.scope.day == day.day)]
                 if any(result.verdict == Verdict.FAILED for result in its_own):
                     kept = tuple(arrival for arrival in kept if not arrival.is_new)
-                if day.day not in self.undated and (self.is_source or day.day <= self.today):
+                # A table that is compared as a whole has a day only when it changes.
+                is_due = self.is_source or (day.day <= self.today and not is_snapshot(self.table))
+                if day.day not in self.undated and is_due:
                     results += self.gaps.check_gap(day, baseline, self.today)
                     results += self._check_previous_day(day, baseline)
                 in_full = day.day >= new_days[-DAYS_IN_FULL:][0]
@@ -187,6 +196,7 @@ class _DayChecker:
 
     def _select_baseline(self, good: Sequence[Day], day: date) -> Sequence[Day]:
         baseline = _trim_to_restart(good[-WINDOW:], day, self.past)
+        baseline = drop_late_days(baseline, self.past.updated_columns)
         if len(baseline) > 1 and baseline[0] is good[0] and not is_snapshot(self.table):
             # A feed often starts with its whole history in one file, which is no day's worth.
             first, rest = baseline[0], baseline[1:]
@@ -206,7 +216,10 @@ class _DayChecker:
             finalize(result, self.table, day)
             for day, arrivals in sorted(by_day.items())
             for result in recency.check_future_times(
-                arrivals, self.now, self.project.timezone, are_files=self.is_source
+                arrivals,
+                self.now,
+                self.project.timezone,
+                are_files=self.is_source and not self.is_dated_by_rows,
             )
             if not find_skip_reason(self.table, result.scope)
         ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from statistics import median
 
 from audit_assets.checks.history import findings, recency, volume
@@ -11,7 +12,7 @@ from audit_assets.checks.history.past import Day
 from audit_assets.checks.history.results import find_skip_reason, make_result
 from audit_assets.checks.history.roles import infer_roles
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
-from audit_assets.project.model.tables import Project, Source, Table
+from audit_assets.project.model.tables import Project, Source, Table, WatchedTable
 from audit_assets.sql.time_zones import load_zone
 
 SUBSTANTIAL = 0.25
@@ -21,6 +22,8 @@ _SEVERITY = (Verdict.PASSED, Verdict.LEARNING, Verdict.WARNED, Verdict.FAILED)
 
 
 def is_snapshot(table: Table) -> bool:
+    if isinstance(table, WatchedTable):
+        return not table.history.day_column
     return isinstance(table, Source) and table.extract == "snapshot"
 
 
@@ -84,7 +87,8 @@ class DayRules:
         return make_result(RuleKind.VOLUME, Verdict.WARNED, message, had, files, files)
 
     def _is_filling(self, day: Day) -> bool:
-        return not isinstance(self._table, Source) and day.day >= self._today
+        is_whole = isinstance(self._table, Source) or is_snapshot(self._table)
+        return not is_whole and day.day >= self._today
 
     def _was_empty(self, day: Day, baseline: Sequence[Day]) -> bool:
         """Whether a day without rows was let in during the last year."""
@@ -169,7 +173,9 @@ class DayRules:
             elif is_source:
                 yield recency.check_old_rows(day, baseline, self._seen_rows)
         scene = self._set_scene(day, baseline)
-        for result in findings.judge_contents(scene, watches, self._is_wanted, drop):
+        for result in findings.judge_contents(
+            scene, watches, partial(self._is_wanted, scene), drop
+        ):
             yield self._soften(result) if result.verdict.is_failure else result
 
     def _set_scene(self, day: Day, baseline: Sequence[Day]) -> Scene:
@@ -179,7 +185,7 @@ class DayRules:
         roles = infer_roles(self._project, self._table, types, earlier, [(day.day, day.details)])
         return Scene(day, baseline, roles, load_zone(self._project.timezone))
 
-    def _is_wanted(self, detector: Detector) -> bool:
+    def _is_wanted(self, scene: Scene, detector: Detector) -> bool:
         scopes = (RuleScope(detector.kind, name) for name in (detector.column, detector.partner))
         return not any(find_skip_reason(self._table, scope) for scope in scopes)
 

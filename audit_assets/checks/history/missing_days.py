@@ -13,7 +13,7 @@ from audit_assets.checks.history.results import finalize, make_result
 from audit_assets.checks.history.volume import estimate_daily_range
 from audit_assets.outcomes import RuleKind, RuleResult, Verdict
 from audit_assets.project.model.calendars import holiday_name, local_time
-from audit_assets.project.model.tables import Project, Source, Table
+from audit_assets.project.model.tables import Project, Source, Table, WatchedTable
 
 MOST_LISTED = 14
 """The rest of a longer absence is one result, and is accepted as one."""
@@ -33,7 +33,7 @@ class MissingDayRules:
         }
         self._accepted = {given.day for given in past.acceptances if given.explains_a_gap}
         self._excused = {*self._accepted, *past.explained_days, *self._list_closed_days()}
-        self._what = "file" if isinstance(table, Source) else "rows"
+        self._what = "file" if isinstance(table, Source) and table.is_fed_by_files else "rows"
 
     def _may_be_the_days_file(self, extra: Day) -> bool:
         """Whether undated files may be the day's own, and not a correction that came that day."""
@@ -42,7 +42,7 @@ class MissingDayRules:
         return bounds is None or extra.rows >= bounds.low
 
     def _learn_pattern(self, baseline: Sequence[Day]) -> DeliveryPattern:
-        expected = self._table.expected if isinstance(self._table, Source) else None
+        expected = self._table.expected if isinstance(self._table, Source | WatchedTable) else None
         return DeliveryPattern(
             baseline, self._present, self._excused, self._accepted, self._holiday, expected
         )

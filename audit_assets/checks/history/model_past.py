@@ -16,15 +16,19 @@ from audit_assets.errors import BlockedError
 from audit_assets.project.model.tables import Model
 from audit_assets.project.problems import suggest
 from audit_assets.project.validation.consistency import origin_of
+from audit_assets.sql.quoting import literal
 from audit_assets.state.ledger import TableState
 
 MOST_DAYS = 3_660
+_TODAY = "_profiled_on"
 
 
 def profile_model(new: HistoryInput, model: Model) -> tuple[HistoryInput, Past]:
     """Put the profile of each day in the state. The past has both versions of a changed day."""
     _refuse_unknown_columns(model, new.state.columns)
     before = {day: Profile.from_json(body) for day, body in new.published.days.items()}
+    if model.history.day_column is None:
+        return _profile_as_a_whole(new, model, before)
     # A row dated years ahead must not make every real day look old.
     last = max((day for day in before if day <= new.today), default=date.min)
     has_news = not new.is_unchanged or not before
@@ -45,6 +49,27 @@ def profile_model(new: HistoryInput, model: Model) -> tuple[HistoryInput, Past]:
     past = Past(arrivals, [replace(a, batch_ids=ids.get(a.day, ())) for a in given], gaps)
     stored = new.published.days if days is before else _store(days, new.today)
     return replace(new, state=replace(new.state, days=stored)), replace(past, changed=changed)
+
+
+def _profile_as_a_whole(
+    new: HistoryInput, model: Model, before: Mapping[date, Profile]
+) -> tuple[HistoryInput, Past]:
+    """Take all rows for today's, as those of a snapshot are."""
+    days, has_news = dict(before), not new.is_unchanged or not before
+    if has_news:
+        dated = f"(select *, {literal(new.today)} as {_TODAY} from {new.relation} as whole)"
+        rows = ModelDays(new.engine.rows, dated, _TODAY, "DATE", new.now, new.project.timezone)
+        roles = infer_roles(new.project, model, new.state.columns)
+        profile = rows.profile(roles).get(new.today, Profile())
+        days[new.today] = replace(
+            profile, details=rows.detail(model, roles, new.today).get(new.today)
+        )
+    arrivals = [
+        Arrival(n, day, True, "", days[day], has_news and day == new.today)
+        for n, day in enumerate(sorted(days))
+    ]
+    past = Past(arrivals, list(find_accepted_days(new.ledger, model.key, ())))
+    return replace(new, state=replace(new.state, days=_store(days, new.today))), past
 
 
 def read_model_past(state: TableState) -> Past:

@@ -29,6 +29,8 @@ class Arrival:
     """The batch that first brought this content. `profile` is then that batch's."""
     is_reread: bool = False
     """The file is being read again. Its day passed before, so only `future` checks it."""
+    is_late: bool = False
+    """It was pulled days after its day, when some of the day's rows had been updated since."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Past:
     """Of those, the days of that source's first load, which sets a baseline and demands nothing."""
     changed: Mapping[date, Profile] = field(default_factory=dict)
     """For a model, the present profile of each past day that changed. `arrivals` has the former."""
+    updated_columns: Sequence[str] = ()
+    """For a database source, the columns that its rows are known to change in as they age."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,10 @@ class Day:
     @property
     def dated(self) -> bool:
         return any(arrival.dated for arrival in self.arrivals)
+
+    @property
+    def is_late(self) -> bool:
+        return sum(a.profile.rows for a in self.arrivals if a.is_late) * 2 > self.rows
 
     @property
     def is_new(self) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import date
 
 from audit_assets.outcomes import RuleKind, RuleResult, RuleScope, Verdict
-from audit_assets.project.model.tables import Source, Table
+from audit_assets.project.model.tables import Source, Table, WatchedTable
 from audit_assets.state.rule_text import format_rule, format_subject
 
 ACCEPTED = "Accepted as real"
@@ -67,7 +67,7 @@ def finalize(result: RuleResult, table: Table, day: date, is_accepted: bool = Fa
 
 
 def _advise(scope: RuleScope, table: Table) -> str:
-    is_source = isinstance(table, Source)
+    is_source = isinstance(table, Source) and table.is_fed_by_files
     if scope.kind is RuleKind.FUTURE and scope.column is None:
         return "Correct the date in the name of the file."
     if scope.kind is RuleKind.FUTURE:
@@ -78,6 +78,10 @@ def _advise(scope: RuleScope, table: Table) -> str:
         )
     has_cure = is_source or scope.kind is RuleKind.PARENTS
     cure = _CURES[scope.kind] if has_cure else "Check the model and its inputs."
+    if isinstance(table, Source) and not is_source:
+        cure = f"If it is wrong, mend {table.provider}: the next run pulls again."
+    elif isinstance(table, WatchedTable):
+        cure = f"If it is wrong, mend {table.provider}, then run again."
     return (
         f"{cure} If it is real, run: audit-assets accept {table.key} --reason '...' "
         "(with --new-normal if it will stay so)."

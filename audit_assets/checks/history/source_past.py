@@ -9,6 +9,7 @@ from audit_assets.checks.history.inputs import HistoryInput
 from audit_assets.checks.history.past import Arrival, Past
 from audit_assets.checks.history.profile import Profile
 from audit_assets.checks.history.source_profiles import profile_new_batches, read_profile
+from audit_assets.ingest.landing.pull_names import find_pull_number, lists_deletions
 from audit_assets.project.model.tables import Source
 from audit_assets.state.ledger import Batch, Ledger
 
@@ -18,9 +19,12 @@ def profile_source(new: HistoryInput) -> tuple[HistoryInput, Past]:
     new, profiles = profile_new_batches(new)
     past = read_source_past(new.ledger, new.table.key, new.batches, new.reread, profiles)
     every, first = {}, {}
-    for other in new.project.sources:
-        if other is not new.table and past.arrivals:
+    # Rows that carry their own day come when they happen, and not with another source's file.
+    by_file = [source for source in new.project.sources if not source.dated_by]
+    for other in by_file if new.table in by_file and past.arrivals else ():
+        if other is not new.table:
             every[other.key], first[other.key] = _list_delivery_days(new, other)
+    past = replace(past, updated_columns=new.state.updated_columns)
     return new, replace(past, companions=every, first_load_days=first)
 
 
@@ -33,20 +37,24 @@ def read_source_past(
 ) -> Past:
     """Read a source's past. `profiles` stand in for those that these batches have stored."""
     known = acceptances.pin_held_days(ledger, key, [*ledger.batches(key), *new])
-    live = {batch.id: batch for batch in known if not batch.retracted}
+    live = {b.id: b for b in known if not b.retracted and not lists_deletions(b.file)}
+    last_days = {
+        find_pull_number(b.file): b.day for b in sorted(live.values(), key=lambda b: b.day)
+    }
     arrivals: dict[tuple[str, date], Arrival] = {}
     for b in live.values():
         original = live[b.repeat_of or b.id]
         profile = (profiles or {}).get(original.id) or read_profile(original)
         is_new = bool(new) and b.id >= new[0].id and b.id not in reread
+        is_late = bool(pull := find_pull_number(b.file)) and (last_days[pull] - b.day).days > 1
         arrival = Arrival(
-            b.id, b.day, b.is_dated, b.file, profile, is_new, b.repeat_of, b.id in reread
+            b.id, b.day, b.is_dated, b.file, profile, is_new, b.repeat_of, b.id in reread, is_late
         )
         arrivals.setdefault((b.sha256, b.day), arrival)  # a copy under the same day is no arrival
     retracted = frozenset(batch.day for batch in known if batch.retracted)
-    return Past(
-        list(arrivals.values()), list(acceptances.find_accepted_days(ledger, key, known)), retracted
-    )
+    accepted = list(acceptances.find_accepted_days(ledger, key, known))
+    updated = ledger.state(key).updated_columns
+    return Past(list(arrivals.values()), accepted, retracted, updated_columns=updated)
 
 
 def _list_delivery_days(new: HistoryInput, source: Source) -> tuple[frozenset[date], ...]:

@@ -9,6 +9,7 @@ from audit_assets.checks.history.past import DETAILED_DAYS
 from audit_assets.checks.history.profile import Profile
 from audit_assets.checks.history.profiling import detail_batches, profile_batches
 from audit_assets.checks.history.roles import Evidence, find_declared_categories, infer_roles
+from audit_assets.ingest.landing.pull_names import lists_deletions
 from audit_assets.sql.quoting import relation
 from audit_assets.state.ledger import Batch
 
@@ -41,7 +42,7 @@ def profile_new_batches(new: HistoryInput) -> tuple[HistoryInput, dict[int, Prof
     }
 
     if new.loaded is not None and new.batches:
-        own = [batch for batch in new.batches if batch.repeat_of is None]
+        own = [b for b in new.batches if b.repeat_of is None and not lists_deletions(b.file)]
         ids = [batch.id for batch in own if batch.id in needed]
         details = detail_batches(query, new.loaded, table, declared, ids)
         earlier = {number: p.details for number, p in profiles.items() if p.details}
@@ -78,7 +79,7 @@ def _choose_detailed(
     published: Sequence[Batch], new: Sequence[Batch], reread: Collection[int]
 ) -> tuple[set[int], set[int]]:
     """Give the batches that store their details, and those whose details this run needs."""
-    every = [*published, *new]
+    every = [batch for batch in (*published, *new) if not lists_deletions(batch.file)]
     days = sorted({batch.day for batch in every})
     last = set(days[-DETAILED_DAYS:])
     wanted = set(last)

@@ -17,7 +17,7 @@ from audit_assets.engines.translation.translator import Translated
 from audit_assets.engines.translation.typed import INSTANT
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
-from audit_assets.sql.quoting import literal, quote
+from audit_assets.sql.quoting import literal, quote, quote_all, relation
 
 _STAGE = "pg_temp"
 _AS_ARROW = ("BOOLEAN", "SMALLINT", "INTEGER", "BIGINT", "DOUBLE", "VARCHAR", "DATE", INSTANT)
@@ -30,6 +30,7 @@ class PostgresEngine(ServerEngine):
         super().__init__(data, project, PostgresDialect(), read_only)
         self._known: dict[str, Stored | None] = {}
         self._staged: dict[str, Stored] = {}
+        self._frozen: dict[str, Stored] = {}
         try:
             self._session = self.resources.enter_context(closing(Session(project, read_only)))
             if read_only:  # one state for all of its queries, as under DuckDB's lock
@@ -49,6 +50,8 @@ class PostgresEngine(ServerEngine):
         if schema == _STAGE:
             return self._staged.get(name)
         table = f"{quote(schema)}.{quote(name)}"
+        if table in self._frozen:
+            return self._frozen[table]
         if table not in self._known:
             self.translator.require_short(name)
             self._known[table] = self._catalog.stored(table)
@@ -77,6 +80,24 @@ class PostgresEngine(ServerEngine):
         staged = self._create(dict(query.columns), f"as {query.sql}")
         self._session.run(f"analyze {staged}")
         return staged
+
+    def freeze(self, table: str, columns: Sequence[str]) -> None:
+        if self.read_only:  # It has one snapshot for all its queries.
+            return
+        # A snapshot would end with the first publish, and a lock would stop the table's writer.
+        copy = self.stage(f"select {quote_all(columns)} from {relation(table)} as watched")
+        self._frozen[name_of(table)] = self._staged.pop(copy.removeprefix(f"{_STAGE}."))
+
+    def thaw(self, table: str) -> None:
+        self._known.pop(name_of(table), None)
+        if copy := self._frozen.pop(name_of(table), None):
+            self._session.run(f"drop table {copy.sql}")
+
+    def digest(self, relation: str) -> str:
+        rows = self.translator.for_storing(f"select * from {relation} as hashed").sql
+        each = "hashtextextended(cast(row(t.*) as text), 0)"
+        found = self._session.run(f"select count(*), sum({each}) from ({rows}) as t")
+        return ":".join(map(str, found[0]))
 
     def upload(self, local_table: str, columns: Mapping[str, str], becomes: str | None) -> str:
         from pyarrow import BufferOutputStream, csv

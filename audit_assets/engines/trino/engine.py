@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -54,6 +54,7 @@ class TrinoEngine(ServerEngine):
         self._staged: dict[str, Draft] = {}
         self._versions: dict[Place, TableVersion | None] = {}
         self._pins: dict[str, TableVersion] = {}
+        self._frozen: dict[Place, TableVersion | None] = {}
         try:
             self._client = self.resources.enter_context(closing(Client(self._address, project)))
             self._metastore = self.resources.enter_context(closing(Metastore(self._address)))
@@ -84,6 +85,8 @@ class TrinoEngine(ServerEngine):
         if schema == _PINNED:
             return self._pins.get(name)
         place = self._address.place(f"{schema}.{name}")
+        if place in self._frozen:
+            return self._frozen[place]
         if place not in self._versions or self.read_only:
             self._versions[place] = self._load(place, None)
         return self._versions[place]
@@ -106,6 +109,28 @@ class TrinoEngine(ServerEngine):
     def kind(self, table: str) -> Kind | None:
         entry = self._metastore.entry(self._address.place(table))
         return entry.kind if entry else None
+
+    def freeze(self, table: str, columns: Sequence[str]) -> None:
+        place = self._address.place(table)
+        if (version := self._load(place, None)) is None:
+            return
+        if (snapshot_id := version.table.metadata.current_snapshot_id) is None:
+            sql = f"(select * from {version.stored.sql} where false)"
+        else:
+            sql = f"(select * from {version.stored.sql} for version as of {snapshot_id})"
+        self._frozen[place] = TableVersion(
+            version.table, snapshot_id, replace(version.stored, sql=sql)
+        )
+
+    def thaw(self, table: str) -> None:
+        self._frozen.pop(self._address.place(table), None)
+        self._versions.pop(self._address.place(table), None)
+
+    def digest(self, relation: str) -> str:
+        rows = self.translator.translate(f"select * from {relation} as hashed")
+        names = ", ".join(f"c{place}" for place in range(len(rows.columns)))
+        select = f"select count(*), to_hex(checksum(row({names}))) from ({rows.sql}) as t ({names})"
+        return ":".join(map(str, self.fetch(replace(rows, sql=select))[0]))
 
     def count(self, relation: str) -> int:
         draft = self._staged.get(relation)

@@ -21,6 +21,8 @@ class UnreadableError(Exception):
         self.setting = setting
         """What to set under the source's `format` instead."""
         self.remedy = remedy
+        self.suggestion = ""
+        """A last sentence, which may end in YAML to paste."""
 
 
 class LimitError(UnreadableError):

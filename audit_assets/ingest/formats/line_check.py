@@ -16,7 +16,13 @@ _NOT_IN_LATIN_1 = bytes(range(0x80, 0xA0))
 
 
 def count_regular_lines(
-    file: TextFile, separator: str, width: int, header_lines: int, max_line_bytes: int
+    file: TextFile,
+    separator: str,
+    width: int,
+    header_lines: int,
+    max_line_bytes: int,
+    *,
+    has_quoting: bool,
 ) -> tuple[int, frozenset[str]] | None:
     """Return the count of rows and the rare characters in them, or None if a line is irregular."""
     delimiter = separator.encode()
@@ -33,7 +39,10 @@ def count_regular_lines(
     last_bytes = {char: code[-1] for char in RARE if (code := char.encode(file.encoding, "ignore"))}
     with file.open_bytes() as binary:
         head = [binary.readline(block_size) for _ in range(header_lines)]
-        end = b"\r\n" if head[-1].endswith(b"\r\n") else b"\n"
+        first = head[-1] if head else binary.readline(block_size)
+        end = b"\r\n" if first.endswith(b"\r\n") else b"\n"
+        if not head:
+            binary.seek(0)
         for line in head:
             if re.sub(rb"[^\r\n]+", b"", line) != end or (b'"' in line and len(head) > 1):
                 return None
@@ -45,7 +54,7 @@ def count_regular_lines(
                     return None
                 block += end
             present.update(char for char, byte in last_bytes.items() if byte in block)
-            if b'"' in block:
+            if has_quoting and b'"' in block:
                 parts = block.split(b'"')
                 block = b'"'.join(parts[::2])  # Each quoted value becomes one quote.
                 quoted = b"".join(parts[1::2]).translate(None, _list_other_bytes(b"\r\n" + foreign))

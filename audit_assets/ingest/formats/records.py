@@ -1,11 +1,13 @@
 """Defines the interface of every format's reader."""
 
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from typing import NamedTuple
 
 from audit_assets.ingest.formats.headers import Layout
 from audit_assets.ingest.values.cells import Cell
+from audit_assets.ingest.values.zones import ZoneHint
 
 
 class Record(NamedTuple):
@@ -25,17 +27,38 @@ class Reader(ABC):
     has_non_data = False
     """The format is laid out for people, so not every row is data."""
 
-    def __init__(self) -> None:
+    def __init__(self, ends_before: str | None = None) -> None:
+        self._marker = _fold_case(ends_before.strip()) if ends_before else ""
         self.conventions: dict[str, str] = {}
         self.layout: Layout | None = None
         """None if the file is empty, or if each record has a layout of its own."""
         self.numeric_positions: set[int] = set()
         """The columns that the format itself types as numbers."""
+        self.zone_hints: dict[int, ZoneHint] = {}
+        """What the format itself says of the zone of a column's times."""
         self.above_header: list[tuple[int, Sequence[Cell]]] = []
+        self.notes_line = 0
+        """Where `format.ends_before` was found, once `records` has come that far."""
 
     @abstractmethod
     def records(self) -> Generator[Record, None, None]:
         """The records after the header, from the first, each time it is called."""
 
+    def notes(self) -> Generator[Record, None, None]:
+        """What `records` left out, from `notes_line` on."""
+        yield from ()
+
     def place(self, line: int, position: int | None = None) -> str:
         return f"{self.unit} {line}"
+
+    def begins_notes(self, text: str) -> bool:
+        """Whether a line's first text begins with `format.ends_before`, in any letter case."""
+        marker = self._marker
+        return bool(marker) and _fold_case(text[: 4 * len(marker)]).startswith(marker)
+
+    def is_whole_marker(self, text: str) -> bool:
+        return _fold_case(text) == self._marker
+
+
+def _fold_case(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()

@@ -6,54 +6,70 @@ and properties, which Excel forgives and openpyxl's loader does not.
 
 import posixpath
 import re
-from collections.abc import Generator
-from contextlib import suppress
-from datetime import date, time, timedelta
-from functools import lru_cache
-from typing import NamedTuple
-from xml.etree.ElementTree import Element, fromstring, iterparse
-from zipfile import ZipFile
+import zlib
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+from xml.etree.ElementTree import Element
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
-from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
+from openpyxl.styles.numbers import BUILTIN_FORMATS
 from openpyxl.utils import column_index_from_string, range_boundaries
-from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel, from_ISO8601
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_ISO8601
 from openpyxl.utils.escape import unescape
 
+from audit_assets.ingest.formats import workbooks
+from audit_assets.ingest.formats.errors import LimitError, UnreadableError
+from audit_assets.ingest.formats.workbooks import Merge, StoredValue
+from audit_assets.ingest.formats.xml_stream import get_tag, stream_elements
 from audit_assets.ingest.values.cells import ErrorCell
+from audit_assets.project.model.formats import Limits
 
 _LAST_ROW = 2**20
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)["']""")
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?", re.ASCII)
 _ON = ("1", "true")
-_is_date = lru_cache(maxsize=1024)(is_date_format)
+_BAD_ZIP = (BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError)
+_BAD_XML = (SyntaxError, LookupError, ValueError, TypeError)
 
 
-class NumberCell(NamedTuple):
-    value: float
-    mask: str
-    """The cell's number format."""
-
-
-StoredValue = str | bool | NumberCell | date | time | timedelta | ErrorCell | None
+@contextmanager
+def open_xlsx(path: Path, limits: Limits) -> Iterator["WorkbookXml"]:
+    try:
+        with ZipFile(path) as archive:
+            if sum(part.file_size for part in archive.infolist()) > limits.max_unpacked_bytes:
+                limit = limits.max_unpacked_bytes
+                raise LimitError("its unpacked size", "max_unpacked_bytes", limit)
+            yield WorkbookXml(archive, limits)
+    except (OSError, *_BAD_ZIP, *_BAD_XML) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise UnreadableError(
+            f"it is not a whole xlsx workbook ({str(error)[:200]})",
+            remedy="Save it again as .xlsx, with no password",
+        ) from None
 
 
 class WorkbookXml:
-    def __init__(self, archive: ZipFile) -> None:
-        self._archive = archive
+    def __init__(self, archive: ZipFile, limits: Limits) -> None:
+        self._archive, self._limits, self._held = archive, limits, 0
         self._parts = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
         main = dict(self._read_links("").values())["officeDocument"]
-        root, links = fromstring(archive.read(main)), self._read_links(main)
+        links, switches = self._read_links(main), set()
         self.sheets: dict[str, str] = {}
         """The part that holds each worksheet, by its title."""
-        for sheet in root.iterfind("{*}sheets/{*}sheet"):
-            kind, part = links.get(_get_link_id(sheet), ("", ""))
-            if kind == "worksheet":
-                self.sheets[sheet.attrib["name"]] = part
+        for parent, element in self._read_whole(main, "sheet", "workbookPr", "calcPr"):
+            kind, part = links.get(_get_link_id(element), ("", ""))
+            if parent == "sheets" and kind == "worksheet":
+                self.sheets[element.attrib["name"]] = part
+            elif parent == "workbook":
+                switches |= {key for key, value in element.items() if value in _ON}
         if not self.sheets:
             raise ValueError("it has no worksheet")
-        self.epoch = MAC_EPOCH if _is_on(root, "workbookPr", "date1904") else WINDOWS_EPOCH
-        self._is_uncalculated = _is_on(root, "calcPr", "fullCalcOnLoad")
-        parts = {kind: part for kind, part in links.values() if part in archive.namelist()}
+        self.epoch = MAC_EPOCH if "date1904" in switches else WINDOWS_EPOCH
+        self._is_uncalculated = "fullCalcOnLoad" in switches
+        parts = {kind: part for kind, part in links.values() if part.lower() in self._parts}
         self._masks = self._read_masks(parts["styles"]) if "styles" in parts else []
         self._strings = (
             self._read_strings(parts["sharedStrings"]) if "sharedStrings" in parts else []
@@ -62,10 +78,10 @@ class WorkbookXml:
     def rows(self, title: str) -> Generator[list[StoredValue], None, None]:
         """Every row from the first, blank ones too."""
         last = 0
-        with self._archive.open(self.sheets[title]) as xml:
-            for _, row in iterparse(xml):
+        with self._open(self.sheets[title]) as xml:
+            for _, row in stream_elements(xml, {"row"}, self._limits.max_line_bytes):
                 # The anchor of a button or a comment has a <row> too, with a number for its text.
-                if _get_tag(row) != "row" or (row.text or "").strip():
+                if (row.text or "").strip():
                     continue
                 number = int(row.get("r") or last + 1)
                 if not last < number <= _LAST_ROW:
@@ -73,72 +89,80 @@ class WorkbookXml:
                 yield from ([] for _ in range(last + 1, number))
                 yield self._cells(row, number)
                 last = number
-                row.clear()
 
-    def merges(self, title: str) -> dict[int, set[tuple[int, int]]]:
-        """The column and last row of each merged range, by its first row."""
-        merged: dict[int, set[tuple[int, int]]] = {}
-        tail = b""
-        with self._archive.open(self.sheets[title]) as xml:
+    def merges(self, title: str) -> Iterator[Merge]:
+        """Also count the cells, so that a sheet with too many is refused before it is parsed."""
+        tail, count = b"", 0
+        with self._open(self.sheets[title]) as xml:
             while block := xml.read(2**20):
+                count += block.count(b"</c>")
+                workbooks.require_few_cells(count, self._limits)
                 for cells in _MERGED.findall(tail + block):
                     left, top, _, bottom = (edge or 0 for edge in range_boundaries(cells.decode()))
-                    merged.setdefault(top, set()).add((left - 1, bottom))
+                    yield Merge(top, bottom, left - 1)
                 tail = block[-64:]
-        return merged
+
+    def _open(self, part: str) -> IO[bytes]:
+        entry = self._archive.getinfo(part)
+        is_plain = entry.compress_type in (ZIP_STORED, ZIP_DEFLATED) and not entry.flag_bits & 1
+        if not is_plain or entry.header_offset < 0:
+            raise ValueError(f"{part} is not packed as a spreadsheet packs it")
+        return self._archive.open(part)
+
+    def _read_whole(self, part: str, *tags: str) -> Iterator[tuple[str, Element]]:
+        """Stream a part whose content stays in memory, and count its size against the limit."""
+        self._held += self._archive.getinfo(part).file_size
+        workbooks.require_room("its strings and styles", self._held, self._limits)
+        with self._open(part) as xml:
+            yield from stream_elements(xml, set(tags), self._limits.max_line_bytes)
 
     def _read_links(self, part: str) -> dict[str, tuple[str, str]]:
         """The kind and name of each part that this one refers to."""
         folder, name = posixpath.split(part)
         listing = self._parts[posixpath.join(folder, "_rels", f"{name}.rels").lower()]
         links = {}
-        for link in fromstring(self._archive.read(listing)):
+        for _, link in self._read_whole(listing, "Relationship"):
             target = posixpath.normpath(posixpath.join("/", folder, link.attrib["Target"]))[1:]
             kind = link.attrib["Type"].rpartition("/")[2]
             links[link.attrib["Id"]] = (kind, self._parts.get(target.lower(), target))
         return links
 
     def _read_masks(self, part: str) -> list[str]:
-        root = fromstring(self._archive.read(part))
-        masks = BUILTIN_FORMATS | {
-            int(mask.attrib["numFmtId"]): mask.get("formatCode", "")
-            for mask in root.iterfind("{*}numFmts/{*}numFmt")
-        }
-        styles = root.iterfind("{*}cellXfs/{*}xf")
-        return [masks.get(int(style.get("numFmtId") or 0), "") for style in styles]
+        masks, styles = dict(BUILTIN_FORMATS), []
+        for parent, element in self._read_whole(part, "numFmt", "xf"):
+            if parent == "numFmts":
+                masks[int(element.attrib["numFmtId"])] = element.get("formatCode", "")
+            elif parent == "cellXfs":
+                styles.append(int(element.get("numFmtId") or 0))
+        return [masks.get(style, "") for style in styles]
 
     def _read_strings(self, part: str) -> list[str]:
-        strings = []
-        with self._archive.open(part) as xml:
-            for _, item in iterparse(xml):
-                if _get_tag(item) == "si":
-                    strings.append(_read_text(item))
-                    item.clear()
-        return strings
+        return [_read_text(item) for _, item in self._read_whole(part, "si")]
 
     def _cells(self, row: Element, number: int) -> list[StoredValue]:
         cells: list[StoredValue] = []
         at = -1
         for cell in row:
-            if _get_tag(cell) != "c":
+            if get_tag(cell) != "c":
                 continue
             letters = cell.get("r", "").rstrip("0123456789")
             at = column_index_from_string(letters) - 1 if letters else at + 1
-            cells += [None] * (at + 1 - len(cells))
-            if cells[at] is not None:
+            if at < len(cells) and cells[at] is not None:
                 raise ValueError(f"row {number} has two cells in column {at + 1}")
-            cells[at] = self._read_cell(cell) if len(cell) else None
+            if len(cell):
+                cells += [None] * (at + 1 - len(cells))
+                cells[at] = self._read_cell(cell)
         return cells
 
     def _read_cell(self, cell: Element) -> StoredValue:
-        kind, parts = cell.get("t") or "n", {_get_tag(part): part for part in cell}
+        kind, parts = cell.get("t") or "n", {get_tag(part): part for part in cell}
         if "is" in parts:
             return _read_text(parts["is"])
         text = (parts["v"].text or "") if "v" in parts else ""
         # Libraries that cannot calculate store a zero, and ask Excel to calculate on opening.
         if "f" in parts and kind == "n" and (not text or (text == "0" and self._is_uncalculated)):
             formula = f"={parts['f'].text or ''}"
-            return ErrorCell(formula, "is a formula that was saved without its result")
+            return ErrorCell(formula, workbooks.IS_UNCALCULATED)
         if not text:
             return None
         match kind:
@@ -146,6 +170,8 @@ class WorkbookXml:
                 style = int(cell.get("s") or 0)
                 return self._number(text.strip(), self._masks[style] if self._masks else "")
             case "s":
+                if int(text) < 0:
+                    raise ValueError(f"there is no string {text}")
                 return self._strings[int(text)]
             case "b":
                 return text == "true" if text in ("true", "false") else bool(int(text))
@@ -153,37 +179,24 @@ class WorkbookXml:
                 moment: StoredValue = from_ISO8601(text)
                 return moment
             case "e":
-                return ErrorCell(text, "is a spreadsheet's error, not a value")
+                return ErrorCell(text, workbooks.IS_ERROR)
         return _unescape(text)
 
     def _number(self, text: str, mask: str) -> StoredValue:
         if not _NUMBER.fullmatch(text):
             return ErrorCell(text, "is stored as a number, but is not one")
-        if not _is_date(mask):
-            return NumberCell(int(text) if text.isdigit() and len(text) < 40 else float(text), mask)
-        with suppress(OverflowError, ValueError):
-            moment: StoredValue = from_excel(float(text), self.epoch, is_timedelta_format(mask))
-            return moment
-        return ErrorCell(text, "is formatted as a date, but is out of the range of dates")
-
-
-def _get_tag(element: Element) -> str:
-    """Return the tag without its namespace, which differs in Excel's strict format."""
-    return element.tag.rpartition("}")[2]
+        value = int(text) if text.isdigit() and len(text) < 40 else float(text)
+        return workbooks.read_number_cell(value, mask, self.epoch)
 
 
 def _get_link_id(sheet: Element) -> str:
     return next((value for key, value in sheet.items() if key.endswith("}id")), "")
 
 
-def _is_on(root: Element, tag: str, attribute: str) -> bool:
-    return any(found.get(attribute) in _ON for found in root.iterfind(f"{{*}}{tag}"))
-
-
 def _read_text(item: Element) -> str:
     """Return a string's text, plain or in formatted runs, without phonetic guides."""
-    pieces = (piece for part in item if _get_tag(part) != "rPh" for piece in part.iter())
-    return _unescape("".join(piece.text or "" for piece in pieces if _get_tag(piece) == "t"))
+    pieces = (piece for part in item if get_tag(part) != "rPh" for piece in part.iter())
+    return _unescape("".join(piece.text or "" for piece in pieces if get_tag(piece) == "t"))
 
 
 def _unescape(text: str) -> str:

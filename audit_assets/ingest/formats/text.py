@@ -6,14 +6,16 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
 from audit_assets.ingest.formats.errors import LimitError, UnreadableError
-from audit_assets.project.model.tables import Format
+from audit_assets.project.model.formats import Format
 
 BLOCK = 2**18
+LOST_ACCENTS = "lost_accents"
+"""The convention under which a batch records a word that has U+FFFD."""
 
 _WITH_BOM = ("utf-8-sig", "utf-16", "utf-32")
 _DETECTED = (*_WITH_BOM, "utf-8", "utf-16-le", "utf-16-be", "cp1252")
@@ -31,8 +33,7 @@ _OTHER_FORMATS = {
 class TextFile:
     def __init__(self, path: Path, settings: Format) -> None:
         self.path = path
-        with path.open("rb") as file:
-            self.is_gzipped = file.read(2) == b"\x1f\x8b"
+        self.is_gzipped = _is_gzipped(path)
         with self.open_bytes() as file:
             start, limit = file.read(8), settings.limits.max_unpacked_bytes
             if self.is_gzipped and file.seek(limit + 1) > limit:
@@ -44,13 +45,8 @@ class TextFile:
                 )
         self.encoding = self._choose_encoding(settings.encoding).removesuffix("-sig")
 
-    @contextmanager
-    def open_bytes(self) -> Iterator[BinaryIO]:
-        try:
-            with gzip.open(self.path) if self.is_gzipped else self.path.open("rb") as file:
-                yield cast(BinaryIO, file)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise UnreadableError(f"its gzip data is damaged or cut short ({error})") from None
+    def open_bytes(self) -> AbstractContextManager[BinaryIO]:
+        return _open_bytes(self.path, self.is_gzipped)
 
     @contextmanager
     def open_text(self) -> Iterator[TextIO]:
@@ -109,6 +105,40 @@ class TextFile:
             while block := file.read(max(0, min(BLOCK, offset - file.tell()))):
                 line += newlines.decode(block).count("\n")
         return line + newlines.decode(b"", final=True).count("\n")
+
+
+def _is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
+@contextmanager
+def _open_bytes(path: Path, is_gzipped: bool) -> Iterator[BinaryIO]:
+    try:
+        with gzip.open(path) if is_gzipped else path.open("rb") as file:
+            yield cast(BinaryIO, file)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UnreadableError(f"its gzip data is damaged or cut short ({error})") from None
+
+
+def find_lost_accent(path: Path, encoding: str) -> str | None:
+    """Return the first word in which an earlier program put U+FFFD for what it could not decode."""
+    if not encoding.startswith("utf"):
+        return None
+    with _open_bytes(path, _is_gzipped(path)) as file, suppress(UnicodeError):
+        blocks = iter(lambda: file.read(BLOCK), b"")
+        suspects = (block for block in blocks if encoding != "utf-8" or not block.isascii())
+        for text in codecs.iterdecode(suspects, encoding, "ignore"):
+            if word := find_damaged_word(text):
+                return word
+    return None
+
+
+def find_damaged_word(text: str) -> str | None:
+    if (at := text.find("\ufffd")) < 0:
+        return None
+    word = re.search(r"\w*\ufffd[\w\ufffd]*", text[max(at - 20, 0) : at + 20])
+    return word[0] if word else None
 
 
 def keeps_encoding(used: str, declared: str) -> bool:

@@ -1,10 +1,8 @@
 """Reads the sheet of an Excel workbook that holds the table, with cells as a person sees them."""
 
 import re
-import zipfile
-import zlib
-from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
 from datetime import datetime, time
 from decimal import Decimal
 from itertools import islice
@@ -14,10 +12,24 @@ from openpyxl.utils import get_column_letter
 from openpyxl.utils.datetime import from_excel
 
 from audit_assets.ingest.formats.errors import LimitError, UnreadableError
-from audit_assets.ingest.formats.headers import HEADER_SEARCH_ROWS, HeaderMatcher, fold_name
+from audit_assets.ingest.formats.headers import (
+    HEADER_SEARCH_ROWS,
+    NO_HEADER,
+    HeaderMatcher,
+    fold_name,
+)
 from audit_assets.ingest.formats.records import Reader, Record
-from audit_assets.ingest.formats.spreadsheet_xml import NumberCell, StoredValue, WorkbookXml
-from audit_assets.ingest.values.cells import Cell, ErrorCell, Number, show
+from audit_assets.ingest.formats.spreadsheet_xml import open_xlsx
+from audit_assets.ingest.formats.text import LOST_ACCENTS, find_damaged_word
+from audit_assets.ingest.formats.workbooks import (
+    NumberCell,
+    StoredValue,
+    Workbook,
+    require_few_cells,
+    require_room,
+)
+from audit_assets.ingest.formats.xls import WorkbookXls
+from audit_assets.ingest.values.cells import Cell, ErrorCell, Number, drop_blanks, show
 from audit_assets.ingest.values.columns import TEMPORAL
 from audit_assets.project.model.tables import DataType, Source
 
@@ -25,7 +37,7 @@ _DIGIT_MASK = re.compile(r'(?:\[\$-\w+\])?(0[0\\\-./" ]*0)(?:;.*)?')
 _YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d\d", re.ASCII)
 _LIKELY_SERIALS = (10_000, 80_000)
 """Day numbers from 1927 to 2119."""
-_BAD_XML = (SyntaxError, LookupError, ValueError, TypeError)
+_BYTES_OF_A_CELL, _BYTES_OF_A_MERGE = 8, 256
 _TEXT = DataType("text")
 _Rows = list[list[Cell]]
 
@@ -55,28 +67,40 @@ class _SwappedDateCheck:
         return self._left_as_text if self._could_swap and not self._is_cleared else None
 
 
-class XlsxFile(Reader):
+class WorkbookFile(Reader):
     unit = "row"
     has_non_data = True
 
-    def __init__(self, path: Path, source: Source, matcher: HeaderMatcher) -> None:
-        super().__init__()
-        self._path, self._matcher, self._limits = path, matcher, source.format.limits
+    def __init__(self, path: Path, source: Source, matcher: HeaderMatcher, *, is_old: bool) -> None:
+        super().__init__(source.format.ends_before)
+        self._path, self._is_old = path, is_old
+        self._matcher, self._limits = matcher, source.format.limits
         self._types: dict[int, DataType] = {}
+        self._has_no_header = source.format.header is False
         with self._open() as book:
             self._epoch = book.epoch
             self._sheet, rows = self._choose_sheet(book, source.format.sheet)
         self.conventions["sheet"] = self._sheet
         if (found := self._find_header(rows)) is None:
             return
-        self._header_row = found + 1
-        self.above_header = list(enumerate(rows[:found], start=1))
-        self._names = tuple("" if cell is None else str(cell) for cell in rows[found])
+        self._has_no_header &= not matcher.is_header(rows[found])
         try:
-            self.layout = matcher.match_header(self._names, self._header_row)
+            if self._has_no_header:
+                self._header_row, self.conventions["header"] = 0, "none"
+                # A sheet stores no blank cells, so optional columns may first show further down.
+                matcher.match_order(max(map(len, rows)))
+                self.layout = matcher.match_order(len(source.columns))
+                self._names = self.layout.names
+            else:
+                self._header_row = found + 1
+                self.above_header = list(enumerate(rows[:found], start=1))
+                self._names = tuple("" if cell is None else str(cell) for cell in rows[found])
+                setting = None if matcher.find_columns(self._names) else NO_HEADER
+                self.layout = matcher.match_header(self._names, self._header_row, setting)
         except UnreadableError as error:
-            error.place = self.place(self._header_row)
+            error.place = self.place(found + 1)
             raise
+        self._note_lost_accents(self._names)
         bound = self.layout.bind(source.columns).items()
         self._types = {at: column.data_type for at, column in bound if column.data_type}
 
@@ -85,18 +109,18 @@ class XlsxFile(Reader):
         return row if position is None else f"{row} (cell {get_column_letter(position + 1)}{line})"
 
     def records(self) -> Generator[Record, None, None]:
-        if not (layout := self.layout):
-            return
         dates = {at: _SwappedDateCheck() for at, t in self._types.items() if t.name in TEMPORAL}
-        with self._open() as book, closing(self._rows(book)) as rows:
-            for number, cells in islice(enumerate(rows, start=1), self._header_row, None):
-                if len(cells) > len(layout.names):
-                    unnamed = ("",) * (len(cells) - len(self._names))
-                    layout = self._matcher.layout(self._names + unnamed)
-                cells = cells + [None] * (len(layout.names) - len(cells))
-                for at, seen in dates.items():
-                    seen.note(number, cells[at])
-                yield Record(number, cells, layout)
+        with closing(self._read_records()) as records:
+            for record in records:
+                values = drop_blanks(record.cells) if self._marker else {}
+                if values and self.begins_notes(values[min(values)]):
+                    self.notes_line = record.line
+                    break
+                if LOST_ACCENTS not in self.conventions:
+                    self._note_lost_accents(record.cells)
+                for at, seen in dates.items() if record.cells else ():
+                    seen.note(record.line, record.cells[at])
+                yield record
         for at, seen in dates.items():
             if found := seen.find_swapped():
                 raise UnreadableError(
@@ -107,23 +131,40 @@ class XlsxFile(Reader):
                     remedy="Land the original CSV, or check the dates and make them all real dates",
                 )
 
-    @contextmanager
-    def _open(self) -> Iterator[WorkbookXml]:
-        try:
-            with zipfile.ZipFile(self._path) as archive:
-                size = sum(member.file_size for member in archive.infolist())
-                if size > (limit := self._limits.max_unpacked_bytes):
-                    raise LimitError("its unpacked size", "max_unpacked_bytes", limit)
-                yield WorkbookXml(archive)
-        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, *_BAD_XML) as error:
-            if isinstance(error, OSError) and error.errno:
-                raise
-            raise UnreadableError(
-                f"it is not a whole xlsx workbook ({error})",
-                remedy="Save it again as .xlsx, with no password",
-            ) from None
+    def notes(self) -> Generator[Record, None, None]:
+        if self.notes_line:
+            with closing(self._read_records()) as records:
+                yield from (record for record in records if record.line >= self.notes_line)
 
-    def _choose_sheet(self, book: WorkbookXml, declared: str | None) -> tuple[str, _Rows]:
+    def _read_records(self) -> Generator[Record, None, None]:
+        if not (layout := self.layout):
+            return
+        count = 0
+        with self._open() as book, closing(self._rows(book)) as rows:
+            for number, cells in islice(enumerate(rows, start=1), self._header_row, None):
+                if not cells:
+                    yield Record(number, cells, layout, "is blank")
+                elif self._has_no_header and len(cells) > len(layout.names):
+                    yield Record(
+                        number, cells, layout, "has more cells than the source has columns"
+                    )
+                else:
+                    if len(cells) > len(layout.names):
+                        unnamed = ("",) * (len(cells) - len(self._names))
+                        layout = self._matcher.layout(self._names + unnamed)
+                    require_few_cells(count := count + len(layout.names), self._limits)
+                    yield Record(number, cells + [None] * (len(layout.names) - len(cells)), layout)
+
+    def _note_lost_accents(self, cells: Sequence[Cell]) -> None:
+        if word := find_damaged_word(" ".join([cell for cell in cells if type(cell) is str])):
+            self.conventions[LOST_ACCENTS] = word
+
+    def _open(self) -> AbstractContextManager[Workbook]:
+        if self._is_old:
+            return nullcontext(WorkbookXls(self._path, self._limits))
+        return open_xlsx(self._path, self._limits)
+
+    def _choose_sheet(self, book: Workbook, declared: str | None) -> tuple[str, _Rows]:
         sheets = list(book.sheets)
         if declared:
             named = [sheet for sheet in sheets if sheet == declared]
@@ -132,10 +173,18 @@ class XlsxFile(Reader):
                 titles = ", ".join(map(show, sheets))
                 raise UnreadableError(f"no sheet {show(declared)} among {titles}", setting="sheet")
             sheets = named
-        tops = {}
-        for sheet in sheets:
+        tops: dict[str, _Rows] = {sheet: [] for sheet in sheets}
+        held = 0
+        for sheet, top in tops.items():
             with closing(self._cells(book, sheet)) as rows:
-                tops[sheet] = list(islice(rows, HEADER_SEARCH_ROWS))
+                for row in islice(rows, HEADER_SEARCH_ROWS):
+                    held += _BYTES_OF_A_CELL * len(row) + _measure_text(row)
+                    require_room("its sheets' first rows", held, self._limits)
+                    top.append(row)
+        if self._has_no_header and len(used := [t for t in tops if any(tops[t])]) > 1:
+            titles = ", ".join(map(show, used))
+            problem = f"sheets {titles} all have cells, and no header tells them apart"
+            raise UnreadableError(problem, setting="sheet", remedy="Leave only one")
         ranks = {
             title: (*max(map(self._matcher.rank, rows), default=(False, 0)), any(rows))
             for title, rows in tops.items()
@@ -160,8 +209,12 @@ class XlsxFile(Reader):
         certain = (at for at, rank in ranks.items() if self._matcher.is_certain(rank))
         return next(certain, max(ranks, key=lambda at: ranks[at], default=None))
 
-    def _rows(self, book: WorkbookXml) -> Generator[list[Cell], None, None]:
-        merged = book.merges(self._sheet)
+    def _rows(self, book: Workbook) -> Generator[list[Cell], None, None]:
+        merged: dict[int, set[tuple[int, int]]] = {}
+        downwards = (merge for merge in book.merges(self._sheet) if merge.bottom > merge.top)
+        for count, merge in enumerate(downwards):
+            require_room("its merged cells", count * _BYTES_OF_A_MERGE, self._limits)
+            merged.setdefault(merge.top, set()).add((merge.position, merge.bottom))
         carried: dict[int, tuple[int, Cell]] = {}
         with closing(self._cells(book, self._sheet)) as rows:
             for number, cells in enumerate(rows, start=1):
@@ -178,18 +231,24 @@ class XlsxFile(Reader):
                         cells[at] = value
                 yield _trim_row(cells)
 
-    def _cells(self, book: WorkbookXml, sheet: str) -> Generator[list[Cell], None, None]:
+    def _cells(self, book: Workbook, sheet: str) -> Generator[list[Cell], None, None]:
+        limits, count, size = self._limits, 0, 0
         with closing(book.rows(sheet)) as rows:
             for number, row in enumerate(rows, start=1):
-                cells = [self._convert_cell(value, number, at) for at, value in enumerate(row)]
-                yield _trim_row(cells)
+                require_few_cells(count := count + len(row), limits)
+                # Any number of cells may show one long string, which the file stores once.
+                if (length := _measure_text(row)) > limits.max_line_bytes:
+                    raise LimitError(
+                        "a row's length", "max_line_bytes", limits.max_line_bytes, number
+                    )
+                if (size := size + length) > limits.max_unpacked_bytes:
+                    raise LimitError(
+                        "its unpacked size", "max_unpacked_bytes", limits.max_unpacked_bytes
+                    )
+                yield _trim_row([self._convert_cell(value, at) for at, value in enumerate(row)])
 
-    def _convert_cell(self, value: StoredValue, row: int, at: int) -> Cell:
-        if value is None or isinstance(value, ErrorCell):
-            return value
-        if isinstance(value, str):
-            if len(value) > (limit := self._limits.max_line_bytes):
-                raise LimitError("a cell's length", "max_line_bytes", limit, row)
+    def _convert_cell(self, value: StoredValue, at: int) -> Cell:
+        if value is None or isinstance(value, str | ErrorCell):
             return value
         if isinstance(value, NumberCell):
             return self._convert_number(value.value, self._types.get(at, _TEXT), value.mask)
@@ -228,6 +287,10 @@ def _apply_mask(digits: str, mask: str) -> str:
         return digits
     padded = iter(digits.zfill(mask.count("0")))
     return "".join(next(padded) if char == "0" else char for char in mask)
+
+
+def _measure_text(cells: Sequence[object]) -> int:
+    return sum([len(cell) for cell in cells if type(cell) is str])
 
 
 def _trim_row(cells: list[Cell]) -> list[Cell]:

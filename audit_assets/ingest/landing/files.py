@@ -5,19 +5,22 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
 from datetime import date
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
+from zipfile import ZipInfo
 
 from audit_assets.errors import BrokeError
+from audit_assets.ingest.landing.archives import Archive, ArchiveError, is_link
 from audit_assets.ingest.landing.hashing import HashCache, Stamp, hash_files, read_stamp
 from audit_assets.ingest.landing.writers import find_open_files
 from audit_assets.project.model.tables import Project, Source
 from audit_assets.settings import DataDir
 
-FileFormat = Literal["delimited", "json", "parquet", "xlsx"]
+FileFormat = Literal["delimited", "json", "parquet", "workbook", "zip"]
 
 _KINDS: dict[str, FileFormat] = {
     "csv": "delimited",
@@ -27,9 +30,17 @@ _KINDS: dict[str, FileFormat] = {
     "jsonl": "json",
     "ndjson": "json",
     "parquet": "parquet",
-    "xlsx": "xlsx",
-    "xlsm": "xlsx",
+    "xlsx": "workbook",
+    "xlsm": "workbook",
+    "xls": "workbook",
+    "zip": "zip",
 }
+_NOT_DATA = re.compile(
+    r"(?:\.(?:md|rst|log|png|jpe?g|gif|svg|ico|md5|sha\d*|crc|sig|done|ok|py|sh|bat|ps1|ya?ml)"
+    r"|(?:^|/)(?:readme|leia-?me|licen[cs]e|_(?:started|committed)_\d+|_(?:common_)?metadata))$",
+    re.IGNORECASE,
+)
+"""Notes, pictures, checksums, markers and scripts. Any other file may hold rows."""
 _TEMPORARY_ENDINGS = (
     *("~", "#", ".tmp", ".temp", ".swp", ".bak", ".lock"),
     *(".part", ".partial", ".filepart", ".crdownload", ".download"),
@@ -41,6 +52,7 @@ _DAYS = (
     re.compile(r"year=(\d{4})(/)month=(\d\d?)/day=(\d\d?)(?!\d)"),
 )
 _YEAR_LAST = re.compile(r"(?<!\d)(\d\d)([-_.]?)(\d\d)\2(20\d\d)(?!\d)")
+_STILL_WRITTEN = "is still being written, and waits for the next run."
 _SETTLE_NS = 100_000_000
 """A file younger than this is watched for the rest of that time, to see whether it grows."""
 
@@ -49,16 +61,21 @@ _SETTLE_NS = 100_000_000
 class LandingFile:
     folder: Path
     name: str
-    """The path inside the source's folder."""
+    """The path inside the source's folder. For a member, the archive counts as a folder."""
     sha256: str
     size: int
     day: date | None
     stamp: Stamp | None = None
     """How the file stood when it was hashed."""
+    archive: str | None = None
+    member: ZipInfo | None = field(default=None, compare=False)
+    """With `archive`, where the content is packed."""
+    refusal: ArchiveError | None = field(default=None, compare=False)
+    """Why this file, an archive, gave no members."""
 
     @property
     def path(self) -> Path:
-        return self.folder / self.name
+        return self.folder / (self.archive or self.name)
 
     def has_changed(self) -> bool:
         return self.stamp is not None and read_stamp(self.path) != self.stamp
@@ -68,6 +85,21 @@ class LandingFile:
 class Scan:
     files: tuple[LandingFile, ...]
     notices: tuple[str, ...]
+    unread: tuple[str, ...] = ()
+    """A sentence for each file that may hold rows and that no reader takes."""
+
+
+@dataclass
+class _Remarks:
+    """What a scan has to say, by file name."""
+
+    notices: dict[str, str] = field(default_factory=dict)
+    unread: dict[str, str] = field(default_factory=dict)
+
+    def note_unknown_format(self, name: str, size: int) -> None:
+        extensions = ", ".join(f".{extension}" for extension in _KINDS)
+        remarks = self.unread if size and not _NOT_DATA.search(name) else self.notices
+        remarks[name] = f"is not read: save it as one of {extensions}, or move it away."
 
 
 def find_format(name: str) -> FileFormat | None:
@@ -75,7 +107,7 @@ def find_format(name: str) -> FileFormat | None:
     lower = name.lower()
     _, dot, extension = lower.removesuffix(".gz").rpartition(".")
     kind = _KINDS.get(extension) if dot else None
-    return None if lower.endswith(".gz") and kind in ("parquet", "xlsx") else kind
+    return None if lower.endswith(".gz") and kind not in ("delimited", "json") else kind
 
 
 def day_of(name: str, order: str | None = None) -> date | None:
@@ -100,7 +132,6 @@ def day_of(name: str, order: str | None = None) -> date | None:
 def scan(data: DataDir, source: Source) -> Scan:
     """The source's files that are ready, by name, and a notice for each one that is not."""
     folder = data.landing / source.name
-    place = f"landing/{source.name}"
     for path in (data.landing, folder):
         if path.is_symlink() and not path.exists():
             raise BrokeError(
@@ -109,20 +140,61 @@ def scan(data: DataDir, source: Source) -> Scan:
             )
         if path.exists() and not path.is_dir():
             raise BrokeError(f"{path} is not a folder, so new files would go unseen. Move it away.")
-    notices: dict[str, str] = {}
+    return scan_folder(folder, source, data.state / "hashes" / f"{source.name}.json")
+
+
+def scan_folder(folder: Path, source: Source, cache_path: Path) -> Scan:
+    """Scan any folder as the source's, and keep its files' hashes at `cache_path`."""
+    remarks, order = _Remarks(), source.format.date_order
+    stamps = _list_readable(folder, remarks)
+    hashes = _hash_settled(folder, stamps, HashCache(cache_path), remarks)
+    files = [
+        LandingFile(folder, name, digest, stamps[name].size, day_of(name, order), stamps[name])
+        for name, digest in hashes.items()
+    ]
+    files = _open_archives(files, source, HashCache(cache_path.with_suffix(".zip.json")), remarks)
+    files.sort(key=lambda file: file.name)
+    for file in files if order is None else ():
+        if file.day is None and (day_of(file.name, "dmy") or day_of(file.name, "mdy")):
+            remarks.notices[file.name] = (
+                "counts for the day it arrives, as do files named like it: to use the date in its"
+                f" name, set format.date_order (dmy or mdy) on source {source.name}."
+            )
+            break
+
+    def write(texts: dict[str, str]) -> tuple[str, ...]:
+        place = f"landing/{source.name}"
+        return tuple(f"{place}/{_escape_name(name)} {texts[name]}" for name in sorted(texts))
+
+    return Scan(tuple(files), write(remarks.notices), write(remarks.unread))
+
+
+def _list_readable(folder: Path, remarks: _Remarks) -> dict[str, Stamp]:
     stamps: dict[str, Stamp] = {}
     for name, stamp in _walk(str(folder)):
         if not _is_utf8(name):
-            notices[name] = "is not read: its name is not valid UTF-8. Rename it."
+            remarks.unread[name] = "is not read: its name is not valid UTF-8. Rename it."
         elif stamp is None:
-            notices[name] = "is not read: it is a broken link, or not a regular file."
+            remarks.unread[name] = "is not read: it is a broken link, or not a regular file."
         elif find_format(name) is None:
-            extensions = ", ".join(f".{extension}" for extension in _KINDS)
-            notices[name] = f"is not read: save it as one of {extensions}, or move it away."
+            remarks.note_unknown_format(name, stamp.size)
         else:
             stamps[name] = stamp
+    # People convert an .xls and leave both. The bytes differ, so neither passes for a repeat.
+    for name in [name for name in stamps if name.lower().endswith(".xls")]:
+        if twins := [twin for end in ("xlsx", "csv") if (twin := name[:-3] + end) in stamps]:
+            del stamps[name]
+            remarks.unread[name] = (
+                f"is not read while {twins[0]} is beside it, which may hold the same rows. Move"
+                " one away, or rename one if they differ."
+            )
+    return stamps
 
-    cache = HashCache(data.state / "hashes" / f"{source.name}.json")
+
+def _hash_settled(
+    folder: Path, stamps: dict[str, Stamp], cache: HashCache, remarks: _Remarks
+) -> dict[str, str]:
+    """Hash the files that nothing is writing."""
     hashes = cache.known(stamps)
     unknown = {name: folder / name for name in stamps if name not in hashes}
     if unknown:
@@ -132,28 +204,85 @@ def scan(data: DataDir, source: Source) -> Scan:
         busy = find_open_files(folder, unknown)
         for name, digest in hash_files(unknown).items():
             if digest is None or name in busy or read_stamp(unknown[name]) != stamps[name]:
-                notices[name] = "is still being written, and waits for the next run."
+                remarks.notices[name] = _STILL_WRITTEN
             else:
                 hashes[name] = digest
         cache.save(stamps, hashes, started_ns)
+    return hashes
 
-    order = source.format.date_order
-    days = {name: day_of(name, order) for name in sorted(hashes)}
-    for name, day in days.items() if order is None else ():
-        if day is None and (day_of(name, "dmy") or day_of(name, "mdy")):
-            notices[name] = (
-                "counts for the day it arrives, as do files named like it: to use the date in its"
-                f" name, set format.date_order (dmy or mdy) on source {source.name}."
-            )
-            break
 
-    return Scan(
-        tuple(
-            LandingFile(folder, name, digest, stamps[name].size, days[name], stamps[name])
-            for name, digest in sorted(hashes.items())
-        ),
-        tuple(f"{place}/{_escape_name(name)} {notice}" for name, notice in sorted(notices.items())),
-    )
+def _open_archives(
+    files: list[LandingFile], source: Source, cache: HashCache, remarks: _Remarks
+) -> list[LandingFile]:
+    """Replace each archive by its members. One that is refused stays, for the loader to report.
+
+    A member is known by its own content, so it is a repeat if it also lands unpacked.
+    """
+    archives = [file for file in files if find_format(file.name) == "zip"]
+    if not archives:
+        return files
+    found = [file for file in files if find_format(file.name) != "zip"]
+    started_ns, known = time.time_ns(), cache.read()
+    for file in archives:
+        try:
+            with closing(Archive(file.path)) as archive:
+                members = [
+                    replace(member, sha256=_hash_member(archive, member, known))
+                    for member in _choose_members(file, archive, source, remarks)
+                ]
+        except ArchiveError as error:
+            members = [replace(file, refusal=error)]
+        except FileNotFoundError:
+            continue
+        if file.has_changed():
+            remarks.notices[file.name] = _STILL_WRITTEN
+        else:
+            found += members
+    stamps = {file.name: file.stamp for file in found if file.member and file.stamp}
+    hashes = {file.name: file.sha256 for file in found if file.member}
+    if {name: (hashes[name], stamp) for name, stamp in stamps.items()} != known:
+        cache.save(stamps, hashes, started_ns)
+    return found
+
+
+def _hash_member(archive: Archive, file: LandingFile, known: dict[str, tuple[str, Stamp]]) -> str:
+    assert file.member
+    digest, stamp = known.get(file.name, ("", None))
+    return digest if stamp == file.stamp else archive.hash_member(file.member)
+
+
+def _choose_members(
+    file: LandingFile, archive: Archive, source: Source, remarks: _Remarks
+) -> list[LandingFile]:
+    """List the members to read, not yet hashed, and remark on the others."""
+    chosen, settings, unread = [], source.format, len(remarks.unread)
+    for inner, entry in archive.list_members().items():
+        name, parts = f"{file.name}/{inner}", inner.split("/")
+        if any(map(is_ignored, parts)) or not _is_wanted(inner, settings.members):
+            continue
+        if is_link(entry) or find_format(inner) == "zip":
+            remarks.unread[name] = "is not read: it is a link or an archive. Land its content."
+        elif find_format(inner) is None:
+            remarks.note_unknown_format(name, entry.file_size)
+        else:
+            day = day_of(name, settings.date_order)
+            member = replace(file, name=name, size=entry.file_size, day=day)
+            chosen.append(replace(member, archive=file.name, member=entry))
+    if not chosen and len(remarks.unread) == unread:
+        wanted = "that matches format.members" if settings.members else "of data"
+        remarks.unread[file.name] = f"is not read: it holds no file {wanted}. Move it away."
+    if sum(member.size for member in chosen) > (limit := settings.limits.max_unpacked_bytes):
+        problem = f"its unpacked size is past the limit of {limit:,}"
+        raise ArchiveError(problem, "Fix the file", "max_unpacked_bytes")
+    if source.extract == "snapshot" and len({member.day for member in chosen}) < len(chosen):
+        problem = "it has several files for one day, and only one of them would be the snapshot"
+        raise ArchiveError(problem, "Join them into one file", "members")
+    return chosen
+
+
+def _is_wanted(member: str, pattern: str | None) -> bool:
+    names = (member, member.rpartition("/")[2])
+    return not pattern or any(fnmatchcase(name.lower(), pattern.lower()) for name in names)
 
 
 def unread_files(data: DataDir, project: Project) -> tuple[str, ...]:
@@ -161,7 +290,7 @@ def unread_files(data: DataDir, project: Project) -> tuple[str, ...]:
     sources = [source.name for source in project.sources]
     notices = []
     for entry in sorted(data.landing.iterdir()) if data.landing.is_dir() else ():
-        if _is_ignored(entry.name) or (entry.is_dir() and entry.name in sources):
+        if is_ignored(entry.name) or (entry.is_dir() and entry.name in sources):
             continue
         if entry.is_dir():
             names = sorted(name for name, _ in _walk(str(entry)))
@@ -191,7 +320,7 @@ def _walk(
     except (FileNotFoundError, NotADirectoryError):
         return
     for entry in entries:
-        if _is_ignored(entry.name):
+        if is_ignored(entry.name):
             continue
         if entry.is_dir():
             yield from _walk(entry.path, f"{prefix}{entry.name}/", parents | {real})
@@ -199,7 +328,8 @@ def _walk(
             yield prefix + entry.name, read_stamp(entry.path) if entry.is_file() else None
 
 
-def _is_ignored(name: str) -> bool:
+def is_ignored(name: str) -> bool:
+    """Whether a file or folder of this name is hidden, temporary or the system's own."""
     lower = name.lower()
     return (
         lower.startswith((".", "~$"))

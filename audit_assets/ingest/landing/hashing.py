@@ -65,17 +65,19 @@ class HashCache:
 
     def known(self, stamps: Mapping[str, Stamp]) -> dict[str, str]:
         """The hashes of the files that stand as they did when they were hashed."""
+        stored = self.read().items()
+        return {name: digest for name, (digest, stamp) in stored if stamps.get(name) == stamp}
+
+    def read(self) -> dict[str, tuple[str, Stamp]]:
+        """Every stored hash, with its file's stamp."""
         try:
             head, _, body = self._path.read_bytes().partition(b"\n")
         except OSError:
             return {}
         if head != _make_header(body):
             return {}
-        return {
-            name: digest
-            for name, (digest, *stamp) in json.loads(body).items()
-            if stamps.get(name) == tuple(stamp)
-        }
+        stored = json.loads(body).items()
+        return {name: (digest, Stamp(*stamp)) for name, (digest, *stamp) in stored}
 
     def save(self, stamps: Mapping[str, Stamp], hashes: Mapping[str, str], read_at_ns: int) -> None:
         entries = {

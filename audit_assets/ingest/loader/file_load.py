@@ -8,19 +8,28 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from audit_assets.ingest.formats.errors import UnreadableError
-from audit_assets.ingest.formats.headers import HeaderMatcher, Layout
+from audit_assets.ingest.formats.headers import Layout
+from audit_assets.ingest.formats.layouts import LayoutMatcher
 from audit_assets.ingest.formats.records import Reader, Record
 from audit_assets.ingest.loader.batches import BatchReport, Destination, Pending
+from audit_assets.ingest.loader.faults import Faults
 from audit_assets.ingest.loader.row_buffer import RowBuffer
 from audit_assets.ingest.non_data.row_filter import RowFilter
 from audit_assets.ingest.non_data.totals import RowSums
 from audit_assets.ingest.values.cells import BadValueError, drop_blanks, show, strip_cell
-from audit_assets.ingest.values.columns import AmbiguousError, ColumnReader, MixedError
+from audit_assets.ingest.values.columns import (
+    AmbiguousError,
+    ColumnReader,
+    MixedError,
+    ZoneDoubtError,
+)
+from audit_assets.ingest.values.zones import find_heading_zone
 from audit_assets.project.model.tables import Source
 from audit_assets.sql.quoting import literal
 
-SHOWN_FAULTS = 5
 _FAULTS_WORTH_COUNTING = 1_000
+_FAULTS_WORTH_LISTING = 50_000
+"""Until a worker has met this many bad rows it reads on, so that a refusal lists every problem."""
 _SAMPLE_ROWS = 100
 
 
@@ -30,7 +39,8 @@ class LoadContext:
     def __init__(
         self, con: DuckDBPyConnection, source: Source, to: Destination, scratch: Path
     ) -> None:
-        self.source, self.timezone, self.matcher = source, to.timezone, HeaderMatcher(source)
+        self.source, self.timezone, self.matcher = source, to.timezone, LayoutMatcher(source)
+        self.bad = 0
         values = [
             f"make_timestamptz(epoch_us(cast(c{number} as timestamp)))"
             if column.data_type and column.data_type.name == "timestamp"
@@ -50,8 +60,7 @@ class FileLoad:
         self._source = context.source
         self.columns = self._make_columns()
         self.loaded = self.bad = 0
-        self.faults: list[tuple[int, str]] = []
-        """The first few bad rows."""
+        self.faults = Faults()
         self.refusal: UnreadableError | None = None
         self.row_filter = RowFilter(reader, self._make_columns, context.matcher)
         self.extras: dict[str, None] = {}
@@ -78,7 +87,9 @@ class FileLoad:
         """Whether the file will be refused, whatever else it holds."""
         if self.refusal or self.bad < _FAULTS_WORTH_COUNTING:
             return self.refusal is not None
-        limit = self._source.max_rejected
+        if self._context.bad < _FAULTS_WORTH_LISTING:
+            return False
+        limit = None if self.faults.unsettled else self._source.max_rejected
         return limit is None or (not limit.is_percent and limit.is_reached(self.bad, self.bad))
 
     def sample(self) -> None:
@@ -126,7 +137,7 @@ class FileLoad:
             self._load(record)
 
     def report(self) -> BatchReport:
-        conventions = dict(self.reader.conventions)
+        conventions = self.reader.conventions | self._context.matcher.describe_layout(self._layout)
         for column in self.columns:
             conventions |= column.conventions()
         return BatchReport(
@@ -145,6 +156,10 @@ class FileLoad:
     def _use_layout(self, layout: Layout) -> None:
         self._layout = layout
         self.extras |= {layout.names[at]: None for at in layout.extras if at not in layout.unnamed}
+        for at, column in layout.bind(self.columns).items():
+            if column.is_temporal:
+                stated = find_heading_zone(layout.names[at])
+                column.set_zone_hint(stated or self.reader.zone_hints.get(at))
 
     def _note_values(self, record: Record) -> None:
         if record.layout.unnamed and not record.problem:
@@ -154,13 +169,22 @@ class FileLoad:
     def _load(self, record: Record) -> None:
         line, cells, layout, problem = record
         if problem:
-            return self._reject(record, None, problem)
-        values = []
+            return self._reject(record, [(None, None, problem)])
+        values, is_in_doubt = [], False
+        faults: list[tuple[str | None, int | None, str]] = []
         for column, at in zip(self.columns, layout.positions, strict=True):
             try:
-                values.append(None if at is None else self._read(column, record, at))
+                if at is not None and faults and self._source.max_rejected:
+                    column.check(cells[at])  # The rest of a row that is set aside settles nothing.
+                else:
+                    values.append(None if at is None else self._read(column, record, at))
+            except (AmbiguousError, MixedError, ZoneDoubtError) as error:
+                self._note_unsettled(column, record, at or 0, error)
+                is_in_doubt = True
             except BadValueError as error:
-                return self._reject(record, (column.name, at or 0), str(error))
+                faults.append((column.name, at, str(error)))
+        if faults or is_in_doubt:
+            return self._reject(record, faults)
         extra = {layout.names[at]: text for at in layout.extras if (text := strip_cell(cells[at]))}
         self.extras.update(dict.fromkeys(extra))
         pending = self.pending
@@ -177,11 +201,9 @@ class FileLoad:
             if was_open and self._sql_assumes_point and column.convention == ",":
                 self._settle_conventions()
             return value
-        except (AmbiguousError, MixedError) as error:
-            if isinstance(error, MixedError) or (
-                self._is_fully_read and not self._inherit_decimal_mark(column)
-            ):
-                raise self._make_convention_error(column, record, at, error) from None
+        except AmbiguousError:
+            if self._is_fully_read and not self._inherit_decimal_mark(column):
+                raise
         self._settle_conventions()
         return self._read(column, record, at)
 
@@ -208,30 +230,35 @@ class FileLoad:
                     except (AmbiguousError, BadValueError):
                         continue
                     except MixedError as error:
-                        raise self._make_convention_error(column, record, at, error) from None
+                        self._note_unsettled(column, record, at, error)
 
-    def _make_convention_error(
+    def _note_unsettled(
         self, column: ColumnReader, record: Record, at: int, error: Exception
-    ) -> UnreadableError:
+    ) -> None:
+        if column.name in self.faults.unsettled:
+            return
         choices = '"," or "."' if column.is_numeric else "dmy, mdy or ymd"
-        return UnreadableError(
+        is_zone = isinstance(error, ZoneDoubtError)
+        self.faults.unsettled[column.name] = UnreadableError(
             f"{show(str(record.cells[at]))} {error}",
             place=f"{self.reader.place(record.line, at)}, column {column.name}",
-            setting=f"{column.setting} ({choices})",
+            setting=None if is_zone else f"{column.setting} ({choices})",
+            remedy=f"Set format.timezone on column {column.name}" if is_zone else "Fix the file",
         )
 
-    def _reject(self, record: Record, column: tuple[str, int] | None, problem: str) -> None:
+    def _reject(self, record: Record, faults: Sequence[tuple[str | None, int | None, str]]) -> None:
+        """Count a bad row. Each fault is a column's name, its position and the problem."""
         self.bad += 1
+        self._context.bad += 1
         self._last_bad_line = max(self._last_bad_line, record.line)
         texts = [None if cell is None else str(cell) for cell in record.cells]
-        name, at = column or (None, None)
-        value = None if at is None else texts[at]
-        if len(self.faults) < SHOWN_FAULTS or record.line < self.faults[-1][0]:
-            place = self.reader.place(record.line, at) + (f", column {name}" if name else "")
+        for name, at, problem in faults:
+            value = None if at is None else texts[at]
             subject = value or self.reader.separator.join(text or "" for text in texts)
-            fault = (record.line, f"{place}: {show(subject)} {problem}")
-            self.faults = sorted([*self.faults, fault])[:SHOWN_FAULTS]
-        if self._source.max_rejected:
+            self.faults.add(name, at, record.line, subject, problem)
+        if self._source.max_rejected and faults:
+            name, at, problem = faults[0]
+            value = None if at is None else texts[at]
             whole = texts if record.problem else dict(zip(record.layout.names, texts, strict=True))
             file, batch_id = self.pending.file.name, str(self.pending.batch_id)
             value = value and value.replace("\0", "\\0")

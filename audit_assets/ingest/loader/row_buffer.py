@@ -24,7 +24,7 @@ class RowBuffer:
     def add(self, values: Iterable[str | None]) -> None:
         if self._file is None:
             self._file = self._path.open("w", encoding="utf-8", errors="replace", newline="")
-        line = ",".join(['"' + value.replace('"', '""') + '"' if value else "" for value in values])
+        line = ",".join(["" if v is None else '"' + v.replace('"', '""') + '"' for v in values])
         self._file.write(line + "\n")
         self._size += len(line)
         self._longest = max(self._longest, len(line))
@@ -41,6 +41,7 @@ class RowBuffer:
             [f"c{number}" for number in range(len(self._select))],
             new_line="\\n",
             parallel=False,
+            allow_quoted_nulls=False,
             max_line_size=longest,
             buffer_size=2 * longest,
         )

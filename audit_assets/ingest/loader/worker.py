@@ -10,15 +10,15 @@ from threading import Event
 import duckdb
 
 from audit_assets.ingest.formats.delimited import DelimitedFile
-from audit_assets.ingest.formats.errors import UnreadableError
-from audit_assets.ingest.formats.json_files import JsonFile
+from audit_assets.ingest.formats.errors import LimitError, UnreadableError
 from audit_assets.ingest.formats.parquet import ParquetFile, translate_error
-from audit_assets.ingest.formats.records import Reader, Record
+from audit_assets.ingest.formats.records import Record
 from audit_assets.ingest.formats.scans import DirectScan, is_about_the_file, read_text_sql
-from audit_assets.ingest.landing.files import find_format
 from audit_assets.ingest.loader.batches import Destination, Pending
 from audit_assets.ingest.loader.bulk import BulkInsert, InsertPlan
 from audit_assets.ingest.loader.file_load import FileLoad, LoadContext
+from audit_assets.ingest.loader.hints import list_hints
+from audit_assets.ingest.loader.opening import FileOpener
 from audit_assets.ingest.loader.refusals import describe_file_error, describe_refusal
 from audit_assets.ingest.non_data.totals import sum_between_lines
 from audit_assets.project.model.tables import Source
@@ -51,9 +51,14 @@ class Worker:
         self.stop = Event()
         self._groups: dict[Hashable, _FileGroup] = {}
         self._context = LoadContext(con, source, to, scratch)
+        self._opener = FileOpener(con, source, self._context.matcher, scratch)
 
     def run(self, shares: Iterator[Sequence[Pending]]) -> None:
-        with closing(self._context.rows) as rows, closing(self._context.set_aside) as set_aside:
+        with (
+            closing(self._context.rows) as rows,
+            closing(self._context.set_aside) as set_aside,
+            closing(self._opener),
+        ):
             for share in shares:
                 for item in share:
                     if self.stop.is_set():
@@ -66,13 +71,17 @@ class Worker:
             rows.flush()
             set_aside.flush()
         for load in self.loads:
+            if load.reader.notes_line and not load.is_refused:
+                with load.catch_refusal():
+                    load.row_filter.count_notes()
             if message := describe_refusal(self._source, load):
-                self.refusals[load.pending.batch_id] = message
+                hints = list_hints(self.con, self._to, self._source, load)
+                self.refusals[load.pending.batch_id] = "\n".join([message, *hints])
 
     def _route(self, load: FileLoad) -> None:
         """Send the file down one of three routes.
 
-        1. Python reads and types every record: JSON, xlsx and very wide files.
+        1. Python reads and types every record: JSON, workbooks and very wide files.
         2. DuckDB reads the file in place: Parquet, and CSV in which each line is one record.
         3. Python rewrites any other CSV into such a file, and DuckDB reads the copy.
 
@@ -90,26 +99,15 @@ class Worker:
 
     def _start(self, item: Pending) -> None:
         try:
-            load = FileLoad(item, self._open(item), self._context)
+            load = FileLoad(item, self._opener.open(item), self._context)
         except UnreadableError as error:
+            if item.file.archive and not isinstance(error, LimitError):
+                error.remedy += ", or pick the archive's files with format.members"
             self.refusals[item.batch_id] = describe_file_error(self._source, item, error)
             return
         self.loads.append(load)
         with load.catch_refusal():
             self._route(load)
-
-    def _open(self, item: Pending) -> Reader:
-        path, matcher, kind = item.file.path, self._context.matcher, find_format(item.file.name)
-        if kind == "parquet" and item.file.size:
-            if "\\" in str(path):  # DuckDB's file patterns have no way to spell it.
-                path = self._scratch / f"{item.batch_id}.parquet"
-                path.symlink_to(item.file.path.resolve())
-            return ParquetFile(self.con, path, self._source, matcher)
-        if kind == "xlsx" and item.file.size:
-            from audit_assets.ingest.formats.xlsx import XlsxFile
-
-            return XlsxFile(path, self._source, matcher)
-        return (JsonFile if kind == "json" else DelimitedFile)(path, self._source, matcher)
 
     def _load_in_python(self, load: FileLoad, records: Iterator[Record]) -> None:
         for record in records:

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import islice
 
 from audit_assets.ingest.formats.errors import UnreadableError
-from audit_assets.ingest.formats.headers import HeaderMatcher, Layout, fold_name
+from audit_assets.ingest.formats.headers import HEADER_SEARCH_ROWS, HeaderMatcher, Layout, fold_name
 from audit_assets.ingest.formats.records import Reader, Record
 from audit_assets.ingest.non_data import patterns, totals
 from audit_assets.ingest.non_data.patterns import is_code
@@ -39,6 +39,8 @@ class RowFilter:
         self.deferred: list[Record] = []
         """Possible totals and footers, which are decided when all other rows are loaded."""
         self._last_blanks: list[int] = []
+        self._loose_texts: dict[int, str] = {}
+        """The first words of the rows that were not skipped and may be notes, by line."""
         self._titles = {_normalize_title(drop_blanks(cells)) for _, cells in reader.above_header}
 
     @cached_property
@@ -87,6 +89,21 @@ class RowFilter:
             set(rows[0]).intersection(*rows),
         )
 
+    @cached_property
+    def _doubtful_titles(self) -> set[int]:
+        """In a file with no header, the first lines that hold a lone text."""
+        lines: set[int] = set()
+        if self._reader.conventions.get("header") != "none":
+            return lines
+        with closing(self._reader.records()) as records:
+            for record in islice(records, HEADER_SEARCH_ROWS):
+                if values := drop_blanks(record.cells):
+                    is_alone = len(values) == 1 < len(record.layout.names)
+                    if not is_alone or self._is_like_the_ids(values[min(values)]):
+                        break
+                    lines.add(record.line)
+        return lines
+
     @property
     def _has_ids(self) -> bool:
         return self._lead in self._profile.ids
@@ -110,9 +127,30 @@ class RowFilter:
                 )
             self.skipped["title" if values else "blank"] += 1
 
+    def count_notes(self) -> None:
+        """Count the lines that `format.ends_before` cut off, and refuse if one might be a row."""
+        with closing(self._reader.notes()) as notes:
+            for record in notes:
+                values = drop_blanks(record.cells)
+                if values and self._might_be_cut_row(record, values):
+                    raise UnreadableError(
+                        f"{show(self._reader.separator.join(values.values()))} might be data, but"
+                        f" format.ends_before ends the rows at {self._reader.unit}"
+                        f" {self._reader.notes_line}",
+                        line=record.line,
+                        remedy="Set it to the whole first cell of a line below the last row",
+                    )
+                self.skipped["footer" if values else "blank"] += 1
+
+    def find_possible_notes(self, after: int) -> tuple[int, str] | None:
+        """Return the first line below `after` that is shaped like a note, and its first cell."""
+        return min((found for found in self._loose_texts.items() if found[0] > after), default=None)
+
     def intercept(self, record: Record) -> bool:
         """Skip or defer a record that may not be data, and return whether that happened."""
         values = drop_blanks(record.cells)
+        if len(values) == 1 or record.problem:
+            self._note_loose_text(record, values)
         if not values or _normalize_title(values) in _CONTROLS or self._is_ruler(record, values):
             self.skipped["blank"] += 1
             is_full = len(self._last_blanks) >= _MOST_DEFERRED
@@ -121,12 +159,15 @@ class RowFilter:
             self.skipped["repeated_header"] += 1
         elif kind := self._classify_page_line(values):
             self.skipped[kind] += 1
+            self._loose_texts.pop(record.line, None)
         elif (
-            self._looks_like_totals(record, values)
+            record.line in self._doubtful_titles
+            or self._looks_like_totals(record, values)
             or self._looks_like_note(record, values)
             or (len(self.deferred) < _MOST_DEFERRED // 2 and self._is_bare_numbers(record, values))
         ):
             self.deferred.append(record)
+            self._note_loose_text(record, values)
             if len(self.deferred) > _MOST_DEFERRED:
                 raise UnreadableError(
                     f"over {_MOST_DEFERRED:,} of its rows look like totals or notes"
@@ -149,18 +190,22 @@ class RowFilter:
             below -= part.rows
             is_last = not below and record.line > last_bad_line
             first = next(iter(drop_blanks(record.cells).values()))
-            if label is not None:
+            if record.line in self._doubtful_titles:
+                yield record._replace(problem="might be a title or data, and no header tells")
+            elif label is not None:
                 to_come[label] -= 1
                 is_last &= not to_come[label]
                 kind = classifier.classify(record, label, is_last=is_last, has_gaps=has_gaps)
                 if kind is totals.RowKind.TOTALS:
                     self.skipped["totals"] += 1
+                    self._loose_texts.pop(record.line, None)
                     has_ended |= is_last
                 else:
                     problem = record.problem if kind is totals.RowKind.DATA else kind.value
                     yield record._replace(problem=problem)
             elif is_last and self._is_footer(record, has_ended or _is_apart(record.line, blanks)):
                 self.skipped["footer"] += 1
+                self._loose_texts.pop(record.line, None)
                 has_ended = True
             elif is_last:
                 yield record._replace(problem=_DOUBTFUL_NOTE)
@@ -168,6 +213,32 @@ class RowFilter:
                 yield record._replace(problem="looks like a note or a heading, but rows follow it")
             else:
                 yield record
+
+    def _note_loose_text(self, record: Record, values: dict[int, str]) -> None:
+        first = next(iter(values.values()), "")
+        is_words = any(map(str.isalpha, first)) and (" " in first or not is_code(first))
+        is_sparse = 2 * len(values) <= len(record.layout.names) + 1 or patterns.OPENER.match(first)
+        if is_words and is_sparse and len(self._loose_texts) < _MOST_DEFERRED:
+            self._loose_texts[record.line] = first.splitlines()[0][:60]
+
+    def _might_be_cut_row(self, record: Record, values: dict[int, str]) -> bool:
+        """Whether a line among the notes has an id like the rows', or would load as they do."""
+        first, width = next(iter(values.values())), len(record.layout.names)
+        if record.line == self._reader.notes_line and self._reader.is_whole_marker(first):
+            return False
+        if len(values) >= min(2, width) and self._is_like_the_ids(values.get(self._lead, "")):
+            return True
+        bound = record.layout.bind(self._columns)
+        is_filled = len(values) > 1 and values.keys() >= self._profile.filled & bound.keys()
+        if not is_filled or len(record.cells) < width:
+            return False
+        try:
+            for at, column in record.layout.bind(self._new_columns()).items():
+                with suppress(AmbiguousError):
+                    column.read(record.cells[at])
+        except BadValueError:
+            return False
+        return True
 
     def _is_footer(self, record: Record, is_apart: bool) -> bool:
         """Whether a last line that looks like a note cannot be a row: one sign is not enough."""

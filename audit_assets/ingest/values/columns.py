@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Mapping
-from datetime import datetime, time
+from contextlib import suppress
+from copy import copy
+from datetime import datetime, time, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import TypeVar
 
 from audit_assets.ingest.values.cells import BLANKS, BadValueError, Cell, ErrorCell, Number, show
 from audit_assets.ingest.values.dates import ORDERS, read_moment
+from audit_assets.ingest.values.epochs import explain_count, read_epoch
 from audit_assets.ingest.values.numbers import describe_type, fit, read_number
-from audit_assets.ingest.values.zones import find_offset
-from audit_assets.project.model.tables import Column, DataType, Format
+from audit_assets.ingest.values.zones import ZoneHint, find_named_offset, find_offset
+from audit_assets.project.model.formats import Format
+from audit_assets.project.model.tables import Column, DataType
+from audit_assets.sql.time_zones import load_zone
 
 TEXT_NULLS = ("NULL", "null", "\\N", "N/A", "n/a")
 """`NA` is Namibia and `None` is an answer, so in a text column they stay."""
@@ -36,7 +41,6 @@ _BOOLEANS = dict.fromkeys(TRUE, "true") | dict.fromkeys(FALSE, "false")
 _DAMAGED_TEXT = re.compile(DAMAGED_TEXT)
 _GUARDED = re.compile(GUARDED)
 _ISO = re.compile(r"[12]\d{3}-\d\d-\d\d(?:[ T][01]\d:\d\d:\d\d|[ T]2[0-3]:\d\d:\d\d)?", re.ASCII)
-_SERIAL = re.compile(r"(?:\d{5}|\d{10}|\d{13})(?:[.,]\d+)?")
 NUMERIC = ("integer", "decimal", "double")
 TEMPORAL = ("date", "timestamp")
 _T = TypeVar("_T")
@@ -50,12 +54,24 @@ class MixedError(Exception):
     """The value follows another convention than an earlier one in its column."""
 
 
+class ZoneDoubtError(BadValueError):
+    """The time has no offset, and the file and the declarations do not agree on its zone."""
+
+
 class ColumnReader:
     def __init__(self, column: Column, settings: Format, timezone: str) -> None:
+        settings = settings.override(column.format)
         self.name = column.name
         self.type = column.data_type or DataType("text")
-        self.zone = settings.timezone or timezone
+        self._declared_zone = settings.timezone or timezone
+        self.zone: str | None = self._declared_zone
+        """That of times without an offset. None while it is in doubt."""
+        self._has_own_zone = bool(column.format and column.format.timezone)
+        self._has_format_zone = bool(settings.timezone)
+        self._zone_conflict, self._took_utc = "", False
+        self.epoch, self.truncates = settings.epoch, bool(settings.truncate_fractions)
         self.null_values = settings.null_values
+        self.keeps_text = settings.keeps_text and self.type.name == "text"
         self.is_numeric = self.type.name in NUMERIC
         self.is_temporal = self.type.name in TEMPORAL
         self.setting = "decimal" if self.is_numeric else "date_order"
@@ -77,10 +93,21 @@ class ColumnReader:
         """Set the convention on other grounds than the column's own values."""
         self._declared, self._possible = convention, frozenset([convention])
 
+    def set_zone_hint(self, hint: ZoneHint | None) -> None:
+        """Take what the file says of the zone. UTC replaces the project's, but not a format's."""
+        self.zone = self._declared_zone
+        if hint is None or self._has_own_zone or hint.agrees_with(self.zone):
+            return
+        if hint.minutes == 0 and not self._has_format_zone:
+            self.zone, self._took_utc = "UTC", True
+        else:
+            self.zone, self._zone_conflict = None, hint.describe_conflict(self._declared_zone)
+
     def conventions(self) -> dict[str, str]:
         found = {
             self.setting: self.convention if self._matters else None,
             "currency": self.currency,
+            "timezone": "UTC" if self._took_utc else None,
             "repeated_hour": "first" if self._met_repeated_hour else None,
         }
         return {f"{self.name}.{key}": value for key, value in found.items() if value}
@@ -91,6 +118,8 @@ class ColumnReader:
             return None
         if isinstance(cell, ErrorCell):
             raise BadValueError(cell.problem)
+        if self.keeps_text and "\0" not in cell:
+            return None if self._is_null(cell) else cell
         text = cell.strip(BLANKS)
         if text[:1] == "=" and (guarded := _GUARDED.fullmatch(text)):
             text = guarded[1].strip(BLANKS)
@@ -99,7 +128,7 @@ class ColumnReader:
         if self.type.name == "text":
             return _read_text(text)
         if self.is_temporal:
-            return self._read_moment(text)
+            return self._read_moment(cell if isinstance(cell, Number) else text)
         if not self.is_numeric:
             if value := _BOOLEANS.get(text.lower()):
                 return value
@@ -110,6 +139,11 @@ class ColumnReader:
             except InvalidOperation:
                 raise BadValueError(f"is out of the range of {describe_type(self.type)}") from None
         return self._read_number(text)
+
+    def check(self, cell: Cell) -> None:
+        """Raise if the cell is bad under every convention, and infer nothing from it."""
+        with suppress(AmbiguousError, MixedError):
+            copy(self).read(cell)
 
     def _is_null(self, text: str) -> bool:
         if self.null_values is not None:
@@ -130,33 +164,48 @@ class ColumnReader:
 
     def _read_moment(self, text: str) -> str:
         try:
-            if _ISO.fullmatch(text):
-                local, offset = datetime.fromisoformat(text), None
-            else:
-                days, since_midnight, offset = read_moment(text)
-                if "declared ymd" in days:
-                    days = dict(days)
-                    year_first = days.pop("declared ymd")
-                    days |= {"ymd": year_first} if self._declared == "ymd" else {}
-                if not days and _SERIAL.fullmatch(text):
-                    raise BadValueError(
-                        f"is not {describe_type(self.type)}: a bare count of days or seconds"
-                        " does not say from when it counts"
-                    )
-                if not days:
-                    raise BadValueError(f"is not {describe_type(self.type)}")
-                local = datetime.combine(self._choose(days, text), time()) + since_midnight
+            local, offset = self._parse_moment(text)
             self.example = self.example or text
             if self.type.name == "date":
                 if local.time() != time():
                     raise BadValueError("is not a date: it has a time of day, which would be lost")
                 return local.date().isoformat()
             if offset is None:
+                if self.zone is None:
+                    raise ZoneDoubtError(self._zone_conflict)
                 offset, is_repeated = find_offset(local, self.zone)
                 self._met_repeated_hour |= is_repeated
             return (local - offset).isoformat()
         except (ValueError, OverflowError):
             raise BadValueError(f"is not {describe_type(self.type)}") from None
+
+    def _parse_moment(self, text: str) -> tuple[datetime, timedelta | None]:
+        """Give the time as it is written, and its offset if the text settles that."""
+        if _ISO.fullmatch(text):
+            return datetime.fromisoformat(text), None
+        if self.epoch and (instant := read_epoch(text, self.epoch, truncates=self.truncates)):
+            return self._localize(instant)
+        days, since_midnight, offset, abbreviation = read_moment(text, truncates=self.truncates)
+        if "declared ymd" in days:
+            days = dict(days)
+            year_first = days.pop("declared ymd")
+            days |= {"ymd": year_first} if self._declared == "ymd" else {}
+        if not days:
+            why = explain_count(text, self.epoch)
+            raise BadValueError(f"is not {describe_type(self.type)}{why}")
+        local = datetime.combine(self._choose(days, text), time()) + since_midnight
+        if abbreviation:
+            offset = find_named_offset(local, abbreviation, self._declared_zone)
+        return local, offset
+
+    def _localize(self, instant: datetime) -> tuple[datetime, timedelta | None]:
+        zone = (self.zone or self._declared_zone) if self.type.name == "date" else "UTC"
+        local = instant.astimezone(load_zone(zone))
+        if self.type.name == "date" and local.time() != time():
+            raise BadValueError(
+                f"is not a date: it is not midnight in {zone} (format.timezone names the zone)"
+            )
+        return local.replace(tzinfo=None), local.utcoffset()
 
     def _choose(self, readings: Mapping[str, _T], text: str) -> _T:
         if len(readings) == len(self._all) and len(set(readings.values())) == 1:

@@ -9,6 +9,10 @@ from typing import NamedTuple
 from audit_assets.ingest.values.cells import BadValueError
 
 ORDERS = ("dmy", "mdy", "ymd")
+TOO_FINE = (
+    "is finer than a microsecond, and would have to be rounded"
+    " (set format.truncate_fractions to true to drop the extra digits)"
+)
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december",
@@ -37,7 +41,8 @@ _CLOCK = re.compile(
     r"(?P<day>.+?)(?:t|,? +(?:(?:at|as|-) +)?)"
     r"(?P<hour>\d\d?)(?:[:h](?P<minute>\d\d)(?:min)?"
     r"(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?|h|(?= ?[ap]\.?m))"
-    r"(?: ?h(?:r?s)?\.?)? *(?:(?P<half>[ap])\.? ?m\.?)? *(?P<zone>z|utc|gmt|brs?t)? *"
+    r"(?: ?h(?:r?s)?\.?)? *(?:(?P<half>[ap])\.? ?m\.?)? *"
+    r"(?P<zone>z|utc|gmt|brs?t|(?<= )(?:[a-z]{2,4}t|msk|wib))? *"
     r"(?:(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>[0-5]\d))?)?(?: utc| \([a-z ]+\))?",
     re.ASCII,
 )
@@ -56,9 +61,11 @@ class Moment(NamedTuple):
     """The day under each order that makes sense of the text."""
     time: timedelta
     offset: timedelta | None
+    abbreviation: str = ""
+    """Such as `PDT`, which gives an offset only in a known zone."""
 
 
-def read_moment(text: str) -> Moment:
+def read_moment(text: str, *, truncates: bool = False) -> Moment:
     if len(text) >= _LONGEST:
         return Moment({}, timedelta(), None)
     text = _fold(text)
@@ -72,8 +79,8 @@ def read_moment(text: str) -> Moment:
     if not clock:
         return Moment(_read_day(text), timedelta(), None)
     day, hour, minute, second, fraction, half, zone, sign, hours, minutes = clock.groups("")
-    if fraction[6:].strip("0"):
-        raise BadValueError("is finer than a microsecond, and would have to be rounded")
+    if fraction[6:].strip("0") and not truncates:
+        raise BadValueError(TOO_FINE)
     time = timedelta(
         hours=int(hour) % 12 + 12 * (half == "p") if half else int(hour),
         minutes=int(minute or 0),
@@ -82,6 +89,8 @@ def read_moment(text: str) -> Moment:
     )
     if max(minute, second) > "59" or time > timedelta(days=1) or (half and not 0 < int(hour) < 13):
         raise BadValueError("has a time that no clock shows")
+    if zone and zone not in _ZONE_HOURS:
+        return Moment({} if sign else _read_day(day), time, None, zone.upper())
     offset = timedelta(hours=_ZONE_HOURS[zone]) if zone else None
     if sign:
         is_later = sign == "-" and timedelta(hours=int(hours), minutes=int(minutes or 0)) > time

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
-from audit_assets.ingest.values import columns
+from audit_assets.ingest.values import columns, epochs
 from audit_assets.ingest.values.cells import BLANKS
 from audit_assets.ingest.values.zones import utc_micros_sql
 from audit_assets.project.model.tables import DataType
@@ -30,18 +30,24 @@ class ColumnSql:
     """Builds the SQL for one column's expected spelling. Equal ones can share a statement."""
 
     type: DataType
-    zone: str
+    zone: str | None
+    """None declines every time that has no offset."""
     null_values: tuple[str, ...] | None
+    epoch: str | None = None
+    truncates: bool = False
     mark: str | None = None
     """The decimal mark, once it is settled."""
     currency: str | None = None
     day_format: str | None = None
     """None for ISO."""
     time_format: str = " %H:%M:%S"
+    keeps_text: bool = False
 
     @classmethod
     def for_column(cls, column: columns.ColumnReader) -> "ColumnSql":
-        basics = (column.type, column.zone, column.null_values)
+        basics = (column.type, column.zone, column.null_values, column.epoch, column.truncates)
+        if column.keeps_text:
+            return cls(*basics, keeps_text=True)
         if column.is_numeric:
             return cls(*basics, mark=column.convention, currency=column.currency)
         example = column.example or ""
@@ -58,6 +64,8 @@ class ColumnSql:
 
     def parsed(self, cell: str, present: Set[str]) -> str:
         """Return SQL that parses a text cell, and gives null if the cell is null or declined."""
+        if self.keeps_text:
+            return _unless_in(cell, self.null_values) if self.null_values else cell
         if self.type.name == "text":
             nulls = columns.TEXT_NULLS if self.null_values is None else self.null_values
             longest = max(len(null.encode()) for null in ("", *nulls))
@@ -72,7 +80,7 @@ class ColumnSql:
                 f" when {is_among(f'lower({cell})', columns.FALSE)} then false end"
             )
         if self.type.name in columns.TEMPORAL:
-            return self._local_time(cell)
+            return self._local_time(self._truncate(cell))
         return self._number(cell)
 
     def value(self, cell: str, parsed: str) -> str:
@@ -85,15 +93,23 @@ class ColumnSql:
             is_midnight = f"epoch_us({parsed}) % 86400000000 = 0"
             return f"case when {sane} and {is_midnight} then cast({parsed} as date) end"
         cell = _unless_in(cell, self.null_values) if self.null_values else cell
+        cell, cases = self._truncate(cell), []
+        if self.zone:
+            cases.append(f"when {sane} then make_timestamptz({utc_micros_sql(parsed, self.zone)})")
+        if self.epoch:
+            digits = epochs.DIGITS[self.epoch]
+            is_count = _matches(cell, rf"[1-9]\d{{{8 + digits},{9 + digits}}}")
+            micros = f"try_cast({cell} as bigint) * {10 ** (6 - digits)}"
+            cases.append(f"when {is_count} then make_timestamptz({micros})")
         return (
-            f"case when {sane} then make_timestamptz({utc_micros_sql(parsed, self.zone)})"
-            f" when {_matches(cell, _ISO_DAY + _ISO_TIME + _ISO_OFFSET)}"
+            f"case {' '.join(cases)} when {_matches(cell, _ISO_DAY + _ISO_TIME + _ISO_OFFSET)}"
             f" then try_cast({cell} as timestamptz) end"
         )
 
     def is_accepted(self, cell: str, value: str, present: Set[str]) -> str:
         if self.type.name == "text":
-            signs = [f"contains({value}, '{sign}')" for sign in "+#=" if sign in present]
+            suspect = "" if self.keeps_text else "+#="
+            signs = [f"contains({value}, '{sign}')" for sign in suspect if sign in present]
             maybe = " or ".join(signs) or "false"
             odd = _matches(value, f"{columns.DAMAGED_TEXT}|{columns.GUARDED}")
             has_nul = f"contains({value}, chr(0))" if "\0" in present else "false"
@@ -128,6 +144,10 @@ class ColumnSql:
             signed = f"if(prefix({cell}, '('), '-' || trim({bare}, '()'), {bare})"
             cases += f" when {_matches(cell, formatted)} then try_cast({signed} as {self.type.sql})"
         return f"case {cases} end"
+
+    def _truncate(self, cell: str) -> str:
+        pattern = literal(r"(:\d\d\.\d{6})\d{1,9}($|[-+Z])")
+        return f"regexp_replace({cell}, {pattern}, '\\1\\2')" if self.truncates else cell
 
     def _local_time(self, cell: str) -> str:
         day = self.day_format or "%Y-%m-%d"

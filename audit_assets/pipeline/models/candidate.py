@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from audit_assets.engines.changes import Change, Patch, Replace, View
+from audit_assets.errors import BlockedError
 from audit_assets.outcomes import OTHER_DAYS_WAIT
 from audit_assets.pipeline.candidate import Candidate, new_epoch
 from audit_assets.pipeline.context import RunContext
@@ -20,8 +21,10 @@ from audit_assets.pipeline.models.incremental import Delta, Incremental, UnsafeP
 from audit_assets.pipeline.models.latest import stage_latest
 from audit_assets.pipeline.models.merge_order import keep_last_merged
 from audit_assets.pipeline.models.seeds import is_made_of_seeds, stage_seed
+from audit_assets.pipeline.models.ties import add_tie_rule
 from audit_assets.project.model.tables import Model, Seed
 from audit_assets.project.templating.materializations import render_materialization
+from audit_assets.project.watched import find_view_on_watched
 from audit_assets.release.parquet import ANY_DAY
 from audit_assets.sql.analysis import analyze
 from audit_assets.sql.quoting import quote, relation, subquery
@@ -31,7 +34,11 @@ from audit_assets.state.ledger import TableState
 
 def build_model_candidate(run: RunContext, declared: Model) -> Candidate:
     evaluation = _start_evaluation(run, declared)
-    model = evaluation.model
+    return add_tie_rule(evaluation, _build(evaluation))
+
+
+def _build(evaluation: Evaluation) -> Candidate:
+    run, model = evaluation.run, evaluation.model
     before = run.state(model.key)
     # A seed is always there and has no age, so it says nothing of the data's arrival.
     inputs = [run.state(key) for key in model.inputs if not is_made_of_seeds(run.project, key)]
@@ -43,6 +50,7 @@ def build_model_candidate(run: RunContext, declared: Model) -> Candidate:
         as_of=run.invocation.as_of if _follows_the_date(model) else None,
         consumed={key: run.state(key).mark for key in model.inputs},
         retractions=run.retractions(model),
+        deletions=run.deletions(model),
         is_connected=not inputs or any(other.is_connected for other in inputs),
         data_at=max((other.data_at for other in inputs if other.data_at), default=None),
     )
@@ -96,6 +104,7 @@ def _stage_all_rows(
     evaluation: Evaluation, rows: str, columns: Mapping[str, str], becomes: str | None
 ) -> str:
     staged, model = stage_latest(evaluation, rows, columns, becomes=becomes), evaluation.model
+    evaluation.ranking.has_every_row = True
     if model.materialized == "incremental" and not model.latest_by:
         return keep_last_merged(evaluation, staged, columns, becomes=becomes)
     return staged
@@ -234,6 +243,8 @@ def _build_full(
         columns, notice = apply_schema_policy(model, state.columns, selected)
         rows = conform(rows, selected, columns)
     refuse_invalid_columns(model, columns)
+    if problem := find_view_on_watched(model, run.project.tables):
+        raise BlockedError(problem)
     if model.materialized == "view":
         state = replace(state, rows=engine.count(rows), columns=columns)
         return _start_epoch(

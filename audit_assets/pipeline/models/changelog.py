@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from audit_assets.engines.changes import Change, Drop, Replace
+from audit_assets.ingest.mirror import select_replaced
 from audit_assets.pipeline.context import RunContext
 from audit_assets.project.model.tables import Model, Source
 from audit_assets.sql.quoting import quote_all, relation, same_key
@@ -102,11 +103,13 @@ def select_touched(run: RunContext, key: str, since: Watermark, where: str = "tr
     state, whole = run.state(key), run.relation(key)
     if state.mark == since:
         return f"(select * from {whole} as nothing where false)"
-    if isinstance(run.project.tables[key], Source):
-        new = [b.id for b in run.ledger.batches(key) if b.id > since.last_batch and b.rows]
-        # DuckDB takes a range for a fifth of the table, and then builds joins on the wrong side.
-        bound = f"= {new[0]}" if len(new) == 1 else f"> {since.last_batch}"
-        return f"(select * from {whole} as loaded where _batch_id {bound})"
+    if isinstance(source := run.project.tables[key], Source):
+        added = _select_loaded(run, key, since)
+        if state.last_removal <= since.version or not source.mirror_key:
+            return added
+        batches = run.ledger.batches(key)
+        gone = select_replaced(relation(key), source.mirror_key, batches, since.last_batch)
+        return f"(select * from {added} as added union all select * from {gone} as gone)"
     logs = " union all ".join(
         f"select {quote_all(state.columns)} from {log} where {where}"
         for log in _logs(run, key, since)
@@ -114,8 +117,17 @@ def select_touched(run: RunContext, key: str, since: Watermark, where: str = "tr
     return f"({logs})"
 
 
+def _select_loaded(run: RunContext, key: str, since: Watermark) -> str:
+    new = [b.id for b in run.ledger.batches(key) if b.id > since.last_batch and b.rows]
+    # DuckDB takes a range for a fifth of the table, and then builds joins on the wrong side.
+    bound = f"= {new[0]}" if len(new) == 1 else f"> {since.last_batch}"
+    return f"(select * from {run.relation(key)} as loaded where _batch_id {bound})"
+
+
 def select_changes(run: RunContext, key: str, since: Watermark) -> str:
     """Select the rows that were added since that watermark, and that the table still has."""
+    if isinstance(run.project.tables[key], Source) and run.state(key).mark != since:
+        return _select_loaded(run, key, since)
     added = select_touched(run, key, since, "not _removed")
     if run.state(key).last_removal <= since.version:
         return added

@@ -1,7 +1,7 @@
 """Turns a model into a relation, whether it is written in SQL or in Python."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -27,10 +27,20 @@ if TYPE_CHECKING:
 ARRIVAL = tuple(f"_arrival{name}" for name in BATCH_ORDER)
 
 
+@dataclass
+class Ranking:
+    """What applying `latest_by` has found so far in one build."""
+
+    has_every_row: bool = False
+    doubted: list[str] = field(default_factory=list)
+    """Staged keys, among which are all whose last event has differing rows in one file."""
+
+
 @dataclass(frozen=True)
 class Evaluation:
     run: RunContext
     model: Model
+    ranking: Ranking = field(default_factory=Ranking, compare=False)
 
     def compile(self, bindings: Bindings) -> Compiled:
         return render_model(self.run.project, self.model, self.run.invocation, bindings)
@@ -80,7 +90,10 @@ class Evaluation:
         """Say why a full build might give other rows while no input has changed, if it might."""
         if self.model.language == "python":
             return "it is written in Python"
-        analysis = analyze(self.full.sql)
+        # What stands for a watched table names one outside the project.
+        reads_watched = self.run.project.watched.keys() & self.model.inputs
+        quiet = replace(self, run=self.run.quietly())
+        analysis = analyze((quiet.compile(Bindings()) if reads_watched else self.full).sql)
         return analysis.find_outside_read(self.model.inputs) or analysis.find_volatility(
             allow_time_stamps=allow_time_stamps
         )

@@ -1,6 +1,6 @@
 """Applies `latest_by`: a key's last event wins, and among equal events the later batch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from audit_assets.engines.changes import Patch
@@ -8,6 +8,8 @@ from audit_assets.pipeline.models.columns import conform
 from audit_assets.pipeline.models.evaluation import ARRIVAL, Evaluation
 from audit_assets.sql.analysis import analyze
 from audit_assets.sql.quoting import quote_all, same_key
+
+*_FILE, _LINE = ARRIVAL
 
 
 def _reads_the_same_twice(evaluation: Evaluation, rows: str, columns: Mapping[str, str]) -> bool:
@@ -22,6 +24,23 @@ def _reads_the_same_twice(evaluation: Evaluation, rows: str, columns: Mapping[st
         or analysis.find_volatility()
         or any(run.state(key).materialized == "view" for key in model.inputs)
     )
+
+
+def select_keys(rows: str, keys: str, key: Sequence[str], select: str = "*") -> str:
+    """Select the rows that have one of these keys."""
+    is_named = f"exists (select 1 from {keys} as tied where {same_key(key, 'tied', 'event')})"
+    return f"(select {select} from {rows} as event where {is_named})"
+
+
+def stage_last_file(
+    evaluation: Evaluation, arrived: str, keys: str, columns: Mapping[str, str]
+) -> str:
+    """Stage each key's last events from the last file that has them, with the ARRIVAL columns."""
+    engine, model = evaluation.run.engine, evaluation.model
+    key, has = model.grain or model.unique_key, engine.describe(arrived)
+    wanted = {**columns, **{name: has[name] for name in ARRIVAL}}
+    events = conform(select_keys(arrived, keys, key), has, wanted)
+    return engine.stage(engine.latest(events, tuple(wanted), key, (*model.latest_by, *_FILE)))
 
 
 def stage_latest(
@@ -43,25 +62,21 @@ def stage_latest(
             f"group by {quote_all(key)} having count(*) > 1"
         )
 
-    def having(keys: str, relation: str, select: str = "*") -> str:
-        is_tied = f"exists (select 1 from {keys} as tied where {same_key(key, 'tied', 'event')})"
-        return f"(select {select} from {relation} as event where {is_tied})"
-
     if engine.is_surely_unique(staged, key):
         return staged
     tied = repeated_in(staged)
     if not engine.count(tied):
         return staged
-    rivals = having(tied, staged, "distinct *")
+    rivals = select_keys(staged, tied, key, "distinct *")
     distinct = engine.stage(engine.latest(rivals, names, key, model.latest_by))
     settled = Patch(model.key, distinct, names, tied, key)
     contested = repeated_in(distinct)
-    if engine.count(contested) and (arrived := evaluation.all_rows_with_arrival()):
+    if (contests := engine.count(contested)) and (arrived := evaluation.all_rows_with_arrival()):
         # Stored rows do not remember their batch, so these few keys are worked out from Bronze.
-        has = engine.describe(arrived)
-        wanted = {**columns, **{name: has[name] for name in ARRIVAL}}
-        events = conform(having(contested, arrived), has, wanted)
-        winners = engine.latest(events, tuple(wanted), key, (*model.latest_by, *ARRIVAL))
+        events = stage_last_file(evaluation, arrived, contested, columns)
+        if engine.count(events) > contests:
+            evaluation.ranking.doubted.append(contested)
+        winners = engine.latest(events, (*names, *ARRIVAL), key, [_LINE])
         patch = Patch(model.key, engine.stage(winners), names, contested, key)
         settled = replace(settled, staged=patch.applied_to(distinct))
     return engine.amend(settled, staged, becomes=becomes)

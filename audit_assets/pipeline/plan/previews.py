@@ -7,7 +7,7 @@ from audit_assets.engines.overlay import Overlay
 from audit_assets.errors import BrokeError
 from audit_assets.pipeline.candidate import Candidate
 from audit_assets.pipeline.context import RunContext, live_rows
-from audit_assets.project.model.tables import BATCH_COLUMNS, Model, Source
+from audit_assets.project.model.tables import BATCH_COLUMNS, Model, Source, WatchedTable
 from audit_assets.project.validation.consistency import infer_grain
 from audit_assets.release.differences.tables import (
     TableDifference,
@@ -22,7 +22,7 @@ class Causes:
     """What is new to a table since it was last built."""
 
     files: tuple[str, ...] = ()
-    """Landing files, by their paths in the data folder."""
+    """Landing files, by their paths in the data folder, or a watched table that was written to."""
     code: tuple[str, ...] = ()
     """The project's files, and settings such as `var late_days`."""
     upstream: tuple[str, ...] = ()
@@ -57,6 +57,10 @@ def _find_causes(run: RunContext, candidate: Candidate) -> Causes:
             table.extract,
         )
         return Causes(tuple(files), (table.origin.file,) if is_redeclared and not is_new else ())
+    if isinstance(table, WatchedTable):
+        is_redeclared = before.code_version != table.code_version and not is_new
+        written = () if candidate.is_unchanged else (table.provider,)
+        return Causes(written, (table.origin.file,) if is_redeclared else ())
     assert isinstance(table, Model)
     upstream = (key for key in table.inputs if before.consumed.get(key) != run.state(key).mark)
     is_rewritten = before.code_version != table.code_version
@@ -73,7 +77,10 @@ def _list_changed_code(run: RunContext, model: Model) -> tuple[str, ...]:
 def _compare(run: RunContext, engine: Overlay, candidate: Candidate) -> TableDifference:
     table, rows = candidate.table, candidate.state.rows
     before = run.state(table.key)
-    if engine.kind(table.key) is None or table.key not in run.ledger.states:
+    if isinstance(table, WatchedTable) and table.key in run.ledger.states:
+        if not candidate.is_unchanged:
+            raise BrokeError(f"The earlier rows of {table.provider} are not kept.")
+    elif engine.kind(table.key) is None or table.key not in run.ledger.states:
         return TableDifference(None, rows, rows_added=rows)
     if candidate.is_unchanged:
         return TableDifference(rows, rows, key=table.grain)
@@ -84,9 +91,9 @@ def _compare(run: RunContext, engine: Overlay, candidate: Candidate) -> TableDif
     )
     if isinstance(table, Source):
         old = replace(old, relation=live_rows(table, old.relation, run.ledger.batches(table.key)))
-        if table.extract == "snapshot":
+        if table.extract == "snapshot" or table.mirror_key:
             old, new = _as_snapshot(table, old), _as_snapshot(table, new)
-        if candidate.new_rows is None:
+        if candidate.new_rows is None or table.mirror_key:
             patch = None
     if patch and patch.keys is None:
         return TableDifference(before.rows, rows, rows - before.rows, key=table.grain)
@@ -100,4 +107,4 @@ def _compare(run: RunContext, engine: Overlay, candidate: Candidate) -> TableDif
 def _as_snapshot(source: Source, version: TableVersion) -> TableVersion:
     """Every row of a snapshot is in a new batch, so only what the files say is compared."""
     columns = {name: kind for name, kind in version.columns.items() if name not in BATCH_COLUMNS}
-    return TableVersion(version.relation, columns, infer_grain(source.rules))
+    return TableVersion(version.relation, columns, source.mirror_key or infer_grain(source.rules))

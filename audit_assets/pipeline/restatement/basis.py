@@ -10,7 +10,7 @@ from audit_assets.engines.changes import LedgerRecord
 from audit_assets.pipeline.candidate import Candidate
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.models.evaluation import Evaluation
-from audit_assets.project.model.tables import Model
+from audit_assets.project.model.tables import Model, WatchedTable
 from audit_assets.sql.analysis import analyze
 from audit_assets.state.basis import Basis, Ingredient
 from audit_assets.state.ledger import Batch, Ledger, TableState, state_record
@@ -59,6 +59,8 @@ def _describe_model(
         own = Ingredient(code, max(state.mark.version, earlier.since + 1))
     if own.volatile_calls is None and model.language != "python":
         own = replace(own, volatile_calls=_count_volatile_calls(run, model))
+    if isinstance(model, WatchedTable):  # Each of its versions counts as a batch.
+        own = replace(own, batches=((state.mark.version, state.mark.version),))
     stays_spared = bool(earlier and earlier.has_spared_rows) and is_patched(candidate)
     return replace(
         own, as_of=_format_as_of(state), has_spared_rows=model.keeps_its_past or stays_spared

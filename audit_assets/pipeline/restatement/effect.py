@@ -79,7 +79,9 @@ def measure_effect(
     obstacles = replay.list_obstacles()
     if is_live:
         obstacles = [f"{model.key} is a view, and keeps no rows"] * replay.has_new_data
-    elif is_partial or (replay.has_new_data and not _only_appends(replay)):
+    elif model.language != "dbt" and (
+        is_partial or (replay.has_new_data and not _only_appends(replay))
+    ):
         try:
             replayed = replace(after, relation=replay.build())
             is_exact = is_partial or not _may_differ_from_full_build(replay)

@@ -15,7 +15,8 @@ from audit_assets.pipeline.models.candidate import evaluate_again
 from audit_assets.pipeline.models.columns import conform
 from audit_assets.pipeline.models.evaluation import Evaluation
 from audit_assets.pipeline.restatement.basis import find_runs, is_built_by, is_patched, read_basis
-from audit_assets.project.model.tables import Model, Seed, Source
+from audit_assets.project.model.dbt import DbtModel, list_dbt_models
+from audit_assets.project.model.tables import Model, Source, WatchedTable
 from audit_assets.sql.quoting import relation
 from audit_assets.state.basis import Basis
 from audit_assets.state.ledger import Batch
@@ -43,13 +44,17 @@ class Replay:
     @property
     def has_new_data(self) -> bool:
         """Whether batches or the date changed too. If not, the candidate shows the edit alone."""
-        return self._has_moved(self.basis)
+        return self._has_moved(self.basis) or any(m.reads_outside for m in self._dbt_models)
+
+    @cached_property
+    def _dbt_models(self) -> list[DbtModel]:
+        return [m for m in list_dbt_models(self.run.project) if m.key in self.basis.tables]
 
     @cached_property
     def instabilities(self) -> dict[str, str]:
         """Say, by model, why two builds on the same data might differ."""
         tables = (self.run.project.tables.get(key) for key in self.basis.tables)
-        models = (t for t in tables if isinstance(t, Model) and not isinstance(t, Seed))
+        models = (t for t in tables if isinstance(t, Model) and t.language in ("sql", "python"))
         found = {m.key: Evaluation(self.run.quietly(), m).find_instability() for m in models}
         return {key: reason for key, reason in found.items() if reason}
 
@@ -66,7 +71,11 @@ class Replay:
 
     def list_obstacles(self) -> list[str]:
         """Say why the replay might hold changes that new data made."""
+        if isinstance(self.model, DbtModel):
+            return ["dbt cannot build it on the earlier data"] * self.has_new_data
         found = list(self._choose_tables(afresh=False)[1])
+        outside = [model.key for model in self._dbt_models if model.reads_outside]
+        found += [f"{key} gets its rows from outside the project" for key in outside[:1]]
         if not self.published.is_uniform:
             found.append(f"a partial run left {self.model.key} with data of different times")
         for key in self.basis.tables:
@@ -79,7 +88,11 @@ class Replay:
     def list_new_sources(self) -> list[str]:
         """List the sources that the published rows were not made of. They are read as they are."""
         new = (key for key in self.basis.tables if key not in self.published.tables)
-        return [key for key in new if isinstance(self.run.project.tables.get(key), Source)]
+        return [
+            key
+            for key in new
+            if isinstance(self.run.project.tables.get(key), Source | WatchedTable)
+        ]
 
     def _has_moved(self, present: Basis) -> bool:
         return any(
@@ -113,6 +126,10 @@ class Replay:
         return chosen[::-1], obstacles
 
     def _find_obstacle(self, model: Model, present: Basis) -> str | None:
+        if isinstance(model, DbtModel):
+            return f"dbt cannot build {model.key} on the earlier data"
+        if isinstance(model, WatchedTable):
+            return f"the earlier rows of {model.provider} are not kept"
         if model.keeps_its_past:
             return f"{model.key} keeps a past that its inputs do not have"
         is_current = is_built_by(present.tables[model.key], model) and all(

@@ -7,12 +7,17 @@ from audit_assets.engines.changes import Change, Patch, Replace
 from audit_assets.engines.duckdb.columns import id_names
 from audit_assets.engines.local import map_errors
 from audit_assets.errors import BlockedError, BrokeError
+from audit_assets.ingest.formats.layouts import suggest_aliases
+from audit_assets.ingest.landing.files import Scan
 from audit_assets.ingest.loader.batches import Pending
 from audit_assets.ingest.loader.loading import load
+from audit_assets.ingest.mirror import relax_columns
 from audit_assets.outcomes import READABLE, RuleResult, Verdict
 from audit_assets.pipeline.candidate import Candidate, new_epoch
 from audit_assets.pipeline.context import RunContext, latest_snapshot, live_rows
 from audit_assets.pipeline.sources.arrivals import NewFile, drop_retracted, find_new_files
+from audit_assets.pipeline.sources.file_warnings import warn_of_files
+from audit_assets.pipeline.sources.mirror import apply_mirror, require_same_mirror
 from audit_assets.pipeline.sources.misdated import (
     check_load_times,
     mark_misdated,
@@ -28,10 +33,12 @@ from audit_assets.project.model.tables import BATCH_COLUMNS, Source
 from audit_assets.sql.quoting import literal, quote, relation
 from audit_assets.state.ledger import Batch, TableState
 
+NO_FILES = Scan((), ())
 _NOTICES_SHOWN = 10
 
 
-def build_source_candidate(run: RunContext, source: Source) -> Candidate:
+def build_source_candidate(run: RunContext, source: Source, pulled: Scan = NO_FILES) -> Candidate:
+    """`pulled` are files that are not in landing yet. Each hides any of the same name there."""
     misdated = mark_misdated(run, source)
     key, before = source.key, run.state(source.key)
     known = run.ledger.batches(key)
@@ -41,8 +48,11 @@ def build_source_candidate(run: RunContext, source: Source) -> Candidate:
             f"{key} is gone from the warehouse, but the ledger lists its batches. Restore a "
             "backup, or start a new warehouse and load the landing files again."
         )
+    require_same_mirror(source, before, known)
     scan = run.landing(source)
-    landed, left_out = drop_retracted(source, scan.files, run.ledger.batches())
+    scan = replace(scan, unread=(*scan.unread, *pulled.unread))
+    files = {file.name: file for file in (*scan.files, *pulled.files)}
+    landed, left_out = drop_retracted(source, [*files.values()], run.ledger.batches())
     rereading = set(before.rereading)
     awaited = [batch for batch in known if batch.reload and batch.id in rereading]
     news = find_new_files(
@@ -62,7 +72,7 @@ def build_source_candidate(run: RunContext, source: Source) -> Candidate:
     checked_under = require_same_meaning(run, source, batches)
     columns = {c.name: c.data_type.sql for c in source.columns if c.data_type} | BATCH_COLUMNS
     is_redeclared = exists and before.columns != columns
-    bronze, staged, notices = relation(key), None, [*left_out, *scan.notices]
+    bronze, staged, notices = relation(key), None, [*left_out, *scan.notices, *pulled.notices]
     changes: list[Change] = []
     if not exists or is_redeclared or any(batch.repeat_of is None for batch in batches):
         staged, batches, changes, waiting = _load_files(run, source, news, is_first=not exists)
@@ -83,31 +93,33 @@ def build_source_candidate(run: RunContext, source: Source) -> Candidate:
         checked_under = require_same_meaning(run, source, batches)
     notices += [arrival.notice for arrival in news if arrival.notice and arrival.batch.id in kept]
     notices += _report_encodings(source, batches)
-    notices += _report_new_columns(known, batches)
+    notices += _report_new_columns(source, known, batches)
     if len(notices) > _NOTICES_SHOWN:
         notices[_NOTICES_SHOWN:] = [f"{len(notices) - _NOTICES_SHOWN} more notices like these."]
 
     state = _next_state(source, before, known, batches, restart=not exists or is_redeclared)
     is_same_epoch = state.mark.epoch == before.mark.epoch
     added = sum(batch.rows for batch in batches)
-    files = f"{len(batches):,} new file{'' if len(batches) == 1 else 's'}"
-    return Candidate(
+    count = f"{len(batches):,} new file{'' if len(batches) == 1 else 's'}"
+    candidate = Candidate(
         source,
         replace(state, columns=columns, checked_under=checked_under, rereading=()),
         live_rows(source, bronze, known + batches),
-        f"{files}, {added:,} rows" if batches else "no new file",
+        f"{count}, {added:,} rows" if batches else "no new file",
         tuple(changes),
         new_rows=staged if is_same_epoch and source.extract == "changes" else None,
         is_unchanged=state.mark == before.mark,
         batches=tuple(batches),
         results=(
             _check_readability(source, batches),
+            *warn_of_files(scan, batches),
             *check_load_times(run, misdated, known + batches),
         ),
         notices=tuple(notices),
         loaded=staged,
         reread=frozenset(arrival.batch.id for arrival in news if arrival.is_reread),
     )
+    return apply_mirror(run, source, candidate, bronze)
 
 
 def _require_whole_rename(run: RunContext, first: list[Batch]) -> None:
@@ -154,7 +166,7 @@ def _load_files(
     with map_errors():
         loaded = load(
             engine.local,
-            source,
+            relax_columns(source),
             [Pending(a.file, a.batch.id, a.batch.day) for a in news if a.batch.repeat_of is None],
             into=into,
             set_aside_into=aside_into,
@@ -242,6 +254,7 @@ def _next_state(
     )
     is_reconnected = state.is_connected != before.is_connected
     mark = before.mark
+    restart = restart or before.mirror_key != source.mirror_key
     if restart or is_new_snapshot or is_reconnected or before.materialized != source.extract:
         mark = new_epoch(mark)
     elif any(batch.rows for batch in new):
@@ -282,7 +295,7 @@ def _report_encodings(source: Source, batches: list[Batch]) -> list[str]:
     ]
 
 
-def _report_new_columns(known: list[Batch], new: list[Batch]) -> list[str]:
+def _report_new_columns(source: Source, known: list[Batch], new: list[Batch]) -> list[str]:
     seen = {name for batch in known for name in batch.extra_columns}
     notices = []
     for batch in new:
@@ -290,6 +303,7 @@ def _report_new_columns(known: list[Batch], new: list[Batch]) -> list[str]:
             seen.update(unseen)
             names = ", ".join(unseen)
             notices.append(f"{batch.file} has undeclared columns, kept in _extra: {names}.")
+            notices += suggest_aliases(source, unseen)
     return notices
 
 

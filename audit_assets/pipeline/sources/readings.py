@@ -1,8 +1,10 @@
 """Records the declarations under which files are read, and infers them for format 1."""
 
 import codecs
+import json
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 from zoneinfo import available_timezones
 
 from audit_assets.checks.fingerprints import fingerprint
@@ -11,11 +13,15 @@ from audit_assets.ingest.formats.headers import fold_name
 from audit_assets.ingest.formats.text import keeps_encoding
 from audit_assets.ingest.landing.files import find_format
 from audit_assets.project.assembly import compute_code_version
+from audit_assets.project.model.formats import VALUE_KEYS, Format
 from audit_assets.project.model.tables import BATCH_COLUMNS, Project, Source
 from audit_assets.state.ledger import Batch, Ledger, Reading, reading_record
 
 FILE_SETTINGS = ("encoding", "delimiter", "sheet", "decimal", "date_order")
 """The keys of `format` for which a batch's conventions say what was used."""
+LAYOUT_SETTINGS = ("header", "quote", "ends_before")
+"""Those that decide which text of a file is a cell, and that no convention shows."""
+COLUMN_ORDER = "the order of columns"
 
 
 def make_reading(project: Project, source: Source) -> Reading:
@@ -25,9 +31,38 @@ def make_reading(project: Project, source: Source) -> Reading:
         declared.timezone or project.timezone,
         {c.name: c.data_type.sql for c in source.columns if c.data_type},
         {c.name: tuple(sorted(c.aliases)) for c in source.columns if c.aliases},
-        {name: value for name in FILE_SETTINGS if (value := getattr(declared, name))},
+        _list_settings(source),
         None if declared.null_values is None else tuple(sorted(declared.null_values)),
+        layouts={layout.name: layout.headings for layout in source.layouts},
     )
+
+
+def _list_settings(source: Source) -> dict[str, str]:
+    """Give the keys of `format` as text, and a column's own as `column.key`.
+
+    A key at its default is left out, so that a reading keeps its id when a release adds keys.
+    """
+    declared = source.format
+    names = (*FILE_SETTINGS, "records", "quote", "ends_before", "epoch", "truncate_fractions")
+    settings = {name: value for name in names if (value := getattr(declared, name))}
+    if declared.header is False:
+        settings |= {"header": False, COLUMN_ORDER: ", ".join(c.name for c in source.columns)}
+    for column in source.columns:
+        for name, value in column.format.list_value_settings().items() if column.format else ():
+            settings[f"{column.name}.{name}"] = sorted(value) if name == "null_values" else value
+    return {name: v if isinstance(v, str) else json.dumps(v) for name, v in settings.items()}
+
+
+def find_column_format(reading: Reading, column: str) -> Format:
+    """Give the settings under which a column's values were read, its own before its source's."""
+    found: dict[str, Any] = {"timezone": reading.timezone, "null_values": reading.null_values}
+    for name in VALUE_KEYS:
+        text = reading.settings.get(f"{column}.{name}", reading.settings.get(name))
+        if text and name == "null_values":
+            found[name] = tuple(json.loads(text))
+        elif text:
+            found[name] = (json.loads(text) or None) if name == "truncate_fractions" else text
+    return Format(**found)
 
 
 def list_unrecorded_readings(project: Project, ledger: Ledger) -> list[LedgerRecord]:
@@ -84,7 +119,11 @@ def _infer_reading(
             name: tuple(alias for alias in aliases if fold_name(alias) not in unmatched)
             for name, aliases in today.aliases.items()
         },
-        settings={name: value for name, value in today.settings.items() if not is_new(name, value)},
+        settings={
+            name: value
+            for name, value in today.settings.items()
+            if name in FILE_SETTINGS and not is_new(name, value)  # Format 1 had no other keys.
+        },
     )
 
 

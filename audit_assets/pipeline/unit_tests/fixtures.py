@@ -10,7 +10,8 @@ from audit_assets.engines.base import Engine
 from audit_assets.errors import QueryError
 from audit_assets.ingest.values.cells import BadValueError, show
 from audit_assets.ingest.values.columns import AmbiguousError, ColumnReader
-from audit_assets.project.model.tables import Column, DataType, Format
+from audit_assets.project.model.formats import Format
+from audit_assets.project.model.tables import Column, DataType
 from audit_assets.project.model.unit_tests import Fixture, FixtureRow, Written
 from audit_assets.project.problems import MistakeError, suggest
 from audit_assets.sql.quoting import literal, quote, quote_all, subquery

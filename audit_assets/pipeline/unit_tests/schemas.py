@@ -6,7 +6,14 @@ from audit_assets.engines.base import Engine
 from audit_assets.errors import AuditAssetsError
 from audit_assets.pipeline.models.seeds import stage_seed
 from audit_assets.project.model.invocation import Invocation
-from audit_assets.project.model.tables import BATCH_COLUMNS, Model, Project, Seed, Source
+from audit_assets.project.model.tables import (
+    BATCH_COLUMNS,
+    Model,
+    Project,
+    Seed,
+    Source,
+    WatchedTable,
+)
 from audit_assets.project.templating.materializations import render_materialization
 from audit_assets.project.templating.templates import render_model
 from audit_assets.sql.quoting import quote, relation, subquery
@@ -34,8 +41,11 @@ class Schemas:
         declared = {c.name: c.data_type.sql for c in table.columns if c.data_type}
         if isinstance(table, Source):
             return declared | BATCH_COLUMNS
-        if table.language == "python":
-            self.unknown[table.key] = f"{table.key} is written in Python"
+        if isinstance(table, WatchedTable):
+            return declared
+        if table.language in ("python", "dbt"):
+            how = "written in Python" if table.language == "python" else "built by dbt"
+            self.unknown[table.key] = f"{table.key} is {how}"
             return declared
         if causes := [self.unknown[key] for key in table.inputs if key in self.unknown]:
             self.unknown[table.key] = causes[0]

@@ -13,7 +13,7 @@ from itertools import groupby
 
 from cronsim import CronSim, CronSimError
 
-from audit_assets.project.model.tables import Calendar, Project, Source, Table
+from audit_assets.project.model.tables import Calendar, Project, Source, Table, WatchedTable
 from audit_assets.sql.time_zones import load_zone
 
 DAY = timedelta(days=1)
@@ -203,7 +203,7 @@ def feeding_calendars(project: Project, table: Table) -> frozenset[Calendar]:
     seen: set[str] = set()
     while waiting:
         current = waiting.pop()
-        if isinstance(current, Source):
+        if isinstance(current, Source | WatchedTable):
             sources.append(current)
         waiting.extend(project.tables[key] for key in current.inputs if key not in seen)
         seen.update(current.inputs)

@@ -29,6 +29,8 @@ class Invocation:
     start_anew: bool = False
     checks_restatement: bool = True
     """False in a drill, whose faults in models are there to test the checks on data."""
+    pulls: bool = True
+    """False in a drill, which replays what was pulled and must not reach any origin."""
     env_vars: Mapping[str, str] = field(default_factory=dict)
     """What a unit test puts in place of environment variables."""
     macro_values: Mapping[str, Any] = field(default_factory=dict)

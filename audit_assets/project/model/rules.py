@@ -78,6 +78,16 @@ class SqlCheck:
     sql: str
 
 
+@dataclass(frozen=True)
+class FoundInBuild:
+    """A built-in rule on a model's grain, whose offending rows the build itself has found."""
+
+    select: str | None
+    """None if there are none."""
+    version: str
+    """Equal for two builds that would find the same rows."""
+
+
 Test = (
     NotNull
     | Unique
@@ -87,6 +97,7 @@ Test = (
     | Expression
     | Reconciles
     | SqlCheck
+    | FoundInBuild
 )
 
 
@@ -132,3 +143,7 @@ class Rule:
     """A template for the condition that picks the rows to check."""
     store_failures: bool | None = None
     waiver: Waiver | None = None
+    advice: str = ""
+    """What to do when it fails, in place of the usual advice. A declared one is a template."""
+    new_files_only: bool = False
+    """An SQL check on a source that leaves the files alone that are loaded already."""

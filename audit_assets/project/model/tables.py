@@ -9,6 +9,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from audit_assets.errors import Origin
+from audit_assets.project.model.dbt_project import DbtProject
+from audit_assets.project.model.feeds import Feed, FromDatabase, FromFiles, FromPython
+from audit_assets.project.model.formats import Format
+from audit_assets.project.model.layouts import ExportLayout
 from audit_assets.project.model.rules import Rule, Threshold, Waiver
 from audit_assets.project.model.unit_tests import UnitTest
 
@@ -57,6 +61,8 @@ class Column:
     aliases: tuple[str, ...] = ()
     optional: bool = False
     """The column may be absent from a file."""
+    format: Format | None = field(default=None, repr=False)
+    """What it declares for itself, over its source's format."""
 
 
 @dataclass(frozen=True)
@@ -126,28 +132,6 @@ class Restatement:
 
 
 @dataclass(frozen=True)
-class Limits:
-    max_line_bytes: int = 8 * 2**20
-    max_columns: int = 2_000
-    max_json_depth: int = 64
-    max_unpacked_bytes: int = 64 * 2**30
-
-
-@dataclass(frozen=True)
-class Format:
-    """What a source says about its files. None leaves it to be settled from each file."""
-
-    encoding: str | None = None
-    delimiter: str | None = None
-    decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    sheet: str | None = None
-    timezone: str | None = None
-    null_values: tuple[str, ...] | None = None
-    limits: Limits = Limits()
-
-
-@dataclass(frozen=True)
 class Setting:
     """An effective config value, as written, and where it came from (None: built-in default)."""
 
@@ -202,16 +186,51 @@ class Source(Table):
     optional: bool = False
     extract: Literal["changes", "snapshot"] = "changes"
     expected: Calendar | None = None
-    format: Format = Format()
+    format: Format = field(default_factory=Format)
+    layouts: tuple[ExportLayout, ...] = field(default=(), repr=False)
     max_rejected: Threshold | None = None
     """Bad rows are set aside until this is reached. None: one bad row refuses the file."""
+    feed: Feed | None = field(default=None, repr=False)
+    """Its `from`. None: someone else puts files in its landing folder."""
+
+    @property
+    def mirror_key(self) -> tuple[str, ...]:
+        """The key of a source whose consumers see only its database's present rows, or ()."""
+        return self.feed.key if isinstance(self.feed, FromDatabase) and self.feed.cursor else ()
+
+    @property
+    def dated_by(self) -> str | None:
+        """The column that gives a pulled row its day. None: the day of its file or its pull."""
+        if not isinstance(self.feed, FromDatabase) or not self.feed.cursor:
+            return None
+        types = {column.name: column.data_type for column in self.columns}
+        for name in (self.feed.cursor, *(self.event_time or ())[:1]):
+            if (kind := types.get(name)) and kind.name in ("date", "timestamp"):
+                return name
+        return None
+
+    @property
+    def provider(self) -> str:
+        """Where its rows come from, as messages name it. A URL could show a secret."""
+        match self.feed:
+            case FromDatabase(table=table):
+                return f"{table} in its database" if table else "its database query"
+            case FromFiles():
+                return "its remote folder"
+            case FromPython(path=place):
+                return place
+        return f"landing/{self.name}/"
+
+    @property
+    def is_fed_by_files(self) -> bool:
+        return self.feed is None or isinstance(self.feed, FromFiles)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Model(Table):
     path: Path
     code: str
-    language: Literal["sql", "python", "csv"] = "sql"
+    language: Literal["sql", "python", "csv", "dbt", "watched"] = "sql"
     materialized: str = "table"
     """`table`, `view`, `incremental`, or the name of a file in `materializations/`."""
     incremental_strategy: Literal["append", "merge", "delete+insert"] | None = None
@@ -257,9 +276,22 @@ class Seed(Model):
 
     language: Literal["csv"] = "csv"
     content: bytes = field(repr=False)
-    format: Format = Format()
+    format: Format = field(default_factory=Format)
     is_keyed_by_first_column: bool = False
     """It declares no grain, and its columns are not known until it is read."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WatchedTable(Model):
+    """A source that others write in the target. Having no batches, it is audited as a model is."""
+
+    language: Literal["watched"] = "watched"
+    materialized: str = "watched"
+    provider: str
+    """Its `schema.name` in the target."""
+    optional: bool = False
+    expected: Calendar | None = None
+    format: Format = field(default_factory=Format)
 
 
 @dataclass(frozen=True)
@@ -323,6 +355,7 @@ class Project:
     macros: Mapping[str, str] = field(default_factory=dict)
     """The text of each file in `macros/`, by its path in the project."""
     materializations: Mapping[str, Path] = field(default_factory=dict)
+    dbt: DbtProject | None = field(default=None, repr=False)
     origins: Mapping[str, Origin] = field(default_factory=dict)
     """Where each top-level key of the project file is written."""
 
@@ -340,12 +373,17 @@ class Project:
         return tuple(table for table in self.tables.values() if isinstance(table, Seed))
 
     @cached_property
+    def watched(self) -> Mapping[str, WatchedTable]:
+        """They are among `models` too, and not among `sources`."""
+        return {key: t for key, t in self.tables.items() if isinstance(t, WatchedTable)}
+
+    @cached_property
     def released(self) -> tuple[Model, ...]:
         return tuple(model for model in self.models if model.release)
 
     def get_holiday_code(self, table: Table) -> str | None:
-        own = table.expected.holidays if isinstance(table, Source) and table.expected else None
-        return own or self.holidays
+        expected = table.expected if isinstance(table, Source | WatchedTable) else None
+        return (expected and expected.holidays) or self.holidays
 
     def ancestors(self, *keys: str) -> tuple[str, ...]:
         """Everything upstream of these tables, in build order."""

@@ -1,9 +1,7 @@
 """The config keys of sources and models, and how each is read."""
 
-import codecs
 import re
 from collections.abc import Collection
-from dataclasses import fields as dataclass_fields
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,25 +10,27 @@ from audit_assets.project.model import calendars
 from audit_assets.project.model.tables import (
     Ages,
     Calendar,
-    Format,
     Freshness,
     History,
-    Limits,
     Restatement,
     Role,
 )
 from audit_assets.project.parsing import values
 from audit_assets.project.parsing.documents import Node
+from audit_assets.project.parsing.feeds import read_feed
+from audit_assets.project.parsing.formats import read_format
+from audit_assets.project.parsing.layouts import read_layouts
 from audit_assets.project.parsing.values import Fields, Reader
 from audit_assets.project.problems import suggest
 
 MATERIALIZATIONS = ("table", "view", "incremental")
 INCREMENTAL_ONLY = ("incremental_strategy", "latest_by", "on_schema_change", "full_refresh")
-UNRESERVED = ("restatement",)
+UNRESERVED = ("restatement", "from", "upstream_assets", "layouts")
 """Built-in keys that a project may have as keys of its own, which then keep its meaning."""
 HISTORY_RULES = (
     *("volume", "missing_day", "companions", "null_rate", "scale"),
     *("mix", "repeats", "hours", "shape", "variety", "swap", "parents", "old_rows", "future"),
+    "deletions",
 )
 _EMAIL = r"\b[A-Za-z0-9._%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}"
 DEFAULTS: dict[str, Any] = {
@@ -50,8 +50,12 @@ def source_keys(timezone: str) -> dict[str, Reader[Any]]:
         "optional": values.flag,
         "extract": values.choice("changes", "snapshot"),
         "expected": partial(read_calendar, timezone=timezone),
-        "format": _read_format,
+        "format": read_format,
+        "from": read_feed,
+        "layouts": read_layouts,
         "max_rejected": values.row_limit,
+        "grain": values.columns,
+        "no_grain": values.reason,
     }
 
 
@@ -84,6 +88,7 @@ def _shared_keys(timezone: str) -> dict[str, Reader[Any]]:
         "history": _read_history,
         "event_time": values.names,
         "tags": values.names,
+        "upstream_assets": values.names,
         "owners": _read_owners,
         "meta": values.mapping,
         "persist_docs": _read_persist_docs,
@@ -213,40 +218,3 @@ def _read_persist_docs(node: Node) -> dict[str, bool]:
         return {"relation": node.value, "columns": node.value}
     readers = dict.fromkeys(["relation", "columns"], values.flag)
     return Fields(node, readers).read(readers)
-
-
-def _read_format(node: Node) -> Format:
-    readers: dict[str, Reader[Any]] = {
-        "encoding": _read_encoding,
-        "delimiter": read_delimiter,
-        "decimal": values.choice(".", ","),
-        "date_order": values.choice("dmy", "mdy", "ymd"),
-        "sheet": values.text,
-        "timezone": values.timezone,
-        "null_values": _read_null_values,
-    }
-    limits = {limit.name: values.whole_number(1) for limit in dataclass_fields(Limits)}
-    fields = Fields(node, [*readers, *limits])
-    return Format(**fields.read(readers), limits=Limits(**fields.read(limits)))
-
-
-def _read_encoding(node: Node) -> str:
-    name = values.text(node)
-    try:
-        codecs.lookup(name)
-        "".encode(name)  # Refuses codecs that are not for text, such as base64.
-    except (LookupError, ValueError):
-        raise node.is_not("an encoding such as utf-8, windows-1252 or cp850") from None
-    return name
-
-
-def read_delimiter(node: Node) -> str:
-    written = values.any_text(node)
-    found = "\t" if written in ("tab", "\\t") else written
-    if len(found) != 1 or found in '"\r\n':
-        raise node.is_not('one character in quotes, such as ";", or the word tab')
-    return found
-
-
-def _read_null_values(node: Node) -> tuple[str, ...]:
-    return tuple(map(values.any_text, node.value if isinstance(node.value, list) else [node]))

@@ -20,6 +20,7 @@ from audit_assets.sql.quoting import Value
 BUILT_IN_CHECKS = ("unique", "non_empty", "fresh", "contract", "history")
 OPTIONS: dict[str, Reader[Any]] = {
     "description": values.description,
+    "advice": values.text,
     "severity": values.choice("error", "warn"),
     "reason": values.reason,
     "error_if": values.threshold,

@@ -7,12 +7,15 @@ from audit_assets.errors import Origin
 from audit_assets.project.model.tables import Column
 from audit_assets.project.parsing import values
 from audit_assets.project.parsing.documents import Node
+from audit_assets.project.parsing.feeds import is_watched
+from audit_assets.project.parsing.formats import read_column_format
 from audit_assets.project.parsing.values import Fields
 
 _TESTS = ("data_tests", "tests")
 _BESIDE_CONFIG = ("description", "freshness", "loaded_at_field", "meta", "tags")
 _TABLE_KEYS = ("name", "config", "columns", *_BESIDE_CONFIG, *_TESTS)
 _MODEL_COLUMN_KEYS = ("name", "description", "data_type", "meta", "tags", *_TESTS)
+_FILE_COLUMN_KEYS = (*_MODEL_COLUMN_KEYS, "aliases", "optional", "format", "null_values")
 
 
 @dataclass(frozen=True)
@@ -69,11 +72,13 @@ def _read_table(
     named = values.entries(node).get("name")
     fields = Fields(node, _TABLE_KEYS, f"{kind} {named.text}" if named else f"A {kind}")
     name = fields.require("name", values.identifier if kind == "source" else values.text, None)
+    configs = (*lower, _read_config(fields))
+    is_in_place = is_watched(configs[-1].get("from"))
     columns: dict[str, Column] = {}
     tests: list[tuple[Node, Column | None]] = []
     for entry in fields.get("columns", values.items, []):
         with node.problems.collecting(entry.origin):
-            column, column_tests = _read_column(entry, kind)
+            column, column_tests = _read_column(entry, kind, is_in_place)
             if not column.name:
                 continue
             if column.name.lower() in columns:
@@ -84,7 +89,6 @@ def _read_table(
     tests += [(test, None) for test in _read_tests(fields)]
     if kind == "source" and not columns and fields.is_valid:
         node.report(f"Source {name} declares no columns. List them, each with its data_type.")
-    configs = (*lower, _read_config(fields))
     if name:
         yield Properties(
             name, node.origin, group, configs, (*columns.values(),), (*tests,), fields.is_valid
@@ -105,17 +109,21 @@ def _read_tests(fields: Fields) -> list[Node]:
     return [test for key in _TESTS for test in fields.get(key, values.items, [])]
 
 
-def _read_column(node: Node, kind: str) -> tuple[Column, list[Node]]:
+def _read_column(node: Node, kind: str, is_in_place: bool) -> tuple[Column, list[Node]]:
     is_source = kind == "source"
     named = values.entries(node).get("name")
-    known = _MODEL_COLUMN_KEYS if kind == "model" else (*_MODEL_COLUMN_KEYS, "aliases", "optional")
+    known = _MODEL_COLUMN_KEYS if kind == "model" else _FILE_COLUMN_KEYS
     fields = Fields(node, known, f"Column {named.text}" if named else "A column")
+    has_batch_columns = is_source and not is_in_place
+    name = fields.require("name", _read_source_column if has_batch_columns else values.text, "")
+    data_type = (fields.require if is_source else fields.get)("data_type", values.data_type, None)
     column = Column(
-        fields.require("name", _read_source_column if is_source else values.text, ""),
-        (fields.require if is_source else fields.get)("data_type", values.data_type, None),
+        name,
+        data_type,
         fields.get("description", values.description, ""),
         fields.get("aliases", values.names, ()),
         fields.get("optional", values.flag, False),
+        read_column_format(fields, data_type),
     )
     return column, _read_tests(fields)
 

@@ -181,6 +181,11 @@ def find_tables(
     return list(found.inputs)
 
 
+def try_advice(info: ProjectInfo, table: Table, template: Template) -> None:
+    """Render a rule's advice once, so that a mistake in it shows before the rule fails."""
+    template.render(_scope(info, table).names() | {"values": ["example"]})
+
+
 def _lenient_scope(info: ProjectInfo, table: Table) -> Scope:
     """Make a scope in which missing config is no mistake, to render before the config is known."""
     scope = _scope(info, table)

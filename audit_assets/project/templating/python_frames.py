@@ -1,7 +1,7 @@
 """Prepares a Python model's DataFrame to be stored as a table, with no value changed."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import pandas as pd
@@ -21,9 +21,16 @@ _ARROW_TYPES = {
 
 
 def prepare_frame(
-    result: object, model: Model, timezone: str, stored: Callable[[], pd.DataFrame] | None
+    result: object,
+    model: Model,
+    timezone: str,
+    stored: Callable[[], pd.DataFrame] | None,
+    may_be_text: Collection[str] = (),
 ) -> pd.DataFrame:
-    """Check and type a result. `stored` gives the columns of the table that it patches, if any."""
+    """Check and type a result. `stored` gives the columns of the table that it patches, if any.
+
+    A column in `may_be_text` that SQL has no type for becomes text, and any other is refused.
+    """
     file = model.origin.file
     if not isinstance(result, pd.DataFrame):
         raise BrokeError(
@@ -52,10 +59,13 @@ def prepare_frame(
         try:
             values = _to_arrow(frame[name], declared.get(name.lower()), timezone)
         except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
-            raise BrokeError(
-                f'{file}: column "{name}" cannot be stored exactly: {error}. Convert or round it '
-                "in model(), so that its values have one type."
-            ) from None
+            if name not in may_be_text:
+                raise BrokeError(
+                    f'{file}: column "{name}" cannot be stored exactly: {error}. Convert or round '
+                    "it in the function, so that its values have one type."
+                ) from None
+            texts = frame[name].astype(object).map(str).where(frame[name].notna(), None)
+            values = _to_arrow(texts, None, timezone)
         columns[name] = pd.arrays.ArrowExtensionArray(values)
     return pd.DataFrame(columns)
 

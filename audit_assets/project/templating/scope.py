@@ -2,15 +2,16 @@
 
 import copy
 import os
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
+from audit_assets.project.model.feeds import FromDatabase
 from audit_assets.project.model.invocation import Bindings, Invocation
-from audit_assets.project.model.tables import Project, Table, Target
+from audit_assets.project.model.tables import Project, Source, Table, Target
 from audit_assets.project.parsing.table_names import TableNames
 from audit_assets.project.problems import MistakeError, Problems, suggest
 from audit_assets.project.templating import compiler
@@ -34,12 +35,20 @@ class ProjectInfo(TableNames):
     vars: Mapping[str, Any]
     macros: Mapping[str, compiler.Definition]
     custom_configs: Collection[str]
+    mirrors: Collection[str] = ()
+    """The sources that show exactly their origin's current rows."""
 
     @classmethod
     def of(cls, project: Project) -> "ProjectInfo":
         macros = compiler.load_macros(project.macros, Problems())
         zone, own_keys = project.timezone, project.custom_configs
-        return cls(project.tables, zone, project.target, project.vars, macros, own_keys)
+        info = cls(project.tables, zone, project.target, project.vars, macros, own_keys)
+        return info.with_sources(project.sources)
+
+    def with_sources(self, tables: Iterable[Table]) -> "ProjectInfo":
+        feeds = {table.key: table.feed for table in tables if isinstance(table, Source)}
+        mirrors = [k for k, feed in feeds.items() if isinstance(feed, FromDatabase) and feed.cursor]
+        return replace(self, mirrors=mirrors)
 
     def dispatch(self, name: str) -> str | None:
         candidates = (f"{self.target.type}__{name}", f"default__{name}")
@@ -53,11 +62,12 @@ class Relation(str):
     schema: str
     name: str
     identifier: str
+    is_mirror: bool
 
     @classmethod
-    def of(cls, key: str, text: str) -> "Relation":
+    def of(cls, key: str, text: str, *, is_mirror: bool = False) -> "Relation":
         made = cls(text)
-        made.key = key
+        made.key, made.is_mirror = key, is_mirror
         made.schema, _, made.name = key.partition(".")
         made.identifier = made.name
         return made
@@ -122,7 +132,7 @@ class Scope:
         own = {
             "ref": lambda *names: self.read(self.info.model_key(*names)),
             "source": lambda *names: self.read(self.info.source_key(*names)),
-            "this": Relation.of(self.table.key, self.bindings.relation(self.table.key)),
+            "this": self._make_relation(self.table.key),
             "changes": self.changes,
             "touched": self.touched,
             "affected_keys": self._affected_keys,
@@ -189,7 +199,10 @@ class Scope:
                 "may stand in an SQL comment."
             )
         self.usage.inputs[key] = None
-        return Relation.of(key, self.bindings.relation(key))
+        return self._make_relation(key)
+
+    def _make_relation(self, key: str) -> Relation:
+        return Relation.of(key, self.bindings.relation(key), is_mirror=key in self.info.mirrors)
 
     def changes(self, relation: Any) -> str:
         # A key that a row left needs rebuilding too, and only touched() has the row as it was.

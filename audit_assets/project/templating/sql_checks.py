@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from audit_assets.errors import Origin
 from audit_assets.project.model.rules import NO_CHANGES_HERE, Rule, SqlCheck
-from audit_assets.project.model.tables import Table
+from audit_assets.project.model.tables import Source, Table
 from audit_assets.project.parsing import values
 from audit_assets.project.parsing.data_tests import OPTIONS, read_options
 from audit_assets.project.parsing.documents import Node
@@ -16,7 +16,7 @@ from audit_assets.project.templating.discovery import discover, find_tables, rea
 from audit_assets.project.templating.scope import ProjectInfo
 from audit_assets.project.validation.graph import Tables
 
-_KEYS = ("table", *(key for key in OPTIONS if key != "where"))
+_KEYS = ("table", "new_files_only", *(key for key in OPTIONS if key != "where"))
 
 
 def read_check(
@@ -48,5 +48,11 @@ def read_check(
         raise MistakeError(NO_CHANGES_HERE)
     if found.is_blank:
         raise MistakeError("This check has no SQL. Select the offending rows.")
+    if fields.get("new_files_only", values.flag, False):
+        if not isinstance(tables[key], Source):
+            raise MistakeError(
+                f"new_files_only is for a check on a source, and {key} has no files."
+            )
+        options["new_files_only"] = True
     reads = tuple(other for other in found.inputs if other != key)
     return key, Rule(file.name, SqlCheck(file.text), origin, reads=reads, **options)

@@ -1,5 +1,6 @@
 """Renders models, and the snippets in checks, for one invocation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from audit_assets.project.model.invocation import Bindings, Invocation
@@ -55,6 +56,14 @@ def render_snippet(
     with collect_problems(origin):
         scope = Scope(ProjectInfo.of(project), table, invocation, bindings)
         return compile_template(text, origin.file if is_file else "").render(scope.names())
+
+
+def render_advice(
+    project: Project, table: Table, invocation: Invocation, text: str, values: Sequence[str]
+) -> str:
+    with collect_problems(table.origin):
+        scope = Scope(ProjectInfo.of(project), table, invocation, FULL_BUILD)
+        return compile_template(text, "").render(scope.names() | {"values": values}).strip()
 
 
 def list_snippets(rule: Rule) -> list[str]:

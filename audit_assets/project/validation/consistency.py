@@ -5,8 +5,9 @@ from datetime import date, timedelta
 
 from audit_assets.errors import Origin
 from audit_assets.project.model import rules
+from audit_assets.project.model.json_paths import PARENT, ROOT, parse_alias, parse_records
 from audit_assets.project.model.rules import Rule
-from audit_assets.project.model.tables import BATCH_COLUMNS, Model, Source, Table
+from audit_assets.project.model.tables import BATCH_COLUMNS, Model, Source, Table, WatchedTable
 from audit_assets.project.parsing.config_keys import HISTORY_RULES
 from audit_assets.project.problems import Problems, suggest
 
@@ -78,9 +79,9 @@ def check_rules(table: Table, today: date, taken: tuple[str, ...], problems: Pro
             )
 
 
-def check_source_columns(source: Source, problems: Problems) -> None:
+def check_source_columns(source: Source | WatchedTable, problems: Problems) -> None:
     types = {column.name: column.data_type for column in source.columns}
-    known = [*types, *BATCH_COLUMNS]
+    known = [*types, *(BATCH_COLUMNS if isinstance(source, Source) else ())]
     for origin, name, is_time in _find_named_columns(source):
         data_type = types.get(name)
         if name not in known:
@@ -88,6 +89,20 @@ def check_source_columns(source: Source, problems: Problems) -> None:
             problems.add(origin, message)
         elif is_time and data_type and data_type.name not in ("date", "timestamp"):
             problems.add(origin, f"Column {name} is {data_type}. Name a date or a timestamp.")
+    if isinstance(source, Source):
+        _check_parent_aliases(source, problems)
+
+
+def _check_parent_aliases(source: Source, problems: Problems) -> None:
+    records = source.format.records
+    levels = len(parse_records(records or ROOT) or ())
+    for alias in (alias for column in source.columns for alias in column.aliases):
+        if (path := parse_alias(alias)) and path.levels_up > levels:
+            advice = "Set format.records to the records' path, such as orders.items."
+            if records:
+                advice = f'Each "{PARENT}" undoes one key of format.records, which has {levels}.'
+            message = f'The alias "{alias}" of source {source.name} leads out of the file. {advice}'
+            problems.add(origin_of(source, "format"), message)
 
 
 def check_history(table: Table, problems: Problems) -> None:
@@ -95,6 +110,11 @@ def check_history(table: Table, problems: Problems) -> None:
     if isinstance(table, Model) and history.enabled and not history.day_column:
         message = f"history of {table.key} needs day_column: the date that each row belongs to."
         problems.add(origin, message)
+    check_skips(table, problems)
+
+
+def check_skips(table: Table, problems: Problems) -> None:
+    history, origin = table.history, origin_of(table, "history")
     known = [*HISTORY_RULES, *(column.name for column in table.columns)]
     for name in history.skip:
         if name not in known:
@@ -119,7 +139,7 @@ def origin_of(table: Table, key: str) -> Origin:
     return setting.origin if setting and setting.origin else table.origin
 
 
-def _find_named_columns(source: Source) -> Iterator[tuple[Origin, str, bool]]:
+def _find_named_columns(source: Table) -> Iterator[tuple[Origin, str, bool]]:
     for rule in source.rules:
         named = getattr(rule.test, "columns", None) or [getattr(rule.test, "column", None)]
         yield from ((rule.origin, name, False) for name in named if name)
@@ -133,3 +153,14 @@ def _find_named_columns(source: Source) -> Iterator[tuple[Origin, str, bool]]:
     yield from ((origin_of(source, "history"), name, False) for name in source.history.roles)
     if source.history.day_column:
         yield origin_of(source, "history"), source.history.day_column, True
+
+
+def check_layouts(source: Source, problems: Problems) -> None:
+    declared = [column.name for column in source.columns]
+    for layout in source.layouts:
+        for name in (name for name in layout.headings if name not in declared):
+            problems.add(
+                origin_of(source, "layouts"),
+                f'Layout {layout.name} fills "{name}", which is no column of {source.key}.'
+                + suggest(name, declared),
+            )

@@ -25,7 +25,7 @@ def measure_depths(tables: Tables, problems: Problems) -> dict[str, int]:
             upstream[cycle[0]].remove(cycle[1])
     found: dict[str, int] = {}
     for key in order:
-        least = 0 if isinstance(tables[key], Source) else 1
+        least = 0 if tables[key].layer == "bronze" else 1
         found[key] = max([least, *(found[other] + 1 for other in upstream[key])])
     return found
 

@@ -13,6 +13,7 @@ from itertools import islice, pairwise
 from audit_assets.errors import Origin, Problem
 from audit_assets.project.model import calendars
 from audit_assets.project.model.calendars import DAY, span
+from audit_assets.project.model.dbt import SOURCE_LAYER, DbtModel
 from audit_assets.project.model.tables import Calendar, Project, Table
 from audit_assets.project.validation.consistency import origin_of
 from audit_assets.sql.time_zones import load_zone
@@ -26,6 +27,8 @@ def find_impossible_limits(project: Project) -> list[Problem]:
     """Return one problem for each limit that cannot be met, however many tables inherit it."""
     found: dict[tuple[Origin, str], list[str]] = {}
     for table in project.tables.values():
+        if isinstance(table, DbtModel) and table.layer == SOURCE_LAYER:
+            continue  # dbt's limits were not written for this project's schedule.
         for setting, message in _check_limits(project, table):
             found.setdefault((origin_of(table, setting), message), []).append(table.key)
     return [

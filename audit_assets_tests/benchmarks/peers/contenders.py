@@ -103,10 +103,14 @@ class Product(Contender):
         return [self.python.with_name("audit-assets"), "run", *places, "--as-of", str(as_of)]
 
     def kpis(self) -> list[tuple]:
-        """From the release, which is what its readers get."""
-        files = literal(str(DataDir(self.folder).current_release / "daily_kpis" / "*.parquet"))
-        with duckdb.connect() as db:
-            return db.execute(f"select {KPIS} from read_parquet({files}) order by all").fetchall()
+        return read_released_kpis(self.folder)
+
+
+def read_released_kpis(data: Path) -> list[tuple]:
+    """From the release, which is what its readers get."""
+    files = literal(str(DataDir(data).current_release / "daily_kpis" / "*.parquet"))
+    with duckdb.connect() as db:
+        return db.execute(f"select {KPIS} from read_parquet({files}) order by all").fetchall()
 
 
 class Peer(Contender):

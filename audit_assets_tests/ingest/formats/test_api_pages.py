@@ -43,4 +43,4 @@ def test_a_record_may_leave_out_every_declared_key_as_null(read):
 def test_an_array_is_not_passed_over_for_a_sparse_first_record(refusal):
     whole = {"id": "A2", "city": "Natal", "n": 1}
     content = json.dumps({"orders": [{"id": "A1"}, whole], "late": [whole]})
-    assert 'the arrays "orders" and "late"' in refusal(content, COLUMNS, "a.json")
+    assert 'could be at "orders" or "late"' in refusal(content, COLUMNS, "a.json")

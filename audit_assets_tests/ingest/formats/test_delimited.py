@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from audit_assets.project.model.tables import Limits
+from audit_assets.project.model.formats import Limits
 
 COLUMNS = "order_id text, city text, amount decimal(12,2)"
 CLEAN = "order_id,city,amount\nA1,São Paulo,10.50\nA2,Recife,4.00\n"

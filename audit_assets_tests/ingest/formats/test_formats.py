@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl.utils.datetime import MAC_EPOCH
 
-from audit_assets.project.model.tables import Limits
+from audit_assets.project.model.formats import Limits
 
 COLUMNS = "id text, at timestamp, amount decimal(12,2)"
 ROW = ("12345", datetime(2026, 3, 4, 10, tzinfo=UTC), Decimal("1.5"))
@@ -65,12 +65,14 @@ def test_records_are_found_inside_an_envelope(read, refusal):
     assert read(nested % RECORD, COLUMNS, "a.json").rows == [ROW]
     assert read(nested % "", COLUMNS, "a.json").rows == []
     both = '{"id": "request", "orders": [{"id": "A1"}]}'
-    assert "both an object and the array" in refusal(both, "id text", "a.json")
+    assert 'could be at "$" or "orders"' in refusal(both, "id text", "a.json")
 
 
 def test_an_amount_merged_over_two_rows_is_not_counted_twice(refusal):
     content = workbook(HEADER, CELLS, CELLS, edit=lambda sheet: sheet.merge_cells("C2:C3"))
-    assert '(cell C3), column amount: "1.5" is merged' in refusal(content, COLUMNS, "a.xlsx")
+    message = refusal(content, COLUMNS, "a.xlsx")
+    assert '(cell C2), column amount: "1.5" is merged' in message
+    assert "Bad rows in a.xlsx: 2 of 2" in message
 
 
 def test_json_numbers_are_exact_and_never_ambiguous(read):
@@ -109,7 +111,7 @@ def test_json_numbers_are_exact_and_never_ambiguous(read):
         ("a.parquet", parquet(id=[1e19], at=[None], amount=[1]), "has lost digits"),
         ("a.parquet", parquet(id=["a\0"], at=[None], amount=[1]), "NUL"),
         ("a.parquet", parquet(amount=pa.array([1], pa.decimal256(50, 2))), "over 38 digits"),
-        ("a.xlsx", b"id,at,amount\n", "not a whole xlsx workbook"),
+        ("a.xlsx", b"PK\x03\x04id,at,amount\n", "not a whole xlsx workbook"),
         ("a.xlsx", workbook(HEADER, ["#REF!", None, 1]), 'row 2 (cell A2), column id: "#REF!"'),
         ("a.xlsx", workbook(HEADER, ["a", None, "=1+1"]), "saved without its result"),
         ("a.xlsx", workbook(HEADER, ["a", None, 1.005]), 'cell C2), column amount: "1.005"'),

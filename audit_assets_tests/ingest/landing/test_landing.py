@@ -63,14 +63,14 @@ def test_a_file_s_day_is_in_its_name_or_its_folders(name, day):
 
 
 def test_temporary_files_are_ignored_and_unreadable_ones_reported(data):
-    for name in ("~$a.xlsx", ".a.csv", "a.csv.part", "a.csv~", ".git/a.csv", "_SUCCESS", "a.xls"):
+    for name in ("~$a.xlsx", ".a.csv", "a.csv.part", "a.csv~", ".git/a.csv", "_SUCCESS", "a.ods"):
         land(data, f"orders/{name}")
     (data.landing / "orders/gone.csv").symlink_to("nowhere")
     os.mkfifo(data.landing / "orders/pipe.csv")
     found = scan(data, SOURCE)
     assert found.files == ()
-    assert [notice.split(" is not read")[0] for notice in found.notices] == [
-        f"landing/orders/{name}" for name in ("a.xls", "gone.csv", "pipe.csv")
+    assert [notice.split(" is not read")[0] for notice in found.unread] == [
+        f"landing/orders/{name}" for name in ("a.ods", "gone.csv", "pipe.csv")
     ]
 
 

@@ -67,12 +67,11 @@ def test_the_limit_is_for_each_file_and_one_refusal_loads_nothing(con, refusal, 
 
 
 def test_a_refusal_stays_short_however_much_is_wrong(refusal):
-    lines = refusal(
-        {f"{n}.csv": "id,n\n" + "a,x\n" * 1_500 for n in range(7)}, COLUMNS
-    ).splitlines()
+    content = "id,n\n" + "".join(f"a,x{n}\n" for n in range(9_000))
+    lines = refusal({f"{n}.csv": content for n in range(7)}, COLUMNS).splitlines()
     assert lines[0].startswith("0.csv line 2, column n")
-    assert lines[5].startswith("Bad rows in 0.csv: at least 1,000")
-    assert (len(lines), lines[-1]) == (31, "Files refused besides these: 2.")
+    assert lines[1].startswith("Bad rows in 0.csv: at least 9,000")
+    assert (len(lines), lines[-1]) == (11, "Files refused besides these: 2.")
 
 
 @pytest.mark.parametrize("change", ["id,n\nz,7\nz,8\nz,9\n", "id,n\nz", None])

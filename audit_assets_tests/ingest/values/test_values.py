@@ -225,3 +225,20 @@ def test_times_around_a_clock_change_are_the_right_instants(read):
 def test_a_time_that_clocks_skipped_is_a_bad_row(refusal):
     message = refusal(table("2026-03-08 02:30:00"), "v timestamp", zone="America/Chicago")
     assert "never happened in America/Chicago" in message
+
+
+def test_a_column_s_own_format_comes_before_its_source_s(read):
+    own = {
+        "rate": {"decimal": "."},
+        "paid": {"date_order": "mdy", "timezone": "UTC"},
+        "n": {"null_values": ("999",)},
+    }
+    result = read(
+        "total;rate;sold;paid;n;m\n1.234;1.234;03/04/2026 10:00;03/04/2026 10:00;999;999\n",
+        f"total {MONEY}, rate double, sold timestamp, paid timestamp, n integer, m integer",
+        zone="America/Sao_Paulo",
+        decimal=",",
+        date_order="dmy",
+        formats=own,
+    )
+    assert result.rows == [(1234, 1.234, utc(2026, 4, 3, 13), utc(2026, 3, 4, 10), None, 999)]

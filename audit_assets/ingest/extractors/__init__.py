@@ -1,0 +1,1 @@
+"""Extractors pull from an origin, and write what is new as files for the loader."""

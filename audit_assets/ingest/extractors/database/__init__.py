@@ -1,0 +1,1 @@
+"""Pulls from a database, and reconciles Bronze with it."""

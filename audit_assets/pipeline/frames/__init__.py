@@ -1,0 +1,1 @@
+"""The gate for a frame that a user's own Dagster asset returns."""

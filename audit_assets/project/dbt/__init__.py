@@ -1,0 +1,1 @@
+"""Reads the dbt project that a project names, by asking its own dbt."""
