@@ -24,7 +24,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.installed
-	$(PIP) --editable '.[dev,postgres,trino,mysql,s3,sftp]'
+	$(PIP) --editable '.[dev,postgres,trino,mcp,mysql,s3,sftp]'
 	touch $@
 
 # dbt's requirements conflict with ours, so it has an environment of its own.
