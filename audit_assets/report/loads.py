@@ -37,7 +37,8 @@ class Loads:
 
 def read_loads(data: DataDir, project: Project) -> Loads:
     """Read the ledger, without waiting for a run that holds the warehouse."""
-    no_wait = replace(project, target=replace(project.target, lock_timeout=timedelta(seconds=0.3)))
+    patience = min(project.target.lock_timeout, timedelta(seconds=0.3))
+    no_wait = replace(project, target=replace(project.target, lock_timeout=patience))
     try:
         ledger = read_ledger(data, no_wait)
     except WarehouseHeldError:

@@ -1,8 +1,8 @@
 """Gathers what the report shows, and writes it as one file that needs no other."""
 
-import os
 import re
 from base64 import b64encode
+from dataclasses import replace
 from datetime import datetime, timedelta
 from hashlib import sha256
 from pathlib import Path
@@ -13,13 +13,14 @@ from markupsafe import Markup, escape
 from audit_assets.demo.files import marker_path
 from audit_assets.monitoring.incidents import join_names
 from audit_assets.monitoring.trust import Trust, assess_trust
-from audit_assets.plain_text import printable
+from audit_assets.plain_text import join_lines, printable
 from audit_assets.project.model.calendars import local_time, span
 from audit_assets.project.model.tables import Project
 from audit_assets.redaction import redact
 from audit_assets.release.kpis import format_kpi
 from audit_assets.report import lineage
 from audit_assets.report.audits import ATTEMPTS, read_audits
+from audit_assets.report.files import replace_file, withdraw_file
 from audit_assets.report.loads import plot_volumes, read_loads
 from audit_assets.report.results import Figures, compute_figures
 from audit_assets.report.validity import find_expiry, find_overdue
@@ -29,6 +30,11 @@ from audit_assets.state.journal import Journal
 
 _MINUTE = timedelta(minutes=1)
 _TEMPLATES = Path(__file__).with_name("templates")
+_WITHDRAWN = (
+    '<!doctype html><html lang="en"><meta charset="utf-8"><title>No report</title>'
+    "<h1>The last run could not write its report.</h1>"
+    "<p>For the state right now, run <code>audit-assets status</code>.</p></html>"
+)
 
 
 def write_report(data: DataDir, project: Project, now: datetime, path: Path) -> Trust:
@@ -38,15 +44,27 @@ def write_report(data: DataDir, project: Project, now: datetime, path: Path) -> 
     page = _render(data, project, trust, figures)
     if path.exists() and not path.is_file():  # a pipe or a device, which must not be replaced
         path.write_text(page, encoding="utf-8")
-        return trust
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_text(page, encoding="utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    else:
+        replace_file(path, page)
     return trust
+
+
+def refresh_report(data: DataDir, project: Project, now: datetime) -> str | None:
+    """Write `report.html` in the data folder anew after a run, or return why that failed.
+
+    It never raises, since the run's result does not depend on its report. It waits for no lock.
+    """
+    path = data.root / "report.html"
+    try:
+        if path.exists() and not path.is_file():  # Writing to a pipe would wait for its reader.
+            return f"{path} was not written, because it is not a regular file."
+        no_wait = replace(project, target=replace(project.target, lock_timeout=timedelta(0)))
+        write_report(data, no_wait, now, path.resolve())
+    except Exception as error:
+        cause = join_lines(redact(str(error), project.target.url)).rstrip(".")
+        left = "" if withdraw_file(path, _WITHDRAWN) else ", so it still shows an earlier run"
+        return f"{path} could not be written ({cause or type(error).__name__}){left}."
+    return None
 
 
 def _render(data: DataDir, project: Project, trust: Trust, figures: Figures) -> str:
