@@ -3,11 +3,13 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
-from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
+from duckdb.sqltypes import DuckDBPyType
+
 from audit_assets.release.query import QueryResult
+from audit_assets.sql.quoting import literal
 
 _CHUNK = 2048
 NUMBERS = {
@@ -31,6 +33,31 @@ def _text(column: str, kind: str) -> str:
     return text
 
 
+def _exact(value: str, kind: DuckDBPyType, depth: int = 0) -> str:
+    """Turn all but numbers and booleans into text, at any depth.
+
+    Python's own types would lose an interval's months, nanoseconds and infinite dates.
+    """
+    if kind.id not in _NESTED:
+        text = _text(value, kind.id)
+        if kind.id == "float":  # its shortest digits, and not those of the double nearest to it
+            return f"cast({text} as double)"
+        return value if kind.id in NUMBERS or kind.id == "boolean" else text
+    parts: dict[str, Any] = dict(kind.children)
+    item = f"item_{depth}"
+    if kind.id == "struct":
+        fields = (
+            f"{literal(name)}: {_exact(f'struct_extract({value}, {literal(name)})', part, depth)}"
+            for name, part in parts.items()
+        )
+        return f"case when {value} is not null then {{{', '.join(fields)}}} end"
+    if kind.id == "map":
+        key = _text(f"{item}['key']", parts["key"].id)
+        entry = f"({key}, {_exact(f'{item}.value', parts['value'], depth + 1)})"
+        return f"map_from_entries(list_transform(map_entries({value}), lambda {item}: {entry}))"
+    return f"list_transform({value}, lambda {item}: {_exact(item, parts['child'], depth + 1)})"
+
+
 def _chunks(answer: QueryResult, cells: Sequence[str]) -> Iterator[list[tuple[Any, ...]]]:
     listed = ", ".join(f"{cell} as c{number}" for number, cell in enumerate(cells))
     rows = answer.connection.execute(f"select {listed} from {answer.view}")
@@ -44,6 +71,27 @@ def _columns(answer: QueryResult) -> list[tuple[str, str]]:
 
 def text_chunks(answer: QueryResult) -> Iterator[list[tuple[str | None, ...]]]:
     return _chunks(answer, [_text(column, kind) for column, kind in _columns(answer)])
+
+
+def portable_rows(answer: QueryResult, limit: int) -> Iterator[list[Any]]:
+    """Give the first rows as values that every JSON parser reads exactly, JavaScript's too."""
+    cells = (_exact(f"#{number}", kind) for number, kind in enumerate(answer.types, 1))
+    listed = ", ".join(f"{cell} as c{number}" for number, cell in enumerate(cells))
+    rows = answer.connection.execute(f"select {listed} from {answer.view} limit {limit}")
+    while (row := rows.fetchone()) is not None:
+        yield _portable(row)
+
+
+def _portable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _portable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_portable(item) for item in value]
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    is_too_large = isinstance(value, int) and abs(value) >= 2**53
+    is_no_number = isinstance(value, float) and not math.isfinite(value)
+    return str(value) if is_too_large or is_no_number else value
 
 
 def _csv_cell(column: str, kind: str) -> str:
@@ -77,9 +125,9 @@ def as_csv(answer: QueryResult) -> Iterator[str]:
     yield header
 
 
-def _json_cell(column: str, kind: str) -> str:
-    if kind in _NESTED:
-        return column
+def _json_cell(column: str, full_type: DuckDBPyType) -> str:
+    if (kind := full_type.id) in _NESTED:
+        return _exact(column, full_type)
     text = _text(column, kind)
     if kind in ("float", "double"):  # JSON has no number for nan and inf
         text = f"""case when isfinite({column}) then {text} else '"' || {text} || '"' end"""
@@ -96,11 +144,9 @@ def _nested(value: Any) -> str:
         return "[" + ", ".join(map(_nested, value)) + "]"
     if isinstance(value, Decimal):
         return f"{value:f}"
-    if isinstance(value, date | time):
-        value = value.isoformat()
-    elif isinstance(value, float) and not math.isfinite(value):
+    if isinstance(value, float) and not math.isfinite(value):
         value = str(value)
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
@@ -117,16 +163,16 @@ def _distinct(names: Sequence[str]) -> list[str]:
 
 def as_json(answer: QueryResult) -> Iterator[str]:
     """A list of objects, one a line. If the query fails midway, the list is left unclosed."""
-    columns = _columns(answer)
+    cells = [_json_cell(f"#{number}", kind) for number, kind in enumerate(answer.types, 1)]
     keys = [f"{_nested(name)}: " for name in _distinct(answer.names)]
-    encoders = [_nested if kind in _NESTED else str for _, kind in columns]
+    encoders = [_nested if kind in _NESTED else str for kind in answer.kinds]
 
     def one(row: tuple[Any, ...]) -> str:
-        cells = zip(keys, encoders, row, strict=True)
-        return "{" + ", ".join([key + encode(value) for key, encode, value in cells]) + "}"
+        parts = zip(keys, encoders, row, strict=True)
+        return "{" + ", ".join([key + encode(value) for key, encode, value in parts]) + "}"
 
     opening = "[\n"
-    for chunk in _chunks(answer, [_json_cell(column, kind) for column, kind in columns]):
+    for chunk in _chunks(answer, cells):
         yield opening + ",\n".join(map(one, chunk))
         opening = ",\n"
     yield "[]\n" if opening == "[\n" else "\n]\n"

@@ -6,7 +6,7 @@ are spelt; each is then judged and let in, and whatever was not let in cannot be
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,12 +17,13 @@ from typing import TYPE_CHECKING
 from uuid import uuid4
 
 import duckdb
+from duckdb.sqltypes import DuckDBPyType
 
 from audit_assets.engines.base import Engine
 from audit_assets.engines.local import connect, map_errors
 from audit_assets.errors import AuditAssetsError, BrokeError, QueryError, UsageError
 from audit_assets.monitoring.rollback import describe_rollback
-from audit_assets.monitoring.trust import assess_trust
+from audit_assets.monitoring.trust import Trust, assess_trust
 from audit_assets.monitoring.verification import read_verified_manifest, verify_tables
 from audit_assets.outcomes import RELEASE
 from audit_assets.project.model.calendars import local_time
@@ -61,12 +62,22 @@ class QueryResult:
     view: str
     """The statement, bound and not yet run."""
     names: tuple[str, ...]
-    kinds: tuple[str, ...]
-    """Each column's type, without its parameters: `decimal`, `list`."""
+    types: tuple[DuckDBPyType, ...]
     doubts: tuple[str, ...]
     """What is wrong with each untrusted table that it was allowed to read."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...]
     """Which release it read, if that is not the latest."""
+    tables: tuple[str, ...]
+    """The tables that it reads."""
+    release: Release | None
+    """The release that the released ones among them come from."""
+    trust: Trust
+    """The assessment by which they were let in."""
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """Each column's type, without its parameters: `decimal`, `list`."""
+        return tuple(kind.id for kind in self.types)
 
 
 @contextmanager
@@ -77,19 +88,23 @@ def open_query(
     now: datetime,
     *,
     allow_untrusted: bool,
-    option: str,
+    option: str | None,
     release: str | None = None,
+    before_warehouse: Callable[[], None] = lambda: None,
 ) -> Iterator[QueryResult]:
-    """`option` is how the reader spells `allow_untrusted`, for the refusal.
+    """`option` is how the reader spells `allow_untrusted`, for the refusal. A reader who has none
+    cannot read the stored failures or the ledger either, since they hold unaudited values.
 
     With `release`, only that release's tables can be read. Trust is about what readers have now, so
     an earlier release is read as it was published, with a note.
+
+    `before_warehouse` is called before each table that does not come from the release.
     """
     try:
         with map_errors(), ExitStack() as stack:
             spill = Path(stack.enter_context(TemporaryDirectory(prefix="audit-assets-")))
             resolver = _Resolver(data, project, sql, now, spill, release)
-            yield resolver.answer(stack, allow_untrusted, option)
+            yield resolver.answer(stack, allow_untrusted, option, before_warehouse)
     except QueryError as error:
         raise UsageError(_explain_error(error, project)) from error
 
@@ -106,8 +121,8 @@ class _Resolver:
     ) -> None:
         self._data, self._project, self._sql, self._spill = data, project, sql, spill
         # Trust comes first: a release that replaces the one judged has passed its own audit.
-        trust = assess_trust(project, data, now)
-        self._trust, self._rollback = trust.tables, trust.rollback
+        self._assessed = assess_trust(project, data, now)
+        self._trust, self._rollback = self._assessed.tables, self._assessed.rollback
         self._released = {model.key for model in project.released}
         self._notes: list[str] = []
         self._chosen: Release | None = None
@@ -122,7 +137,13 @@ class _Resolver:
         self._now = now
         self._mark = f"_{uuid4().hex}_"
 
-    def answer(self, stack: ExitStack, allow_untrusted: bool, option: str) -> QueryResult:
+    def answer(
+        self,
+        stack: ExitStack,
+        allow_untrusted: bool,
+        option: str | None,
+        before_warehouse: Callable[[], None],
+    ) -> QueryResult:
         admitted: list[str] = []
         doubts: list[str] = []
         connection = stack.enter_context(connect(":memory:", self._project, spill=self._spill))
@@ -131,8 +152,9 @@ class _Resolver:
         refused = {key for key, table in self._trust.items() if not table.trusted}
         release = tables.seal(named if allow_untrusted else named - refused, self._chosen)
         if release and not self._chosen and read_rollback(release.folder) != self._rollback:
-            trust = assess_trust(self._project, self._data, self._now)  # It was just rolled back.
-            self._trust, self._rollback = trust.tables, trust.rollback
+            # It was just rolled back.
+            self._assessed = assess_trust(self._project, self._data, self._now)
+            self._trust, self._rollback = self._assessed.tables, self._assessed.rollback
         check_statement(connection, self._sql)
         self._stand_in(connection)
         while True:
@@ -140,11 +162,21 @@ class _Resolver:
                 rows = connection.sql(self._sql)
                 rows = tables.in_place.answer() if tables.in_place else rows
                 connection.register(view := f"{self._mark}answer", rows)
-                kinds = tuple(kind.id for kind in rows.types)
-                if self._rollback and self._released.intersection(admitted):
+                tables.disconnect()
+                is_from_release = bool(self._released.intersection(admitted))
+                if self._rollback and is_from_release:
                     self._notes.append(describe_rollback(self._rollback, self._project.timezone))
-                names, notes = tuple(rows.columns), tuple(self._notes)
-                return QueryResult(connection, view, names, kinds, tuple(doubts), notes)
+                return QueryResult(
+                    connection,
+                    view,
+                    tuple(rows.columns),
+                    tuple(rows.types),
+                    tuple(doubts),
+                    tuple(self._notes),
+                    tuple(admitted),
+                    release if is_from_release else None,
+                    self._assessed,
+                )
             except duckdb.CatalogException as error:
                 wanted = re.search(rf"{self._mark}(\d+)", str(error).splitlines()[0])
                 if wanted is None:
@@ -156,6 +188,11 @@ class _Resolver:
                     f"Release {self._chosen.release} does not have {key}. "
                     f"It has {', '.join(self._chosen.tables)}."
                 )
+            if option is None and key not in self._project.tables:
+                raise UsageError(
+                    f"{key} can hold values that did not pass the audit. A person can read it "
+                    "with `audit-assets query`."
+                )
             if key not in admitted:
                 table = self._trust.get(key)
                 if table is not None and not table.trusted:
@@ -164,6 +201,8 @@ class _Resolver:
                             raise refuse_damaged(key, table, self._project.timezone)
                         raise make_refusal(key, table, self._project.timezone, option)
                     doubts.append(describe_distrust(key, table, self._project.timezone))
+                if key not in self._released or key in self._project.watched:
+                    before_warehouse()
                 connection.execute(f"drop view {relation(key)}")
                 try:
                     tables.admit(key, is_released=key in self._released)
@@ -175,8 +214,8 @@ class _Resolver:
                 if table is not None and table.trusted and key in tables.written_since:
                     doubt = f"{key} has been written to since it was audited."
                     if not allow_untrusted:
-                        way = f"Run the audit again or, to read it as it is, add {option}."
-                        raise UntrustedError(f"{doubt} {way}", key, table)
+                        way = f" or, to read it as it is, add {option}" if option else ""
+                        raise UntrustedError(f"{doubt} Run the audit again{way}.", key, table)
                     doubts.append(doubt)
                 admitted.append(key)
             if name != key:
@@ -261,6 +300,8 @@ class _Tables(ExitStack):
         paths |= {f"{self._data.warehouse}{end}" for end in ("", ".wal")}
         paths |= {f"{self._data.warehouse}.wal.{end}" for end in ("checkpoint", "recovery")}
         self._connection.execute(f"set allowed_paths = [{literals(paths)}]")
+        # It comes from the environment, password included, and a statement can read settings.
+        self._connection.execute("set http_proxy = ''")
         self._connection.execute("set enable_external_access = false")
         self._connection.execute("set lock_configuration = true")
         return release
@@ -292,6 +333,11 @@ class _Tables(ExitStack):
             if self._engine.kind(key) is None:
                 raise _missing_table_error(key)
             copy_from(self._engine, relation(key), self._connection, key)
+
+    def disconnect(self) -> None:
+        """Leave the server once its tables are copied, since a run would wait for our locks."""
+        if self._engine:
+            self.close()
 
     def _from_file(self, key: str) -> None:
         if not self._data.warehouse.exists():

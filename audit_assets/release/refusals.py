@@ -34,10 +34,12 @@ def refuse_damaged(key: str, trust: TableTrust, timezone: str) -> UntrustedError
     return UntrustedError(f"{describe_distrust(key, trust, timezone)}\n{way}", key, trust)
 
 
-def make_refusal(key: str, trust: TableTrust, timezone: str, option: str) -> UntrustedError:
-    """`option` is how this reader overrules the refusal."""
+def make_refusal(key: str, trust: TableTrust, timezone: str, option: str | None) -> UntrustedError:
+    """`option` is how this reader overrules the refusal, if it can."""
     if trust.built_at is None:
         way = "It has no version to read yet. `audit-assets run` builds it."
+    elif option is None:
+        way = "It can be read again once the cause is mended and a run has passed."
     else:
         way = (
             f"`audit-assets status` says what to do. To read its last good version, of "

@@ -6,8 +6,9 @@ The burden of proof is on the statement: a construct that is not listed as known
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
-from audit_assets.sql.functions import Trait, traits_of
+from audit_assets.sql.functions import Trait, list_table_functions, traits_of
 from audit_assets.sql.syntax import (
     Node,
     Statement,
@@ -84,6 +85,19 @@ class Analysis:
             node["function"].get("function_name", "") for node in self._nodes("TABLE_FUNCTION")
         )
         return [name for name in map(fold, called) if name not in _GENERATORS]
+
+    def list_table_calls(self) -> Iterator[tuple[str, list[str] | None]]:
+        """Give each of `table_functions` with what its first argument spells, or None if that is
+        computed. For a statement with no tree, it is every word that may be such a call."""
+        if self.statement is None:
+            words = [token.text for token in tokenize(self.sql)]
+            called = {word for word, after in pairwise(words) if after == "("} - _GENERATORS
+            yield from ((name, None) for name in sorted(called & list_table_functions()))
+        for call in (node["function"] for node in self._nodes("TABLE_FUNCTION")):
+            if (name := fold(call.get("function_name", ""))) not in _GENERATORS:
+                first = next(iter(call.get("arguments", ())), None)
+                is_positional = first is not None and not first["name"]
+                yield name, _list_spelt(arguments_of(call)[0]) if is_positional else None
 
     @property
     def strings(self) -> list[str]:
@@ -215,6 +229,18 @@ def describe_combination(query: Node) -> str | None:
         if kind_of(node) == "PIVOT":
             return "PIVOT"
     return None
+
+
+def _list_spelt(node: Node) -> list[str] | None:
+    """Give the text of a literal or a name, or of each in a list. None if any is computed."""
+    if kind_of(node) == "CONSTANT":
+        return [str(node["literal"].get("text", ""))]
+    if kind_of(node) == "COLUMN_REF":
+        return [".".join(node["column_names"])]
+    if node.get("function_name") != "list_value":
+        return None
+    items = [_list_spelt(item) for item in arguments_of(node)]
+    return None if None in items else [text for item in items for text in item or ()]
 
 
 def _name_unknown_construct(node: Node) -> str | None:

@@ -35,6 +35,14 @@ def traits_of(node: Node) -> Trait:
 
 
 @cache
+def list_table_functions() -> frozenset[str]:
+    found = ask_duckdb(
+        "select function_name from duckdb_functions() where function_type like 'table%'"
+    )
+    return frozenset(fold(name) for (name,) in found)
+
+
+@cache
 def _catalog() -> dict[str, list[tuple[str, str | None, str | None]]]:
     overloads = defaultdict(list)
     for name, kind, stability, body in ask_duckdb(

@@ -16,7 +16,7 @@ Node = dict[str, Any]
 """A node of the tree that `json_serialize_sql` gives. Only this package looks inside one."""
 
 _LOWER = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz")
-_WORD = re.compile(r""""((?:[^"]|"")+)"|'([^']+)'|(\w+|\S)""")
+_WORD = re.compile(r""""((?:[^"]|"")+)"|'((?:[^']|'')+)'|(\w+|\S)""")
 _LONGEST_WORD = 4096
 
 
@@ -163,7 +163,8 @@ def tokenize(sql: str) -> list[Token]:
     for start, kind in duckdb.tokenize(encoded.decode()):
         word = _WORD.match(encoded[start : start + _LONGEST_WORD].decode(errors="ignore"))
         if word and kind != duckdb.token_type.comment:
-            text = word[1].replace('""', '"') if word[1] else word[2] or word[3]
+            quote = word[0][0]
+            text = word[3] or (word[1] or word[2]).replace(quote * 2, quote)
             tokens.append(
                 Token(start, fold(text), kind == duckdb.token_type.keyword, bool(word[2]))
             )

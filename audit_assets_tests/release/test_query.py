@@ -9,6 +9,7 @@ from decimal import Decimal
 
 import pytest
 
+from audit_assets.sql.quoting import literal
 from audit_assets_tests.release import shop
 
 
@@ -118,6 +119,12 @@ def test_before_any_run_there_is_nothing_to_allow_and_nothing_is_created(workspa
         ("from '{root}/published/current/takings/all.parquet'", "no files"),
         ("from read_csv('{root}/landing/sales/second.csv')", "no files"),
         ("from read_duckdb('{root}/warehouse.duckdb', table_name = 'sales')", "no files"),
+        ("from query('from read_' || 'duckdb(''{root}/warehouse.duck' || 'db'')')", "not plain"),
+        ("from query($$from read_duckdb('{root}/warehouse.duckdb')$$)", "no files"),
+        ("pivot query('from read_' || 'duckdb(''x'')') on till", "not plain"),
+        ("from json_execute_serialized_sql(json_serialize_sql('select 1'))", "cannot be called"),
+        ("from enable_logging()", "cannot be called"),
+        ("from pg_catalog.pg_tables", "status` lists the tables"),
     ],
 )
 def test_anything_but_one_sound_select_of_tables_is_bad_usage(blocked, sql, said):
@@ -125,6 +132,41 @@ def test_anything_but_one_sound_select_of_tables_is_bad_usage(blocked, sql, said
     assert (result.exit_code, result.stdout) == (2, "")
     assert said in result.stderr
     assert not list(blocked.data.root.glob("out.*"))
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "from read_parquet({file})",
+        "with unused as (from takings) from {file}",
+        "pivot {file} on till using sum(total)",
+        "from query_table([{file}])",
+    ],
+)
+def test_the_files_of_a_trusted_table_cannot_be_read_past_their_checksums(good, sql):
+    file = literal(str(good.data.current_release.resolve() / "takings" / "all.parquet"))
+    result = good.invoke("query", sql.format(file=file))
+    assert (result.exit_code, "no files" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "from query_table(['gold.takings'])",
+        "from query('from takings')",
+        "from histogram(gold.takings, till)",
+        "pivot gold.takings on till using sum(total / 2)",
+    ],
+)
+def test_a_table_can_be_given_to_a_function_by_name(good, sql):
+    assert len(rows(good, sql)) == 2
+
+
+def test_no_setting_shows_the_password_of_a_proxy(good, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", "http://ana:hunter22@127.0.0.1:9")
+    settings = rows(good, "select name, value from duckdb_settings()")
+    assert "http_proxy" in [setting["name"] for setting in settings]
+    assert "hunter22" not in str(settings)
 
 
 def test_a_candidate_left_by_a_killed_run_cannot_be_read(workspace):
@@ -184,6 +226,17 @@ def test_json_keeps_every_digit_and_every_column(good):
     assert rows(good, "from gold.takings where false") == []
     rates = rows(good, "select unnest([0.25, -0.25])::decimal(2, 2) as rate")
     assert rates == [{"rate": 0.25}, {"rate": -0.25}]
+
+
+def test_json_keeps_nested_values_that_python_has_no_type_for(good):
+    sql = """
+        select [interval 1 month] as a, [['infinity'::date], null] as b, [0.1::float] as c,
+            map {1: {'it''s': '2026-01-01 00:00:00.123456789'::timestamp_ns}, 2: null} as d
+    """
+    assert rows(good, sql) == [
+        {"a": ["1 month"], "b": [["infinity"], None], "c": [Decimal("0.1")]}
+        | {"d": {"1": {"it's": "2026-01-01T00:00:00.123456789"}, "2": None}}
+    ]
 
 
 def test_rows_keep_their_order_across_chunks(good):
