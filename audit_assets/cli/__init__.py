@@ -20,6 +20,7 @@ COMMANDS = {
     "dev": "Open Dagster's UI, with the schedule and sensors running.",
     "status": "Say whether each table can be trusted.",
     "query": "Read tables with SQL; refuses those that cannot be trusted.",
+    "mcp": "Serve tables, status and query to an agent, over stdio.",
     "report": "Write the results and their trust as one HTML file.",
     "batches": "List the files that were loaded.",
     "accept": "Let through an odd day, or a change to published rows.",

@@ -1,5 +1,6 @@
 """The writer's lock on a DuckDB warehouse, and the sign that someone is waiting for it."""
 
+import fcntl
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -36,6 +37,15 @@ class WriterLock:
                 f"Another run has held the warehouse for longer than run_deadline "
                 f"({project.run_deadline}). End it, then run again."
             ) from None
+
+    def is_held(self) -> bool:
+        """Tell whether a writer has it. Asking creates nothing, and needs no right to write."""
+        try:
+            with (self._folder / "run.lock").open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     def is_awaited(self) -> bool:
         if not self._waiting.exists():
