@@ -1,5 +1,8 @@
 """Writes the advice that a rule declares for itself, which may name the offending values."""
 
+from collections.abc import Sequence
+
+from audit_assets.checks.offending_files import name_files
 from audit_assets.checks.probes import Probe, Subject
 from audit_assets.engines.base import Engine
 from audit_assets.project.templating.compiler import has_jinja
@@ -10,7 +13,15 @@ _MOST_VALUES = 30
 _LONGEST_VALUE = 200
 
 
-def write_advice(engine: Engine, subject: Subject, probe: Probe, finding: ProbeResult) -> str:
+def write_advice(
+    engine: Engine, subject: Subject, probe: Probe, finding: ProbeResult, files: Sequence[str]
+) -> str:
+    """The files come first, since the declared advice may end in a line to paste."""
+    advice = _render(engine, subject, probe, finding)
+    return f"The rows are in {name_files(files)}. {advice}" if files else advice
+
+
+def _render(engine: Engine, subject: Subject, probe: Probe, finding: ProbeResult) -> str:
     template, values = probe.rule.advice, []
     if not has_jinja(template):
         return template

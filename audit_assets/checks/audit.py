@@ -7,6 +7,7 @@ from datetime import date
 
 from audit_assets.checks import verdicts
 from audit_assets.checks.advice import write_advice
+from audit_assets.checks.offending_files import find_offending_files
 from audit_assets.checks.probes import (
     Probe,
     Subject,
@@ -19,11 +20,12 @@ from audit_assets.engines.changes import Replace
 from audit_assets.errors import QueryError
 from audit_assets.outcomes import RuleResult, Verdict
 from audit_assets.project.model.rules import Unique
-from audit_assets.project.model.tables import Source
+from audit_assets.project.model.tables import Source, Table
 from audit_assets.sql.quoting import quote
 from audit_assets.state.ledger import ProbeResult
 
 SAMPLE_ROWS = 5
+SAMPLE_COLUMNS = 8
 STORED_ROWS = 100_000
 _LONGEST_NAME = 63  # PostgreSQL's limit
 
@@ -81,9 +83,13 @@ def audit(
             keep = result.blocks or store_warnings or bool(probe.rule.store_failures)
             findings[name], staged = _collect_offenders(engine, subject, probe, finding, keep)
             evidence += staged
-            result = verdicts.decide_verdict(subject, probe, findings[name], today)
+        finding = findings[name]
+        files = []
+        if result.advice and not finding.error:
+            files = find_offending_files(engine, subject, probe, finding, is_recounted=is_recounted)
+        result = verdicts.decide_verdict(subject, probe, finding, today, files)
         if result.advice and probe.rule.advice and not finding.error:
-            result = replace(result, advice=write_advice(engine, subject, probe, finding))
+            result = replace(result, advice=write_advice(engine, subject, probe, finding, files))
         results.append(result)
     return Audit(tuple(results), findings, tuple(evidence))
 
@@ -208,12 +214,7 @@ def _collect_offenders(
         select = f"select * from {rows} as offenders limit {STORED_ROWS}"
         rows = engine.stage(select, becomes=stored_in)
         staged.append(Replace(stored_in, rows))
-    columns = {name.lower(): name for name in engine.describe(rows)}
-    is_filed = isinstance(subject.table, Source) and "_line" in subject.table.grain
-    place = ("_file", "_line") if is_filed else subject.table.grain
-    wanted = [name.lower() for name in (*place, *probe.shows)] if probe.shows else []
-    shown = list(dict.fromkeys(columns[name] for name in wanted if name in columns))
-    shown = (shown or list(columns.values()))[:8]
+    shown = _choose_columns(subject.table, probe, list(engine.describe(rows)))
     as_text = ", ".join(f"cast({quote(name)} as varchar)" for name in shown)
     found = engine.rows(
         f"select {as_text} from {rows} as offenders "
@@ -225,3 +226,15 @@ def _collect_offenders(
         for row in found
     )
     return replace(finding, sample=sample, stored_in=stored_in), staged
+
+
+def _choose_columns(table: Table, probe: Probe, columns: Sequence[str]) -> list[str]:
+    """Choose what a sample shows: where the row is, which it is, and what is wrong with it."""
+    place = table.grain
+    if isinstance(table, Source) and "_line" in table.grain:
+        place = ("_file", "_line", *table.identified_by[:3])
+    known = {name.lower(): name for name in columns}
+    wanted = (name.lower() for name in (*place, *(probe.shows or columns)))
+    shown = list(dict.fromkeys(known[name] for name in wanted if name in known)) or list(columns)
+    shown = shown[:SAMPLE_COLUMNS]
+    return shown if probe.shows else sorted(shown, key=columns.index)

@@ -1,9 +1,11 @@
 """Turn a count of offending rows into a verdict, a message and advice."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 
 from audit_assets.checks.catalog import describe
+from audit_assets.checks.offending_files import name_files
 from audit_assets.checks.probes import Probe, Subject
 from audit_assets.outcomes import RuleResult, Verdict
 from audit_assets.project.model import rules
@@ -53,7 +55,10 @@ def check_without_queries(subject: Subject) -> list[RuleResult]:
     return [*results, replace(empty, observed=subject.rows)]
 
 
-def decide_verdict(subject: Subject, probe: Probe, finding: ProbeResult, today: date) -> RuleResult:
+def decide_verdict(
+    subject: Subject, probe: Probe, finding: ProbeResult, today: date, files: Sequence[str] = ()
+) -> RuleResult:
+    """`files` are those of the offending rows, which the advice names."""
     rule = probe.rule
     if finding.error:
         message = f"Could not run, so it has not passed: {finding.error}"
@@ -72,7 +77,7 @@ def decide_verdict(subject: Subject, probe: Probe, finding: ProbeResult, today: 
         verdict,
         _write_message(rule, finding),
         finding.failures,
-        "" if verdict is Verdict.PASSED else _advise(subject, probe, finding),
+        "" if verdict is Verdict.PASSED else _advise(subject, probe, finding, files),
         finding.sample,
         finding.stored_in,
     )
@@ -104,12 +109,12 @@ def _write_message(rule: rules.Rule, finding: ProbeResult) -> str:
     return message
 
 
-def _advise(subject: Subject, probe: Probe, finding: ProbeResult) -> str:
+def _advise(subject: Subject, probe: Probe, finding: ProbeResult, files: Sequence[str]) -> str:
     table, test = subject.table, probe.rule.test
     if isinstance(table, WatchedTable) or (isinstance(table, Source) and not table.is_fed_by_files):
         advice = f"Mend those rows in {table.provider}, then run again."
     elif isinstance(table, Source):
-        advice = "Replace or remove the file, then run again."
+        advice = f"Replace or remove {name_files(files)}, then run again."
         if not finding.only_new and (subject.is_unchanged or subject.new_rows is not None):
             advice += " Withdraw a file that is already loaded with `audit-assets retract`."
     elif isinstance(table, Seed) and probe.check == "unique":

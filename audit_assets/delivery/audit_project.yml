@@ -1,6 +1,10 @@
 name: delivery_audit
 timezone: UTC
 holidays: BR
+# The report's language: en or pt-BR.
+language: en
+# Amounts are not converted, and files do not say their currency. Name yours to have it shown.
+# currency: BRL
 schedule: "0 6 * * *"
 run_deadline: 30m
 
@@ -62,11 +66,17 @@ kpis:
   - label: Cancellation rate
     table: daily_kpis
     value: sum(canceled) / sum(orders)
+    denominator: sum(orders)
     format: percent
     over: order_date
   - label: On-time rate
     table: fact_orders
     value: count(*) filter (where not is_late) / nullif(count(is_late), 0)
+    denominator: count(is_late)
+    # Quick deliveries are counted first, so a recent day looks better than it will end.
+    pending: count(promised_at) filter (where status not in ('delivered', 'canceled', 'unavailable'))
+    # A few parcels are lost, and would keep their day open for ever.
+    max_pending: 5%
     format: percent
     over: order_date
   - label: Loss
@@ -77,6 +87,7 @@ kpis:
   - label: Late deliveries by state
     table: fact_orders
     value: count(*) filter (where is_late) / nullif(count(is_late), 0)
+    denominator: count(is_late)
     format: percent
     by: customer_state
   - {label: Findings, table: order_findings, value: count(*), by: flag, examples: order_id}

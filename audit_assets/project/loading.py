@@ -10,6 +10,7 @@ from audit_assets.project.assembly import Assembler
 from audit_assets.project.dbt.reading import read_dbt_project
 from audit_assets.project.dbt.tables import DbtTables
 from audit_assets.project.model.dbt import DbtModel
+from audit_assets.project.model.identifiers import attach_identifiers
 from audit_assets.project.model.tables import Model, Project, Source, WatchedTable
 from audit_assets.project.parsing import config_keys
 from audit_assets.project.parsing.config import ConfigSchema, layers_along, read_layers
@@ -63,6 +64,7 @@ def load_project(
         project = _assemble(settings, declared, files, problems)
         if not problems:  # A faulty model's inputs are not all known.
             project = attach_unit_tests(project, declared.unit_tests)
+        project = attach_identifiers(project)
         project = replace(project, kpis=tuple(read_kpis(settings.kpis, project)))
 
         today = today or datetime.now(load_zone(project.timezone)).date()

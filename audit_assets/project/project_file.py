@@ -9,7 +9,7 @@ from audit_assets.project import targets
 from audit_assets.project.dbt.reading import read_dbt_settings
 from audit_assets.project.model.dbt_project import DbtSettings
 from audit_assets.project.model.tables import Calendar, Kpi, Project, Retention
-from audit_assets.project.parsing import config_keys, values
+from audit_assets.project.parsing import config_keys, locales, values
 from audit_assets.project.parsing.documents import Node
 from audit_assets.project.parsing.values import Fields, Reader
 from audit_assets.project.problems import suggest
@@ -48,6 +48,8 @@ def _read_custom_configs(node: Node) -> tuple[str, ...]:
 _READERS: dict[str, Reader[Any]] = {
     "timezone": values.timezone,
     "holidays": config_keys.read_holidays,
+    "language": locales.read_language,
+    "currency": locales.read_currency,
     "run_deadline": values.duration,
     "retries": values.whole_number(0),
     "monitor_interval": values.duration,
@@ -100,15 +102,24 @@ def read_kpis(nodes: list[Node], project: Project) -> Iterator[Kpi]:
     optional: dict[str, Reader[Any]] = {
         "format": values.choice("number", "money", "percent"),
         **dict.fromkeys(["over", "by", "examples"], values.column),
+        **dict.fromkeys(["denominator", "pending"], values.text),
+        "max_pending": values.row_limit,
     }
     for node in nodes:
         with node.problems.collecting(node.origin):
             fields = Fields(node, ("label", "table", "value", *optional), "A KPI")
             if "examples" in fields and "by" not in fields:
                 node.report('A KPI shows examples for each group of "by". Add "by".')
-            yield Kpi(
+            if "pending" in fields and "over" not in fields:
+                node.report('"pending" marks the periods of "over" that are filling. Add "over".')
+            if "max_pending" in fields and "pending" not in fields:
+                node.report('"max_pending" is a limit on "pending". Add "pending".')
+            kpi = Kpi(
                 fields.require("label", values.text, ""),
                 fields.require("table", released, ""),
                 fields.require("value", values.text, ""),
                 **fields.read(optional),
             )
+            if kpi.max_pending.is_percent and "denominator" not in fields:
+                node.report('A share in "max_pending" needs a "denominator". Add one.')
+            yield replace(kpi, currency=project.currency if kpi.format == "money" else None)

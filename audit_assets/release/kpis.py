@@ -1,6 +1,7 @@
 """Computes the project's KPIs from the release: in total, over time and by group."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -27,20 +28,33 @@ _EXAMPLES = 3
 
 
 @dataclass(frozen=True)
+class Figure:
+    """A KPI on some rows. `denominator` and `pending` are None unless it declares them."""
+
+    value: Number | None
+    denominator: Number | None = None
+    pending: Number | None = None
+
+    def awaits_rows(self, kpi: Kpi) -> bool:
+        """Whether so many rows have yet to enter the value that it is still filling."""
+        pending = math.ceil(self.pending or 0)
+        return kpi.max_pending.is_reached(pending, pending + math.ceil(self.denominator or 0))
+
+
+@dataclass(frozen=True)
 class Series:
     period: Period
     first: date
     last: date
     """The first and the last day that have rows."""
-    points: tuple[tuple[date, Number | None], ...]
+    points: tuple[tuple[date, Figure], ...]
     """By the day on which each period starts. A period without rows is left out."""
 
 
 @dataclass(frozen=True)
 class KpiGroup:
     name: str | None
-    value: Number | None
-    rows: int
+    figure: Figure
     examples: tuple[str, ...]
 
 
@@ -66,6 +80,7 @@ class KpiReader:
         self._local = stack.enter_context(connect(":memory:", project))
         self._engine: Engine | None = None
         self._verified: dict[str, str] = {}
+        self._spans: dict[tuple[str, str], Row] = {}
 
     def _select(self, kpi: Kpi, columns: str, rest: str = "") -> list[Row]:
         key = table_of(self._project, kpi)
@@ -91,31 +106,51 @@ class KpiReader:
     def total(self, kpi: Kpi) -> Number | None:
         return _number(self._select(kpi, _total_columns(kpi))[0][0])
 
+    def overall(self, kpi: Kpi) -> Figure:
+        return _read_figure(kpi, self._select(kpi, f"{_figure_columns(kpi)}, count(*)")[0])
+
     def series(self, kpi: Kpi, column: str) -> Series | None:
         day = f"cast({quote(column)} as date)"
-        first, last = self._select(kpi, f"min({day}), max({day})")[0]
+        if (kpi.table, column) not in self._spans:
+            self._spans[kpi.table, column] = self._select(kpi, f"min({day}), max({day})")[0]
+        first, last = self._spans[kpi.table, column]
         if first is None:
             return None
         fitting = (period for period, most in _MOST_DAYS.items() if (last - first).days <= most)
         period: Period = next(fitting, "year")
         start = f"cast(date_trunc('{period}', {day}) as date)"
         rows = self._select(
-            kpi, f"{start}, (\n{kpi.value}\n)", f"where {day} is not null group by 1 order by 1"
+            kpi,
+            f"{start}, {_figure_columns(kpi)}",
+            f"where {day} is not null group by 1 order by 1",
         )
-        return Series(period, first, last, tuple((at, _number(value)) for at, value in rows))
+        return Series(period, first, last, tuple((at, _read_figure(kpi, v)) for at, *v in rows))
+
+    def newest_days(
+        self, kpi: Kpi, column: str, series: Series, today: date
+    ) -> tuple[tuple[date, Figure], ...]:
+        """Compute the last two days that have rows, newest first. Days to come do not count."""
+        past = [point for point in series.points if point[0] <= today]
+        if series.period == "day" or not past:
+            return tuple(past[:-3:-1])
+        day, since = f"cast({quote(column)} as date)", past[-3:][0][0]
+        within = f"{day} between {literal(since)} and {literal(today)}"
+        rest = f"where {within} group by 1 order by 1 desc limit 2"
+        rows = self._select(kpi, f"{day}, {_figure_columns(kpi)}", rest)
+        return tuple((at, _read_figure(kpi, values)) for at, *values in rows)
 
     def breakdown(self, kpi: Kpi, column: str) -> Breakdown:
         name = f"cast({quote(column)} as varchar)"
         rows = self._select(
             kpi,
-            f"{name}, (\n{kpi.value}\n), count(*), count(*) over ()",
+            f"{name}, {_figure_columns(kpi)}, count(*) over ()",
             f"group by 1 order by 2 desc nulls last, 1 limit {_MOST_GROUPS}",
         )
         groups = tuple(
-            KpiGroup(group, _number(value), count, self._examples(kpi, name, group))
-            for group, value, count, _ in rows
+            KpiGroup(group, _read_figure(kpi, values), self._examples(kpi, name, group))
+            for group, *values in rows
         )
-        return Breakdown(groups, rows[0][3] - len(rows) if rows else 0)
+        return Breakdown(groups, rows[0][-1] - len(rows) if rows else 0)
 
     def _examples(self, kpi: Kpi, name: str, group: str | None) -> tuple[str, ...]:
         if kpi.examples is None:
@@ -137,11 +172,21 @@ def _total_columns(kpi: Kpi) -> str:
     return f"(\n{kpi.value}\n), count(*)"
 
 
-def _number(value: Any) -> Number | None:
+def _figure_columns(kpi: Kpi) -> str:
+    return ", ".join(f"(\n{sql}\n)" for sql in (kpi.value, kpi.denominator, kpi.pending) if sql)
+
+
+def _read_figure(kpi: Kpi, values: Sequence[Any]) -> Figure:
+    """Read a figure from the values that start with those of `_figure_columns`."""
+    declared = [name for name in ("value", "denominator", "pending") if getattr(kpi, name)]
+    return Figure(**{name: _number(v, name) for name, v in zip(declared, values, strict=False)})
+
+
+def _number(value: Any, name: str = "value") -> Number | None:
     if value is None:
         return None
     if not isinstance(value, int | float | Decimal):
-        raise QueryError(f"Its value must be a number, and is {value!r}.")
+        raise QueryError(f"Its {name} must be a number, and is {value!r}.")
     return value if Decimal(value).is_finite() else None
 
 
@@ -173,4 +218,6 @@ def format_kpi(kpi: Kpi, value: Number | None) -> str:
         return "n/a"
     if kpi.format == "percent":
         return f"{value:.1%}"
-    return f"{value:,.0f}" if kpi.format == "number" and value == round(value) else f"{value:,.2f}"
+    if kpi.format == "number" and value == round(value):
+        return f"{value:,.0f}"
+    return f"{value:,.2f} {kpi.currency}" if kpi.currency else f"{value:,.2f}"

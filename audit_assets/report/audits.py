@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from audit_assets.checks.catalog import describe_checks
 from audit_assets.outcomes import AGREEMENT, WORST_FIRST, Outcome, RuleResult, Status, Verdict
 from audit_assets.project.model.rules import Waiver
 from audit_assets.project.model.tables import Project, Table
 from audit_assets.report.gauges import Gauge, place_gauge
+from audit_assets.report.language import Language
 from audit_assets.state.journal import Journal
 
 ATTEMPTS = 20
@@ -31,12 +33,13 @@ class TableAudit:
     table: Table
     attempts: Sequence[Outcome]
     """Oldest first."""
+    language: Language
 
     @property
     def past(self) -> list[tuple[datetime, str]]:
         return [(attempt.at, _summarize(attempt)) for attempt in self.attempts]
 
-    @property
+    @cached_property
     def last_results(self) -> list[RuleResult]:
         return _rank(_shown_results(self.attempts[-1])) if self.attempts else []
 
@@ -55,7 +58,7 @@ class TableAudit:
         off = (
             r for r in self.last_results if r.check == "history" and r.verdict in WORST_FIRST[:4]
         )
-        return [(result, gauge) for result in off if (gauge := place_gauge(result))]
+        return [(result, gauge) for result in off if (gauge := place_gauge(result, self.language))]
 
     @property
     def checks(self) -> list[Check]:
@@ -76,11 +79,13 @@ class TableAudit:
         return [(rule, waiver) for rule, waiver in declared if waiver]
 
 
-def read_audits(project: Project, journal: Journal) -> list[TableAudit]:
+def read_audits(project: Project, journal: Journal, language: Language) -> list[TableAudit]:
     """Read every table's attempts: by layer, and within it in the order of building."""
     layers = list(dict.fromkeys(table.layer for table in project.tables.values()))
     tables = sorted(project.tables.values(), key=lambda table: layers.index(table.layer))
-    return [TableAudit(table, journal.history(table.key, ATTEMPTS)[::-1]) for table in tables]
+    return [
+        TableAudit(table, journal.history(table.key, ATTEMPTS)[::-1], language) for table in tables
+    ]
 
 
 def _shown_results(attempt: Outcome) -> Sequence[RuleResult]:

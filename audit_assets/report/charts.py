@@ -8,11 +8,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from itertools import pairwise
 from statistics import quantiles
 
 from audit_assets.checks.history.daily import VolumePoint
 from audit_assets.project.model.tables import Kpi
-from audit_assets.release.kpis import Period, Series, format_kpi
+from audit_assets.release.kpis import Figure, Period, Series
+from audit_assets.report.language import Language
 
 _X_LABELS = 4
 
@@ -27,7 +29,10 @@ class Tick:
 class Mark:
     x: float
     y: float
-    title: str
+    name: str
+    """Its period, and whether that is whole."""
+    reading: str
+    """Its value in words."""
     kind: str = ""
 
 
@@ -43,6 +48,8 @@ class Chart:
     line: str = ""
     band: str = ""
     note: str = ""
+    provisional: str = ""
+    """The part of the line that leads to periods which are not whole."""
 
 
 @dataclass(frozen=True)
@@ -72,18 +79,11 @@ class _Scale:
         return [Tick(self.y(value), label(value)) for value in values]
 
 
-def _abbreviate(value: float) -> str:
-    for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if abs(value) >= size:
-            return f"{value / size:g}{suffix}"
-    return f"{value:g}"
-
-
 class _Periods:
     """Every period from the first to the last has its place, so that a gap shows as a gap."""
 
-    def __init__(self, period: Period, first: date, last: date) -> None:
-        self.period, self._first = period, first
+    def __init__(self, period: Period, first: date, last: date, language: Language) -> None:
+        self.period, self._first, self._language = period, first, language
         self.count = self.index(last) + 1
         self.step = 100 / self.count
 
@@ -103,14 +103,15 @@ class _Periods:
         return round((self.index(day) + 0.5) * self.step, 2)
 
     def name(self, day: date) -> str:
-        names = {"week": f"week of {day}", "month": f"{day:%b %Y}", "year": str(day.year)}
-        return names.get(self.period, str(day))
+        if self.period == "week":
+            return self._language.gettext("week of %(day)s", day=self._language.day(day))
+        return self._language.day(day, {"month": "MMM y", "year": "y"}.get(self.period, ""))
 
     def ticks(self) -> list[Tick]:
         places = {round((self.count - 1) * n / (_X_LABELS - 1)) for n in range(_X_LABELS)}
         is_short = self.period in ("day", "week")
         return [
-            Tick(self.x(day), f"{day.day} {day:%b}" if is_short else self.name(day))
+            Tick(self.x(day), self._language.day(day, "d MMM") if is_short else self.name(day))
             for day in map(self.start, sorted(places))
         ]
 
@@ -127,44 +128,96 @@ class _Periods:
         return found
 
 
-def plot_kpi(kpi: Kpi, series: Series) -> Chart | None:
-    """Plot a KPI over time: amounts as bars from zero, and rates as a line."""
-    exact = {day: value for day, value in series.points if value is not None}
-    if not exact:
+def plot_kpi(kpi: Kpi, series: Series, language: Language, open_from: date) -> Chart | None:
+    """Plot a KPI over time: amounts as bars from zero, and rates as a line.
+
+    `open_from` is the first day that was not over when the data was loaded.
+    """
+    values = {day: float(found.value) for day, found in series.points if found.value is not None}
+    if not values:
         return None
-    values = {day: float(value) for day, value in exact.items()}
-    periods = _Periods(series.period, series.points[0][0], series.points[-1][0])
-    titles = {day: f"{periods.name(day)}: {format_kpi(kpi, exact[day])}" for day in exact}
+    periods = _Periods(series.period, series.points[0][0], series.points[-1][0], language)
+    texts, partial = {}, set()
+    for day, figure in series.points:
+        caveat = ""
+        if periods.index(day) >= periods.index(open_from) or figure.awaits_rows(kpi):
+            caveat = language.gettext("still filling")
+        elif periods.is_partial(day, series.first, series.last):
+            caveat = language.gettext("part of the period")
+        name = f"{periods.name(day)} ({caveat})" if caveat else periods.name(day)
+        texts[day] = name, _describe(kpi, figure, language)
+        partial |= {day} if caveat and day in values else set()
     if kpi.format == "percent":
-        return _plot_rates(periods, values, titles)
+        return _plot_rates(periods, values, texts, partial, language)
     low, high = min(0, *values.values()), max(0, *values.values())
     scale = _Scale.around(low, high, all(value.is_integer() for value in values.values()))
-    partial = {day for day in values if periods.is_partial(day, series.first, series.last)}
     marks = [
-        Mark(periods.x(day), scale.y(value), titles[day], "partial" * (day in partial))
-        for day, value in values.items()
+        Mark(
+            periods.x(day),
+            scale.y(v),
+            *texts[day],
+            "partial" * (day in partial),
+        )
+        for day, v in values.items()
     ]
-    note = f"A pale bar covers only part of a {series.period}." if partial else ""
-    ticks = scale.ticks(_abbreviate)
-    return Chart(periods.ticks(), ticks, marks, periods.step, zero=scale.y(0), note=note)
+    note = language.gettext("A hollow bar is still filling, or covers only part of its period.")
+    ticks = scale.ticks(language.abbreviate)
+    return Chart(periods.ticks(), ticks, marks, periods.step, scale.y(0), note=note * bool(partial))
 
 
-def _plot_rates(periods: _Periods, values: dict[date, float], titles: dict[date, str]) -> Chart:
+def _describe(kpi: Kpi, figure: Figure, language: Language) -> str:
+    text = language.figure(figure.value, kpi)
+    if figure.denominator is not None:
+        text += " " + language.gettext("of %(count)s", count=language.amount(figure.denominator))
+    if figure.pending:
+        text += ", " + language.ngettext(
+            "%(count)s pending", "%(count)s pending", math.ceil(figure.pending)
+        )
+    return text
+
+
+def _plot_rates(
+    periods: _Periods,
+    values: dict[date, float],
+    texts: dict[date, tuple[str, str]],
+    partial: set[date],
+    language: Language,
+) -> Chart:
     usual = _drop_outliers(list(values.values()))
     scale = _Scale.around(min(usual), max(usual))
     beyond = [day for day, v in values.items() if not scale.low - 1e-9 <= v <= scale.high + 1e-9]
     stretches = periods.stretches([day for day in values if day not in beyond])
-    kinds = dict.fromkeys(beyond, "beyond") | {s[0]: "alone" for s in stretches if len(s) == 1}
+    kinds = {stretch[0]: "alone" for stretch in stretches if len(stretch) == 1}
+    kinds |= dict.fromkeys(partial, "partial") | dict.fromkeys(beyond, "beyond")
     marks = {
-        day: Mark(periods.x(day), scale.y(value), titles[day], kinds.get(day, ""))
-        for day, value in values.items()
+        day: Mark(periods.x(day), scale.y(v), *texts[day], kinds.get(day, ""))
+        for day, v in values.items()
     }
-    line = "".join(
-        "M" + "L".join(f"{marks[day].x} {marks[day].y}" for day in stretch) for stretch in stretches
+
+    def trace(days: Sequence[date]) -> str:
+        return "M" + "L".join(f"{marks[day].x} {marks[day].y}" for day in days)
+
+    whole = periods.stretches([day for day in values if day not in beyond and day not in partial])
+    steps = [pair for stretch in stretches for pair in pairwise(stretch) if partial & set(pair)]
+    notes = []
+    if partial:
+        notes.append(
+            language.gettext(
+                "A dotted stretch is still filling, or covers only part of its period."
+            )
+        )
+    if beyond:
+        listed = "; ".join(f"{marks[day].name}: {marks[day].reading}" for day in beyond)
+        notes.append(language.gettext("Off the scale (○): %(values)s.", values=listed))
+    return Chart(
+        periods.ticks(),
+        scale.ticks(lambda value: f"{language.number(value * 100, 'g')}%"),
+        list(marks.values()),
+        periods.step,
+        line="".join(map(trace, whole)),
+        note=" ".join(notes),
+        provisional="".join(map(trace, steps)),
     )
-    note = f"Off the scale (○): {'; '.join(titles[day] for day in beyond)}." if beyond else ""
-    ticks = scale.ticks(lambda value: f"{value * 100:g}%")
-    return Chart(periods.ticks(), ticks, list(marks.values()), periods.step, line=line, note=note)
 
 
 def _drop_outliers(values: list[float]) -> list[float]:
@@ -177,20 +230,27 @@ def _drop_outliers(values: list[float]) -> list[float]:
     return usual if reach and len(values) - len(usual) <= 5 else values
 
 
-def plot_volume(points: Sequence[VolumePoint], held: set[date]) -> Chart:
+def plot_volume(points: Sequence[VolumePoint], held: set[date], language: Language) -> Chart:
     """Plot each day's rows, over the range that the days before it gave."""
-    periods = _Periods("day", points[0].day, points[-1].day)
+    periods = _Periods("day", points[0].day, points[-1].day, language)
     scale = _Scale.around(0, max(max(point.rows, point.high or 0) for point in points), 1)
     marks, band = [], ""
     for point in points:
-        x, title, kind = periods.x(point.day), f"{point.day}: {point.rows:,} rows", ""
+        x, kind = periods.x(point.day), ""
+        reading = language.ngettext("%(count)s row", "%(count)s rows", point.rows)
         if point.low is not None and point.high is not None:
-            title += f"; expected {point.low:,.0f} to {point.high:,.0f}"
+            low, high = language.number(point.low), language.number(point.high)
+            reading += "; " + language.gettext("expected %(low)s to %(high)s", low=low, high=high)
             kind = "" if point.low <= point.rows <= point.high else "outside"
             left, top, bottom = x - periods.step / 2, scale.y(point.high), scale.y(point.low)
             band += f"M{left:.2f} {top}h{periods.step + 0.02:.2f}V{bottom}H{left:.2f}Z"
-        marks.append(Mark(x, scale.y(point.rows), title, "held" if point.day in held else kind))
+        kind = "held" if point.day in held else kind
+        marks.append(Mark(x, scale.y(point.rows), periods.name(point.day), reading, kind))
     line = "M" + "L".join(f"{mark.x} {mark.y}" for mark in marks)
-    note = "" if band else "No range yet: it is learnt from about two weeks of daily files."
-    ticks = scale.ticks(_abbreviate)
+    note = (
+        ""
+        if band
+        else language.gettext("No range yet: it is learnt from about two weeks of daily files.")
+    )
+    ticks = scale.ticks(language.abbreviate)
     return Chart(periods.ticks(), ticks, marks, periods.step, line=line, band=band, note=note)

@@ -5,6 +5,17 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
+from audit_assets.project.model.tables import LanguageTag
+
+# These are whole, since the templates or the catalogue may be the very thing that failed.
+NOTICES: dict[LanguageTag, tuple[str, str]] = {
+    "en": ("The last run could not write its report.", "For the state right now, run"),
+    "pt-BR": (
+        "A última execução não conseguiu gerar o relatório.",
+        "Para ver a situação atual, execute",
+    ),
+}
+
 
 def replace_file(path: Path, text: str) -> None:
     """Write the file so that a reader sees the old one or the new, under the same permissions."""
@@ -20,8 +31,13 @@ def replace_file(path: Path, text: str) -> None:
         draft.unlink(missing_ok=True)
 
 
-def withdraw_file(path: Path, notice: str) -> bool:
+def withdraw_file(path: Path, language: LanguageTag) -> bool:
     """Put a notice in the file's place, or else remove it. Tell whether its old text is gone."""
+    title, advice = NOTICES[language]
+    notice = (
+        f'<!doctype html><html lang="{language}"><meta charset="utf-8"><title>{title}</title>'
+        f"<h1>{title}</h1><p>{advice} <code>audit-assets status</code>.</p></html>"
+    )
     with suppress(OSError, RuntimeError):  # A loop of links is a RuntimeError.
         if not path.exists():
             return True

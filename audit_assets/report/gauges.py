@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from audit_assets.outcomes import RuleKind, RuleResult
+from audit_assets.report.language import Language
 
 _MARGIN = 4
 _COUNTS = (RuleKind.VOLUME, RuleKind.MISSING_DAY, RuleKind.COMPANIONS)
@@ -20,7 +21,7 @@ class Gauge:
     caption: str
 
 
-def place_gauge(result: RuleResult) -> Gauge | None:
+def place_gauge(result: RuleResult, language: Language) -> Gauge | None:
     """Give None for a result that has no measure with a range."""
     observed, expected, low, high = result.observed, result.expected, result.low, result.high
     if observed is None or expected is None or (low is None and high is None):
@@ -37,14 +38,20 @@ def place_gauge(result: RuleResult) -> Gauge | None:
 
     def say(number: float) -> str:
         if is_share:
-            return f"{round(100 * number, 1):g}%"
-        return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
+            return f"{language.number(round(100 * number, 1), 'g')}%"
+        return language.number(number, ",.0f" if abs(number) >= 100 else ".3g")
 
-    ends = [f"{word} {say(n)}" for word, n in (("from", low), ("up to", high)) if n is not None]
+    ends = [] if low is None else [language.gettext("from %(low)s", low=say(low))]
+    ends += [] if high is None else [language.gettext("up to %(high)s", high=say(high))]
     return Gauge(
         place(observed),
         place(expected),
         0 if low is None else place(low),
         100 if high is None else place(high),
-        f"Found {say(observed)}. Expected about {say(expected)}, in a range {' '.join(ends)}.",
+        language.gettext(
+            "Found %(found)s. Expected about %(expected)s, in a range %(ends)s.",
+            found=say(observed),
+            expected=say(expected),
+            ends=" ".join(ends),
+        ),
     )

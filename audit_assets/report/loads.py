@@ -1,8 +1,8 @@
-"""Reads from the ledger what was loaded: batches, acceptances, and each day's volume."""
+"""Reads from the ledger what was loaded: batches, acceptances, and each day's fate and volume."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 from audit_assets.checks.history.daily import VolumePoint, build_volume_series
 from audit_assets.checks.history.source_past import read_source_past
@@ -11,6 +11,9 @@ from audit_assets.outcomes import RuleKind
 from audit_assets.project.model.tables import Project, Source
 from audit_assets.report import charts
 from audit_assets.report.audits import TableAudit
+from audit_assets.report.days import SourceCalendar, build_calendar
+from audit_assets.report.held_files import find_held_files
+from audit_assets.report.language import Language
 from audit_assets.settings import DataDir
 from audit_assets.state.ledger import Acceptance, Batch, Ledger, read_ledger
 
@@ -31,24 +34,37 @@ class SourceLoads:
 class Loads:
     feeds: Sequence[SourceLoads] = ()
     accepted: Sequence[tuple[str, Acceptance]] = ()
+    calendars: Sequence[SourceCalendar] = ()
     problem: str = ""
     """Why the ledger could not be read."""
+    is_locked: bool = False
 
 
-def read_loads(data: DataDir, project: Project) -> Loads:
+def read_loads(
+    data: DataDir, project: Project, audits: Sequence[TableAudit], now: datetime
+) -> Loads:
     """Read the ledger, without waiting for a run that holds the warehouse."""
     patience = min(project.target.lock_timeout, timedelta(seconds=0.3))
     no_wait = replace(project, target=replace(project.target, lock_timeout=patience))
     try:
         ledger = read_ledger(data, no_wait)
-    except WarehouseHeldError:
-        return Loads(problem="A run or another program holds the warehouse. Try again after.")
+    except WarehouseHeldError as error:
+        return Loads(problem=str(error), is_locked=True)
     except AuditAssetsError as error:
         return Loads(problem=str(error))
     if ledger is None:
         return Loads()
     feeds = [_read_source(project, ledger, s) for s in project.sources if ledger.batches(s.key)]
-    return Loads(feeds, [(key, one) for key in project.tables for one in ledger.acceptances(key)])
+    accepted = [(key, one) for key in project.tables for one in ledger.acceptances(key)]
+    calendars = []
+    for audit in audits:
+        if isinstance(source := audit.table, Source):
+            held = []
+            failed = [attempt for attempt in audit.attempts[-1:] if not attempt.status.is_good]
+            if failed:
+                held = find_held_files(data, project, source, ledger, failed[0])
+            calendars.append(build_calendar(project, source, ledger, held, now, bool(failed)))
+    return Loads(feeds, accepted, list(filter(None, calendars)))
 
 
 def _read_source(project: Project, ledger: Ledger, source: Source) -> SourceLoads:
@@ -58,7 +74,9 @@ def _read_source(project: Project, ledger: Ledger, source: Source) -> SourceLoad
     return SourceLoads(source.key, shown, len(batches), points)
 
 
-def plot_volumes(loaded: Loads, audits: Sequence[TableAudit]) -> dict[str, charts.Chart]:
+def plot_volumes(
+    loaded: Loads, audits: Sequence[TableAudit], language: Language
+) -> dict[str, charts.Chart]:
     """Plot each table's volume: published days from the ledger, a held day from the journal."""
     published = {feed.key: feed.points for feed in loaded.feeds}
     drawn = {}
@@ -80,5 +98,5 @@ def plot_volumes(loaded: Loads, audits: Sequence[TableAudit]) -> dict[str, chart
                     held |= {day} if is_held else set()
         if len(points) > 1:
             recent = [points[day] for day in sorted(points)][-_DAYS:]
-            drawn[audit.table.key] = charts.plot_volume(recent, held)
+            drawn[audit.table.key] = charts.plot_volume(recent, held, language)
     return drawn

@@ -21,7 +21,8 @@ def test_advice_gets_the_offending_values_as_text_with_the_commonest_first(works
     declare_sales(workspace, known_stores("Open {{ values | join(' and ') }}."))
     stores = ["north", "east", "{{ 1 }}", "{{ 1 }}", ""]
     land_sales(workspace, 1, *(sale(n, store=store) for n, store in enumerate(stores)))
-    assert workspace.run().result(SALES, "known").advice == "Open {{ 1 }} and east."
+    advice = workspace.run().result(SALES, "known").advice
+    assert advice == "The rows are in sales_2026-03-01.csv. Open {{ 1 }} and east."
 
 
 def test_a_mistake_in_advice_is_named_before_its_rule_ever_fails(workspace):

@@ -2,34 +2,17 @@ import os
 import re
 import socket
 from datetime import UTC, date, datetime, timedelta
-from html.parser import HTMLParser
 
 import pytest
 
 from audit_assets.demo.files import marker_path
 from audit_assets_tests.release import shop
 from audit_assets_tests.release.test_query import held_by_another_program
+from audit_assets_tests.report.pages import Page
 
 pytestmark = pytest.mark.slow
 
 HOSTILE = "<img src=x onerror=alert(1)>'&</title></style>"
-
-
-class Page(HTMLParser):
-    """What a parser makes of the file."""
-
-    def __init__(self, html):
-        super().__init__()
-        self.html, self.tags, self.attributes, self._words = html, [], [], []
-        self.feed(re.sub(r"<style>.*?</style>", "", html, count=1, flags=re.DOTALL))
-        self.text = " ".join(" ".join(self._words).split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.attributes += attributes
-
-    def handle_data(self, data):
-        self._words.append(data)
 
 
 def report(workspace):
@@ -59,8 +42,8 @@ def test_demo_data_is_called_synthetic(workspace):
 def test_a_blocked_run_says_why_and_marks_the_old_numbers(workspace):
     page = report(shop.blocked(workspace))
     assert "trusted? No: bronze.sales is blocked." in page.text
-    assert "What to do Replace or remove the file" in page.text
-    assert "-5.00 second.csv 2" in page.text
+    assert "What to do Replace or remove second.csv, then" in page.text
+    assert "File Line sale_id total second.csv 2 c -5.00" in page.text
     assert "689.01 not trusted" in page.text
     assert ("aria-label", "passed, blocked") in page.attributes
 
@@ -185,12 +168,17 @@ def test_a_day_held_back_is_drawn_below_its_range_and_its_acceptance_is_listed(w
     workspace.run().good()
     land(1, 3)
     assert workspace.run().failed == {"bronze.shelves": "blocked"}
-    held = rf'"mark held"><title>{today - timedelta(1)}: 3 rows; expected \d+ to \d+'
-    assert re.search(held, report(workspace).html)
+    reading = rf"{today - timedelta(1)}: <tspan[^>]*>3 rows; expected \d+ to \d+"
+    held = f'"mark held"[^>]*><text[^>]*>{reading}'
+    page = report(workspace)
+    assert re.search(held, page.html)
+    assert f"replace {today - timedelta(1)}.csv with a whole one" in page.text
+    assert f"{today - timedelta(1)} Held: {today - timedelta(1)}.csv." in page.text
 
     accepted = workspace.invoke("accept", "bronze.shelves", "--reason", "Stocktaking")
     assert accepted.exit_code == 0, accepted.output
     workspace.run().good()
     page = report(workspace)
-    assert "Stocktaking" in page.text
+    assert re.search(rf"{today - timedelta(1)} Accepted\. By \S+: Stocktaking", page.text)
+    assert "Held:" not in page.text
     assert re.search(held.replace("held", "outside"), page.html)

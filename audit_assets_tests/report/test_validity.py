@@ -2,9 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from audit_assets.report.page import write_report
 from audit_assets_tests.release import shop
-from audit_assets_tests.report.test_report import Page
+from audit_assets_tests.report.pages import read_report
 
 DEADLINE = datetime(2026, 3, 5, 12, tzinfo=UTC)  # 09:00 in São Paulo
 AT_NINE = '  +deadline: {cron: "0 9 * * *"}\n'
@@ -12,9 +11,7 @@ MINUTE, DAY = timedelta(minutes=1), timedelta(days=1)
 
 
 def report_at(workspace, now):
-    path = workspace.root / "report.html"
-    write_report(workspace.data, workspace.project, now, path)
-    page = Page(path.read_text(encoding="utf-8"))
+    page = read_report(workspace, now)
     until = dict(page.attributes).get("data-until")
     return page.text, until and datetime.fromisoformat(until)
 

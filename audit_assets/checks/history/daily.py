@@ -204,6 +204,10 @@ class _DayChecker:
                 return rest
         return baseline
 
+    def _list_new_files(self, day: date) -> list[str]:
+        arrivals = (arrival for arrival in self.past.arrivals if arrival.day == day)
+        return [arrival.file for arrival in arrivals if arrival.is_new or arrival.is_reread]
+
     def _is_notable(self, result: RuleResult) -> bool:
         return result.verdict in (Verdict.FAILED, Verdict.WARNED) or result.scope in self.accepted
 
@@ -213,7 +217,7 @@ class _DayChecker:
             if (arrival.is_new or arrival.is_reread) and arrival.profile.newest:
                 by_day[arrival.day].append(arrival)
         results = [
-            finalize(result, self.table, day)
+            finalize(result, self.table, day, files=self._list_new_files(day))
             for day, arrivals in sorted(by_day.items())
             for result in recency.check_future_times(
                 arrivals,
@@ -227,7 +231,10 @@ class _DayChecker:
             names = recency.check_file_dates(
                 self.past.arrivals, self.today, is_snapshot=is_snapshot(self.table)
             )
-            results += [finalize(result, self.table, day) for day, result in names]
+            results += [
+                finalize(result, self.table, day, files=self._list_new_files(day))
+                for day, result in names
+            ]
         if results or not by_day:
             return results
         passed = make_result(RuleKind.FUTURE, Verdict.PASSED, "No event time is in the future.")
@@ -265,6 +272,7 @@ class _DayChecker:
                 self.table,
                 day.day,
                 any(self._is_accepted(result, day, baseline) for result in group),
+                [arrival.file for arrival in day.arrivals if arrival.is_new],
             )
             for group in group_symptoms(wanted)
         ]

@@ -65,7 +65,9 @@ class MissingDayRules:
         if missing and missing[-1] > today:
             self._excused.update(missing)
             # Days that have not come cannot be missing, nor be accepted: the name is wrong.
-            return [finalize(report_future_file(day.arrivals[0], today), self._table, day.day)]
+            first = day.arrivals[0]
+            result = report_future_file(first, today)
+            return [finalize(result, self._table, day.day, files=[first.file])]
         if missing and not pattern.came_on_another_day(missing, day):
             self._excused.update(missing)
             if closure := self._report_closure(missing):

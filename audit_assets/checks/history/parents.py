@@ -42,7 +42,10 @@ def check_parents(new: HistoryInput) -> tuple[HistoryInput, list[RuleResult]]:
         earlier = () if state.retractions > new.published.retractions else counts.get(name, ())
         # It is tied to the version: a file that comes after `accept` moves the day.
         accepted = find_unused_acceptances(new, RuleKind.PARENTS, test.column)
-        results.append(check_match_rate(table, test, earlier, found, total, day, bool(accepted)))
+        files = [batch.file for batch in new.batches if batch.rows]
+        results.append(
+            check_match_rate(table, test, earlier, found, total, day, bool(accepted), files)
+        )
         if any(entry.new_normal for entry in accepted):
             earlier = ()
         if total:
@@ -58,6 +61,7 @@ def check_match_rate(
     total: int,
     day: date,
     is_accepted: bool = False,
+    files: Sequence[str] = (),
 ) -> RuleResult:
     """Check `found` of `total` new keys against the counts of earlier publishes, oldest first."""
     rule = RuleScope(RuleKind.PARENTS, test.column)
@@ -84,4 +88,4 @@ def check_match_rate(
     verdict = Verdict.FAILED if is_off else Verdict.PASSED
     message += f"; expected about {usual:.0%} (range {low:.0%} to 100%)."
     result = make_result(rule, verdict, message, round(share, 4), round(usual, 4), round(low, 4), 1)
-    return finalize(result, table, day, is_accepted)
+    return finalize(result, table, day, is_accepted, files)

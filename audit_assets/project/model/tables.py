@@ -29,6 +29,8 @@ BATCH_COLUMNS = {
 BATCH_ORDER = ("_batch_day", "_file", "_batch_id", "_line")
 """Among equal events, the row that sorts last by these wins."""
 
+LanguageTag = Literal["en", "pt-BR"]
+
 
 @dataclass(frozen=True)
 class DataType:
@@ -192,6 +194,8 @@ class Source(Table):
     """Bad rows are set aside until this is reached. None: one bad row refuses the file."""
     feed: Feed | None = field(default=None, repr=False)
     """Its `from`. None: someone else puts files in its landing folder."""
+    identified_by: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    """The columns that are shown with an offending row, so that a person can look it up."""
 
     @property
     def mirror_key(self) -> tuple[str, ...]:
@@ -321,6 +325,14 @@ class Kpi:
     """A column to break it down by."""
     examples: str | None = None
     """A column from which to show a few values for each group of `by`."""
+    denominator: str | None = None
+    """An aggregate: what `value` is a share or a mean of."""
+    pending: str | None = None
+    """An aggregate: how many rows have yet to enter `value`, such as orders on their way."""
+    max_pending: Threshold = field(default_factory=Threshold)
+    """Beyond this a period is still filling. A share is of `denominator` plus `pending`."""
+    currency: str | None = None
+    """The project's, for a KPI that is money."""
 
 
 @dataclass(frozen=True)
@@ -341,6 +353,10 @@ class Project:
     target: Target = Target()
     timezone: str = "UTC"
     holidays: str | None = None
+    language: LanguageTag = "en"
+    """That of the report."""
+    currency: str | None = None
+    """The ISO 4217 code of the KPIs that are money."""
     schedule: Calendar | None = None
     run_deadline: timedelta = timedelta(minutes=30)
     retries: int = 2
