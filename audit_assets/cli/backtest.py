@@ -10,10 +10,10 @@ import click
 from audit_assets.checks.history.backtest import ReplayedDay, read_profiled_past, replay_days
 from audit_assets.cli.options import command
 from audit_assets.cli.progress import Progress
-from audit_assets.cli.tables import find_tables
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import UsageError
 from audit_assets.outcomes import Verdict
+from audit_assets.pipeline.operations.tables import find_tables
 from audit_assets.pipeline.recovery import require_warehouse
 from audit_assets.pipeline.runner import utc_now
 from audit_assets.plain_text import join_lines

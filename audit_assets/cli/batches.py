@@ -9,7 +9,7 @@ import click
 
 from audit_assets.cli.columns import align
 from audit_assets.cli.options import command
-from audit_assets.cli.tables import find_tables
+from audit_assets.pipeline.operations.tables import find_tables
 from audit_assets.plain_text import printable
 from audit_assets.project.loading import load_project
 from audit_assets.settings import Settings

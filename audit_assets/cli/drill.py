@@ -11,9 +11,9 @@ import click
 from audit_assets.cli.columns import align
 from audit_assets.cli.options import command
 from audit_assets.cli.progress import Progress
-from audit_assets.cli.tables import find_tables
 from audit_assets.drill.results import Drill, Fault, Result, Trial
 from audit_assets.drill.runner import MAX_ROWS, run_drill
+from audit_assets.pipeline.operations.tables import find_tables
 from audit_assets.plain_text import printable
 from audit_assets.project.loading import load_project
 from audit_assets.settings import Settings

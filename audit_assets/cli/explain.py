@@ -15,8 +15,8 @@ from audit_assets.checks.history.past import Past
 from audit_assets.checks.history.source_past import read_source_past
 from audit_assets.cli.clock import day_option, today_in
 from audit_assets.cli.options import command, is_debug
-from audit_assets.cli.tables import find_tables
 from audit_assets.errors import AuditAssetsError
+from audit_assets.pipeline.operations.tables import find_tables
 from audit_assets.project.loading import load_project
 from audit_assets.project.model.exemptions import describe_reasons, describe_waivers
 from audit_assets.project.model.invocation import Bindings, Invocation

@@ -42,6 +42,9 @@ def run(
     summary = execute(settings, project, options, select)
     idle = report_idle_days(project, options, summary.outcomes)
     summary = replace(summary, notices=(*summary.notices, *idle))
+    first, last = options.get("from_day"), options.get("to_day")
+    if (first or last) and not idle:
+        summary = replace(summary, days=f"{first or 'the start'} to {last or 'the end'}")
     if as_json:
         click.echo(json.dumps(summary.to_json(), indent=2))
     else:

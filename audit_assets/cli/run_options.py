@@ -10,6 +10,7 @@ from audit_assets.cli.clock import day_option
 from audit_assets.demo.files import refuse_mixture
 from audit_assets.engines.validation import require_translatable
 from audit_assets.errors import UsageError
+from audit_assets.pipeline.operations.rebuild import list_partitioned, require_rebuildable
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import DataDir
 from audit_assets.state.ownership import require_own_folder
@@ -50,15 +51,10 @@ def read_options(
         for name, value in given.items()
         if value
     }
-    first, last = options.get("from_day"), options.get("to_day")
-    if first and last and str(first) > str(last):
-        raise UsageError(f"--from {first} is after --to {last}.")
-    if (first or last) and not _list_partitioned(project):
-        raise UsageError(
-            "--from and --to rebuild date partitions, and no incremental model has partition_by."
-        )
-    if (first or last) and options.get("full_refresh"):
-        raise UsageError("--full-refresh rebuilds every day, so --from and --to cannot go with it.")
+    first, last = (given.get(name) for name in ("from_day", "to_day"))
+    days = [day.date() if isinstance(day, datetime) else None for day in (first, last)]
+    names = ("--from", "--to", "--full-refresh")
+    require_rebuildable(project, days[0], days[1], bool(given.get("full_refresh")), names)
     return options
 
 
@@ -66,7 +62,7 @@ def report_idle_days(
     project: Project, options: Mapping[str, object], selected: Collection[str]
 ) -> tuple[str, ...]:
     has_days = "from_day" in options or "to_day" in options
-    if has_days and not any(key in selected for key in _list_partitioned(project)):
+    if has_days and not any(key in selected for key in list_partitioned(project)):
         return ("--from and --to did nothing: no selected model has date partitions.",)
     return ()
 
@@ -80,7 +76,3 @@ def require_runnable(project: Project, data: DataDir) -> None:
     require_own_folder(project, data)
     refuse_mixture(data, project)
     require_translatable(project)
-
-
-def _list_partitioned(project: Project) -> list[str]:
-    return [m.key for m in project.models if m.partition_by and m.materialized == "incremental"]

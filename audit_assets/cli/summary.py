@@ -39,6 +39,8 @@ class RunSummary:
     notices: tuple[str, ...]
     is_demo: bool
     seconds: float
+    days: str = ""
+    """The range of days that the run rebuilt, if it was asked to."""
 
     @property
     def attempts(self) -> list[Outcome]:
@@ -233,11 +235,13 @@ def _format_closing(summary: RunSummary) -> str:
         return f"Ran {took}, but the data is stale: readers are told not to trust it."
     if summary.status == "published":
         if all(outcome.status is not Status.PUBLISHED for outcome in summary.attempts):
-            return f"Nothing new. Audited {took}."
+            news = f"Rebuilt {summary.days}, and no row changed" if summary.days else "Nothing new"
+            return f"{news}. Audited {took}."
+        rebuilt = f"Rebuilt {summary.days}. " if summary.days else ""
         if release:
-            return f"Published {took}: {where}"
+            return f"{rebuilt}Published {took}: {where}"
         note = " The release was not part of this run." if summary.project.released else ""
-        return f"Published {took}.{note}"
+        return f"{rebuilt}Published {took}.{note}"
     failed = [outcome.table for outcome in summary.attempts if not outcome.status.is_good]
     if not failed:
         return join_lines(f"The run broke: {summary.problem}")

@@ -10,6 +10,7 @@ from audit_assets.cli.options import command
 from audit_assets.engines.trino import address
 from audit_assets.engines.validation import require_translatable
 from audit_assets.errors import DeclarationError
+from audit_assets.monitoring.links import check_address
 from audit_assets.monitoring.receivers import check_receivers
 from audit_assets.pipeline.models.seeds import require_readable_seeds
 from audit_assets.pipeline.unit_tests.runner import open_runner
@@ -75,6 +76,6 @@ def _summarize(project: Project, today: date) -> Iterator[str]:
         if lines:
             yield f"\n{title}"
             yield from (f"  {line}" for line in lines)
-    if problems := check_receivers():
+    if problems := [*check_receivers(), *check_address()]:
         yield ""
         yield from problems

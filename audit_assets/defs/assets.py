@@ -8,19 +8,25 @@ Only dbt's tables share a step, as one build gives them all. It reports every ch
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, NoReturn
 
 import dagster as dg
 
 from audit_assets.defs import results, specs
 from audit_assets.defs.cancellation import interrupt_when_ended, stop_if_ended
+from audit_assets.defs.explanations import explain_asset
 from audit_assets.defs.ownership import Owner
 from audit_assets.defs.policies import build_release_policy, build_table_policy
+from audit_assets.defs.remedies import find_remedy
 from audit_assets.defs.upstream import list_upstream_assets
+from audit_assets.defs.victims import mark_victims
 from audit_assets.defs.warehouse import RESOURCE_KEY, Warehouse
 from audit_assets.errors import AuditAssetsError, UsageError
+from audit_assets.monitoring.freshness import check_freshness
 from audit_assets.outcomes import RELEASE, Outcome, Status
-from audit_assets.pipeline.runner import list_steps
+from audit_assets.pipeline.runner import Pipeline, list_steps
 from audit_assets.project.model.dbt import DbtModel, list_dbt_models
 from audit_assets.project.model.tables import Model, Source
 
@@ -49,7 +55,7 @@ def _describe_asset(owner: Owner, table: Source | Model) -> dict[str, Any]:
             *list_upstream_assets(project, table),
         ],
         "description": specs.describe_table(table),
-        "metadata": specs.build_definition_metadata(table),
+        "metadata": specs.build_definition_metadata(project, table),
         "owners": _format_owners(table.owners),
         "tags": {_format_label(tag): "" for tag in table.tags},
         "kinds": {project.target.type, table.language if isinstance(table, Model) else "file"},
@@ -69,8 +75,10 @@ def _define_dbt_assets(owner: Owner, models: Sequence[DbtModel]) -> dg.AssetsDef
         for outcome in outcomes:
             key, wanted = keys[outcome.table], context.selected_asset_check_keys
             chosen = [check.name for check in checks[outcome.table] if check.key in wanted]
-            found = list(results.build_check_results(outcome, chosen, key))
-            metadata = _build_metadata(warehouse, outcome)
+            found = _build_check_results(owner, outcome, chosen)
+            metadata = (
+                _build_metadata(context, warehouse, outcome) if outcome.status.is_good else {}
+            )
             if outcome.status.is_good and key in context.selected_asset_keys:
                 yield dg.MaterializeResult(asset_key=key, metadata=metadata, check_results=found)
                 continue
@@ -79,7 +87,7 @@ def _define_dbt_assets(owner: Owner, models: Sequence[DbtModel]) -> dg.AssetsDef
             yield from found
         if failed := [outcome for outcome in outcomes if not outcome.status.is_good]:
             cause = min(failed, key=lambda outcome: outcome.status is Status.HELD)
-            raise dg.Failure(results.explain_failure(cause), allow_retries=False)
+            _fail(context, warehouse, cause)
 
     asset: dg.AssetsDefinition = dg.multi_asset(
         name=names.qualify("dbt_build"),
@@ -119,7 +127,7 @@ def _define_release_asset(owner: Owner) -> dg.AssetsDefinition:
         RELEASE,
         [dg.AssetCheckSpec("fresh", asset=owner.names.to_asset_key(RELEASE), description=protects)],
         deps=[owner.names.to_asset_key(model.key) for model in project.released],
-        description="The released tables as Parquet in `published/current`, all or none.",
+        description="The released tables as Parquet in published/current, all or none.",
         owners=_format_owners(owner for model in project.released for owner in model.owners),
         kinds={"parquet"},
         code_version=hashlib.sha256(versions.encode()).hexdigest()[:16],
@@ -135,11 +143,11 @@ def _define_asset(
     def build(context: dg.AssetExecutionContext) -> Iterator[Any]:
         warehouse: Warehouse = getattr(context.resources, resource_key)
         outcome = _build_or_retry(context, warehouse, key)
-        check_results = list(results.build_check_results(outcome, [check.name for check in checks]))
+        check_results = _build_check_results(owner, outcome, [check.name for check in checks])
         if not outcome.status.is_good:
             yield from check_results
-            raise dg.Failure(results.explain_failure(outcome), allow_retries=False)
-        metadata = _build_metadata(warehouse, outcome)
+            _fail(context, warehouse, outcome)
+        metadata = _build_metadata(context, warehouse, outcome)
         yield dg.MaterializeResult(metadata=metadata, check_results=check_results)
 
     asset: dg.AssetsDefinition = dg.asset(
@@ -154,11 +162,34 @@ def _define_asset(
     return asset
 
 
-def _build_metadata(warehouse: Warehouse, outcome: Outcome) -> dict[str, Any]:
-    metadata = results.build_run_metadata(outcome)
-    if table := warehouse.site.project.tables.get(outcome.table):
+def _build_check_results(
+    owner: Owner, outcome: Outcome, checks: Sequence[str]
+) -> list[dg.AssetCheckResult]:
+    key = owner.names.to_asset_key(outcome.table)
+    table = owner.project.tables.get(outcome.table)
+    if table and outcome.version and outcome.status in (Status.BLOCKED, Status.BROKE):
+        # This check is about the published version, so a rejection need not leave it unevaluated.
+        fresh = check_freshness(owner.project, table, outcome, outcome.at)
+        outcome = replace(outcome, results=(*outcome.results, *fresh))
+    offer = partial(find_remedy, owner.project, owner.names)
+    return list(results.build_check_results(outcome, checks, key, offer))
+
+
+def _build_metadata(
+    context: dg.AssetExecutionContext, warehouse: Warehouse, outcome: Outcome
+) -> dict[str, Any]:
+    metadata, loaded = results.build_run_metadata(outcome), warehouse.site
+    if table := loaded.project.tables.get(outcome.table):
         metadata["dagster/column_schema"] = specs.build_column_schema(table, dict(outcome.columns))
-    return metadata
+    key, run = loaded.names.to_asset_key(outcome.table), _get_pipeline(context, warehouse).run
+    return metadata | explain_asset(context.instance, key, run, outcome)
+
+
+def _fail(context: dg.AssetExecutionContext, warehouse: Warehouse, cause: Outcome) -> NoReturn:
+    loaded, outcomes = warehouse.site, _get_pipeline(context, warehouse).outcomes
+    for evaluation in mark_victims(context, loaded.project, loaded.names, outcomes):
+        context.log_event(evaluation)
+    raise dg.Failure(results.explain_failure(cause), allow_retries=False)
 
 
 def _rank(owner: Owner, key: str) -> int:
@@ -167,12 +198,15 @@ def _rank(owner: Owner, key: str) -> int:
     return len(keys) - keys.index(key)
 
 
-def _build_or_retry(context: dg.AssetExecutionContext, warehouse: Warehouse, key: str) -> Outcome:
-    loaded = warehouse.site
+def _get_pipeline(context: dg.AssetExecutionContext, warehouse: Warehouse) -> Pipeline:
     try:
-        pipeline = warehouse.get_pipeline(context.instance, context.run.run_id, context.log.info)
+        return warehouse.get_pipeline(context.instance, context.run.run_id, context.log.info)
     except UsageError as refusal:
         raise dg.Failure(str(refusal), allow_retries=False) from None
+
+
+def _build_or_retry(context: dg.AssetExecutionContext, warehouse: Warehouse, key: str) -> Outcome:
+    loaded, pipeline = warehouse.site, _get_pipeline(context, warehouse)
     if loaded.on_progress:
         loaded.on_progress(key)
     pipeline.is_building = True  # A run that is stopped between two tables has not succeeded.

@@ -20,6 +20,7 @@ from audit_assets.settings import DataDir
 
 JOB = "audit_pipeline"
 PROJECT_TAG = "audit_assets/project"
+MAX_RUNTIME_TAG = "dagster/max_runtime"
 _DATA_TAG = "audit_assets/data"
 _LOCATION_TAG = "dagster/code_location"
 _TIME_TO_ALERT = timedelta(seconds=15)
@@ -36,7 +37,7 @@ class Share(Enum):
 
 def build_run_tags(project: Project) -> dict[str, str]:
     limit = int((project.run_deadline + _TIME_TO_ALERT).total_seconds())
-    return {PROJECT_TAG: project.name, "dagster/max_runtime": str(limit)}
+    return {PROJECT_TAG: project.name, MAX_RUNTIME_TAG: str(limit)}
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Owner:
         """Give a run that is all ours the tags that end and delete it. Its own time limit stays."""
         tags = build_run_tags(self.project)
         if "dagster/max_runtime_seconds" in run.tags:  # Dagster's other name for the limit
-            del tags["dagster/max_runtime"]
+            del tags[MAX_RUNTIME_TAG]
         missing = {name: value for name, value in tags.items() if name not in run.tags}
         if missing and self.find_share(instance, run) is Share.ALL:
             instance.add_run_tags(run.run_id, missing)

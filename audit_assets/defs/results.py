@@ -1,30 +1,42 @@
 """Converts a table's outcome into Dagster's check results, metadata and failure message."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import dagster as dg
 
+from audit_assets.defs.display import format_table
 from audit_assets.outcomes import WORST_FIRST, Outcome, RuleResult, Status, Verdict
 
 _RULES_SHOWN = 30
 
 
+FindRemedy = Callable[[Outcome, Sequence[RuleResult]], Mapping[str, object]]
+
+
 def build_check_results(
-    outcome: Outcome, checks: Sequence[str], key: dg.AssetKey | None = None
+    outcome: Outcome,
+    checks: Sequence[str],
+    key: dg.AssetKey | None = None,
+    find_remedy: FindRemedy = lambda outcome, results: {},
 ) -> Iterator[dg.AssetCheckResult]:
     """Yield one result for each named check, also for one that did not run.
 
     A step with several assets must give the `key` of this one.
     """
+    # A red check is what tells a cause from its victims in the graph.
+    is_cause = outcome.status in (Status.BROKE, Status.BLOCKED)
+    has_no_red = is_cause and not any(r.blocks and r.check in checks for r in outcome.results)
+    blamed = next((c for c in ("contract", *checks) if c in checks), None) if has_no_red else None
     for check in checks:
         results = [result for result in outcome.results if result.check == check]
+        if check == blamed:
+            results.append(RuleResult(check, "builds", Verdict.ERRORED, outcome.message))
         if not results and outcome.status.is_good:
             is_connected = outcome.status is not Status.NOT_CONNECTED
             why = "Nothing to judge yet." if is_connected else "Not connected."
             results = [RuleResult(check, check, Verdict.EXEMPT, why)]
         yield (
-            _combine(outcome, check, results, key)
+            _combine(outcome, check, results, key, find_remedy(outcome, results))
             if results
             else _mark_unevaluated(outcome, check, key)
         )
@@ -32,28 +44,37 @@ def build_check_results(
 
 def _mark_unevaluated(outcome: Outcome, check: str, key: dg.AssetKey | None) -> dg.AssetCheckResult:
     """Warn that a check did not run. With no result, Dagster would show it as failed."""
+    why = f"the attempt ended before this check ({outcome.status}). The red check says why."
+    if outcome.status is Status.HELD:
+        why = f"{outcome.table} was not built. {outcome.message}"
     return dg.AssetCheckResult(
         asset_key=key,
         check_name=check,
         passed=False,
         severity=dg.AssetCheckSeverity.WARN,
-        description=f"Not evaluated: the attempt ended before this check ({outcome.status}).",
+        description=f"Not evaluated: {why}",
         metadata={"verdict": "not evaluated"},
     )
 
 
 def _combine(
-    outcome: Outcome, check: str, results: list[RuleResult], key: dg.AssetKey | None
+    outcome: Outcome,
+    check: str,
+    results: list[RuleResult],
+    key: dg.AssetKey | None,
+    remedy: Mapping[str, object],
 ) -> dg.AssetCheckResult:
     ranked = sorted(results, key=lambda result: WORST_FIRST.index(result.verdict))
     worst = ranked[0]
     description = f"{worst.verdict.capitalize()}: {worst.message} {worst.advice}".strip()
     if worst.verdict is Verdict.PASSED:
         description = worst.message if len(results) == 1 else f"All {len(results)} rules hold."
-    if not outcome.status.is_good:
+    if check == "fresh" and not outcome.status.is_good:
+        description = f"This is about the last good version. {description}"
+    elif not outcome.status.is_good:
         # Dagster shows this result beside the last good materialization, which it is not about.
         description = f"The candidate was rejected, and was not published. {description}"
-    metadata: dict[str, object] = {"verdict": str(worst.verdict)}
+    metadata: dict[str, object] = {**remedy, "verdict": str(worst.verdict)}
     if check not in ("non_empty", "fresh"):
         metadata["failures"] = sum(result.failures for result in results)
     metadata["rules"] = dg.MetadataValue.table(
@@ -66,7 +87,7 @@ def _combine(
     if worst.sample:
         # Dagster folds Markdown away, so one row stands in plain sight.
         metadata["first_offending_row"] = _format_first_row(worst)
-        metadata["offending_rows"] = _format_table(worst.sample)
+        metadata["offending_rows"] = format_table(worst.sample)
     if worst.stored_in:
         metadata["all_offending_rows"] = f'audit-assets query "select * from {worst.stored_in}"'
     warns = worst.verdict.is_warning  # One that is still learning says so in its description.
@@ -93,18 +114,6 @@ def _collect_metrics(results: list[RuleResult]) -> dict[str, float]:
 def _format_first_row(result: RuleResult) -> str:
     cells = result.sample[0].items()
     return ", ".join(f"{name}: {'null' if value is None else value}" for name, value in cells)
-
-
-def _format_table(rows: Sequence[Mapping[str, str | None]]) -> dg.MarkdownMetadataValue:
-    cells: list[Iterable[str | None]] = [[*rows[0]], ["---"] * len(rows[0])]
-    cells += [row.values() for row in rows]
-    lines = (" | ".join("*null*" if c is None else _escape_markdown(c) for c in r) for r in cells)
-    return dg.MetadataValue.md("\n".join(f"| {line} |" for line in lines))
-
-
-def _escape_markdown(text: str) -> str:
-    """Escape the text, so that Markdown shows it as it is, on one line."""
-    return re.sub(r"[\\`*_\[\]<>|#!~&$]", r"\\\g<0>", " ".join(text.splitlines()))
 
 
 def build_run_metadata(outcome: Outcome) -> dict[str, object]:

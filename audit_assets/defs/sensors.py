@@ -26,6 +26,7 @@ from audit_assets.monitoring.deadlines import (
 )
 from audit_assets.monitoring.declarations import Declarations
 from audit_assets.monitoring.findings import Assessment, FindingKind
+from audit_assets.monitoring.links import record_prefix
 from audit_assets.monitoring.verification import Scrubber
 from audit_assets.project.model.tables import Project
 from audit_assets.redaction import redact
@@ -70,6 +71,7 @@ def build_sensors(
     )
     def missing_materializations(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         with record_heartbeats(MISSING_SENSOR, project.monitor_interval) as (current, journal):
+            record_prefix(journal, names.prefix)
             scrubber.verify(current, journal, _MEBIBYTES_PER_TICK)
             notified = notify(current, journal, datetime.now(UTC), RETRY_PAUSE)
             report_fresh_checks(context.instance, notified.assessment, names.to_asset_key)

@@ -1,17 +1,26 @@
 """Converts declarations into Dagster's keys, check specs, descriptions and schemas."""
 
+from contextlib import suppress
+from datetime import datetime
+
 import dagster as dg
 
 from audit_assets.checks.catalog import describe, describe_checks, get_check_name
+from audit_assets.defs.display import format_code, format_sql
+from audit_assets.errors import AuditAssetsError
 from audit_assets.project.model.dbt import DbtModel
+from audit_assets.project.model.invocation import Invocation
 from audit_assets.project.model.tables import (
     BATCH_COLUMNS,
     Model,
+    Project,
     Seed,
     Source,
     Table,
     WatchedTable,
 )
+from audit_assets.project.templating.templates import render_model
+from audit_assets.sql.time_zones import load_zone
 
 _BATCH_DESCRIPTIONS = {
     "_batch_id": "The batch that brought the row, as `audit-assets batches` lists it.",
@@ -43,18 +52,31 @@ def _list_tables_read(table: Table, check: str) -> str:
 
 
 def describe_table(table: Source | Model) -> str:
+    """Dagster's catalog shows this as plain text, so the code is in the metadata."""
     if isinstance(table, Source):
-        origin = f"Loaded from {table.provider if table.feed else f'`{table.provider}`'}."
+        origin = f"Loaded from {table.provider}."
     elif isinstance(table, WatchedTable):
-        origin = f"Watched in place, at `{table.provider}`."
+        origin = f"Watched in place, at {table.provider}."
     elif isinstance(table, Seed):
-        origin = f"Read from `{table.origin.file}`."
+        origin = f"Read from {table.origin.file}."
     elif isinstance(table, DbtModel):
-        origin = f"Declared in dbt, in `{table.origin.file}`."
-        origin += f"\n\n````\n{table.code.strip()}\n````" if table.code else ""
+        origin = f"Declared in dbt, in {table.origin.file}."
     else:
-        origin = f"````{table.language}\n{table.code.strip()}\n````"
-    return f"{table.description.strip() or table.key}\n\n{origin}"
+        origin = f"Built by {table.origin.file}."
+    return "\n\n".join(filter(None, (table.description.strip(), origin)))
+
+
+def _describe_code(project: Project, model: Model) -> dict[str, object]:
+    """dbt compiles its own tables when it builds them, so their materializations have that SQL."""
+    if model.language == "python":
+        return {"python": format_code(model.code, "python")}
+    if model.language == "sql":
+        today = datetime.now(load_zone(project.timezone)).date()
+        invocation = Invocation(today, which="explain", log=lambda message: None)
+        with suppress(AuditAssetsError):  # The model's run will say what is wrong.
+            return {"compiled_sql": format_sql(render_model(project, model, invocation).sql, model)}
+    has_template = model.code and model.language in ("sql", "dbt")
+    return {"template": format_code(model.code, "sql")} if has_template else {}
 
 
 def build_column_schema(table: Table, types: dict[str, str] | None = None) -> dg.TableSchema:
@@ -79,7 +101,7 @@ def build_column_schema(table: Table, types: dict[str, str] | None = None) -> dg
     return dg.TableSchema(columns)
 
 
-def build_definition_metadata(table: Source | Model) -> dict[str, object]:
+def build_definition_metadata(project: Project, table: Source | Model) -> dict[str, object]:
     metadata: dict[str, object] = {
         "dagster/table_name": table.provider if isinstance(table, WatchedTable) else table.key,
         "dagster/column_schema": build_column_schema(table),
@@ -88,4 +110,5 @@ def build_definition_metadata(table: Source | Model) -> dict[str, object]:
     }
     if isinstance(table, Model):
         metadata["materialized"] = table.materialized
+        metadata |= _describe_code(project, table)
     return metadata | {f"meta/{key}": str(value) for key, value in table.meta.items()}

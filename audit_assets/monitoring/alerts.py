@@ -14,6 +14,7 @@ from audit_assets.monitoring.asset_incidents import find_asset_incidents, is_own
 from audit_assets.monitoring.assets import AssetProject, assess_assets
 from audit_assets.monitoring.findings import Assessment, assess
 from audit_assets.monitoring.incidents import GONE, Incident, Topic, find_incidents
+from audit_assets.monitoring.links import find_link
 from audit_assets.monitoring.receivers import read_receivers
 from audit_assets.plain_text import join_lines, printable
 from audit_assets.project.model.calendars import local_time, span
@@ -85,6 +86,13 @@ def describe(incident: Incident, timezone: str, now: datetime) -> str:
     )
 
 
+def _write_body(journal: Journal, assessment: Assessment, incident: Incident) -> str:
+    project = assessment.project
+    body = describe(incident, project.timezone, assessment.now)
+    link = find_link(journal, incident.table, isinstance(project, AssetProject))
+    return f"{body}\nIn Dagster: {link}" if link else body
+
+
 def _update_alerts(
     journal: Journal, assessment: Assessment, found: Sequence[Incident]
 ) -> list[Notification]:
@@ -116,7 +124,9 @@ def _update_alerts(
         )
         journal.alerts.save(incident.key, alert)
         if label:
-            body = describe(replace(incident, since=incident.since or since), project.timezone, now)
+            body = _write_body(
+                journal, assessment, replace(incident, since=incident.since or since)
+            )
             sections.append(Notification(incident.kind, f"{label}: {incident.title}", body))
     known = {*assessment.snapshot.tables, *assessment.snapshot.watched_since}
     removed = {topic.make_key(t): t for t in known - assessment.findings.keys() for topic in Topic}
@@ -157,7 +167,7 @@ def _summarize(
         title, body = key, "See `audit-assets status`."
         if incident := incidents.get(key):
             incident = replace(incident, since=incident.since or alert.since)
-            title, body = incident.title, describe(incident, project.timezone, assessment.now)
+            title, body = incident.title, _write_body(journal, assessment, incident)
         sections.append(
             Notification(AlertKind(alert.kind), f"summary, {alert.kind}: {title}", body)
         )

@@ -86,6 +86,8 @@ class Incident:
     """The rest of a run in progress may yet cure it."""
     supersedes: frozenset[str] = frozenset()
     """The keys of milder alerts, which it ends without a recovery."""
+    table: str | None = None
+    """The table, or the release, at which a person should look first."""
 
 
 def find_incidents(assessment: Assessment) -> list[Incident]:
@@ -201,6 +203,7 @@ def _report_missed(assessment: Assessment, run: Incident | None) -> Incident | N
         if any(map(assessment.get_readable, keys))
         else "nothing: they were never built.",
         missed[keys[0]].advice,
+        table=keys[0],
         is_explained=not unexplained
         or _explains_lateness(assessment, run, min(assessment.due[k].at for k in keys)),
     )
@@ -231,6 +234,7 @@ def _report_lost(assessment: Assessment) -> Iterator[Incident]:
             and gone[RELEASE].rule != DAMAGED
             and assessment.has_any(assessment.findings, *_FAILED),
             may_pass=True,
+            table=next(iter(gone)),
         )
 
 
@@ -254,6 +258,7 @@ def _report_unreleased(assessment: Assessment, run: Incident | None) -> Iterator
             is_explained=run is not None
             or assessment.has_any([*list_upstream(assessment.project, RELEASE), RELEASE], *_FAILED),
             may_pass=True,
+            table=RELEASE,
         )
 
 
@@ -276,6 +281,7 @@ def _report_rollback(assessment: Assessment) -> Iterator[Incident]:
         f"the release of {published}. {describe_direct_readers(project)}",
         advise_on_rollback(rollback),
         subjects=frozenset({f"{rollback.release} {'held' if rollback.holds else 'lifted'}"}),
+        table=RELEASE,
     )
 
 
@@ -295,6 +301,7 @@ def _report_retracted(assessment: Assessment, run: Incident | None) -> Iterator[
             RUN_AGAIN,
             is_explained=run is not None or assessment.has_any(assessment.findings, *_FAILED),
             may_pass=True,
+            table=next(iter(left)),
         )
 
 
@@ -375,6 +382,7 @@ def _make_incident(
         _describe_readable(assessment, key, is_trusted=not kind.is_grave),
         " ".join(dict.fromkeys(finding.advice for finding in found[:10])),
         may_pass=True,
+        table=key,
     )
 
 

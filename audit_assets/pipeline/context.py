@@ -34,6 +34,8 @@ class RunContext:
     """Each is shown every audited candidate, before it is published or rejected."""
     watched_rows: dict[str, str] = field(default_factory=dict)
     """How this run reads each watched table that it has opened."""
+    compiled: dict[str, str] = field(default_factory=dict)
+    """The SQL that dbt ran for each of its tables."""
     _scans: dict[str, Scan] = field(default_factory=dict)
 
     @property

@@ -1,7 +1,7 @@
 """Opens the warehouse for one run, builds tables on request, and records each in the journal."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -287,12 +287,27 @@ def build_selected(
     """Build these in order. As Dagster does, skip what directly follows a failure or a skip."""
     outcomes: dict[str, Outcome] = {}
     failed: set[str] = set()
-    released = [model.key for model in project.released]
-    of_dbt = {model.key for model in list_dbt_models(project)}  # They are one step.
     for key in keys:
-        needed = released if key == RELEASE else project.tables[key].upstream
-        if failed.isdisjoint(list_dbt_inputs(project) if key in of_dbt else needed):
+        if failed.isdisjoint(_list_needed(project, key)):
             outcomes[key] = build(key)
         if key not in outcomes or not outcomes[key].status.is_good:
             failed.add(key)
     return outcomes
+
+
+def find_skipped(project: Project, keys: Sequence[str], failed: Set[str]) -> dict[str, list[str]]:
+    """Give each of these steps that Dagster skips, with the failed ones that it follows."""
+    causes = {key: [key] for key in failed}
+    for key in keys:
+        found = [cause for other in _list_needed(project, key) for cause in causes.get(other, ())]
+        if found and key not in failed:
+            causes[key] = [*dict.fromkeys(found)]
+    return {key: found for key, found in causes.items() if key not in failed}
+
+
+def _list_needed(project: Project, key: str) -> Sequence[str]:
+    if key == RELEASE:
+        return [model.key for model in project.released]
+    table = project.tables[key]
+    # dbt's tables are one step.
+    return list_dbt_inputs(project) if isinstance(table, DbtModel) else table.upstream

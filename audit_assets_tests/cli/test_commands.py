@@ -110,6 +110,12 @@ def test_the_demo_runs_raises_every_flag_and_clears_only_itself(workspace):
         (today, 62)
     ]
 
+    newest = max(workspace.data.landing.glob("orders/*"))
+    copy = newest.with_name(f"Copy of {newest.name}")
+    copy.write_text(newest.read_text().replace(",delivered,", ",lost,", 1))
+    assert workspace.run().failed == {"bronze.orders": "blocked"}
+    files.refuse_mixture(workspace.data, workspace.project)
+
     mine = workspace.land("orders/mine.csv", *ORDERS)
     mixed = workspace.invoke("run")
     assert (mixed.exit_code, "demo --clear" in mixed.stderr) == (2, True)

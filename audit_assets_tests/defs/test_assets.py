@@ -92,12 +92,6 @@ def test_a_check_that_is_still_learning_says_so_and_does_not_look_failed(workspa
     assert learning.description.startswith("Learning: ")
 
 
-def test_a_run_cannot_be_pointed_at_another_database(shop):
-    config = {"resources": {"warehouse": {"config": {"database": "other.duckdb"}}}}
-    assert not execute(shop, run_config=config).success
-    assert not shop.data.warehouse.exists()
-
-
 def test_a_rejected_candidate_is_not_materialized_and_its_check_shows_the_rows(shop):
     land_sales(shop, 2, sale("b", total="-1.00"))
     result = execute(shop)

@@ -22,7 +22,7 @@ def test_two_projects_and_a_users_warehouse_resource_share_a_code_location(new_w
     defs = dg.Definitions.merge(mine, define(north, "north"), define(south, "south"))
     dg.Definitions.validate_loadable(defs)
     names = [part.name for part in (*defs.jobs, *defs.schedules, *defs.sensors)]
-    assert len(names) == 12 and all(name.startswith(("north_", "south_")) for name in names)
+    assert len(names) == 18 and all(name.startswith(("north_", "south_")) for name in names)
 
     with dg.DagsterInstance.ephemeral() as instance:
         result = defs.resolve_job_def("north_audit_pipeline").execute_in_process(instance=instance)

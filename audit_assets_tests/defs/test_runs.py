@@ -144,12 +144,13 @@ def test_a_run_that_died_while_the_daemon_was_away_is_found_behind_a_backlog(
 
 
 def test_a_refused_run_alerts_and_tags_itself_with_no_daemon(shop, instance, receiver):
-    config = {"database": str(shop.data.warehouse), "as_of": "tomorrow"}
-    result = define_job(shop, ["bronze/orders", "gold/facts"]).execute_in_process(
-        {"resources": {"warehouse": {"config": config}}}, instance, raise_on_error=False
-    )
+    (shop.data.landing / "orders").mkdir(parents=True)
+    for name in ("orders.csv", "synthetic_demo_orders.csv"):
+        (shop.data.landing / "orders" / name).write_text("id\nA1\n")
+    job = define_job(shop, ["bronze/orders", "gold/facts"])
+    result = job.execute_in_process(instance=instance, raise_on_error=False)
     assert receiver.kinds == ["broke"]
-    assert 'as_of is "tomorrow"' in receiver.messages[0]["message"]
+    assert "must not mix" in receiver.messages[0]["message"]
     assert (
         instance.get_run_by_id(result.run_id).tags.items() >= build_run_tags(shop.project).items()
     )
@@ -236,11 +237,9 @@ def test_a_step_that_passes_in_its_own_process_does_not_hide_the_death_of_anothe
 def test_a_project_in_anothers_folder_says_so_once_and_alarms_nobody_else(
     shop, instance, receiver, tmp_path
 ):
-    def run(root, **config):
-        config["database"] = str(shop.data.warehouse)
+    def run(root):
         job = build_definitions(root, shop.data.root).resolve_job_def(JOB)
-        run_config = {"resources": {"warehouse": {"config": config}}}
-        return job.execute_in_process(run_config, instance, raise_on_error=False).success
+        return job.execute_in_process(instance=instance, raise_on_error=False).success
 
     def watch(root):
         return Watchdog(Declarations(Settings(root, shop.data)), shop.data)
@@ -252,7 +251,7 @@ def test_a_project_in_anothers_folder_says_so_once_and_alarms_nobody_else(
     file = other / "audit_project.yml"
     file.write_text(file.read_text().replace("shop", "other"))
     down = "[other] down: the data folder belongs to another project"
-    assert not run(other, as_of="tomorrow")
+    assert not run(other)
     assert receiver.titles == [down]
     dog = watch(other)
     for _ in range(2):

@@ -31,7 +31,10 @@ def watch_since(data, key, **ago):
         journal.watch([key], datetime.now(UTC) - timedelta(**ago))
 
 
-def test_an_asset_that_never_materializes_fails_the_sensor_and_alerts_once(site, data, receiver):
+def test_an_asset_that_never_materializes_fails_the_sensor_and_alerts_once(
+    site, data, receiver, monkeypatch
+):
+    monkeypatch.setenv("AUDIT_ASSETS_UI_URL", "http://127.0.0.1:3000")
     orders = define()
     tick = site.watch(orders, deadline=NINE)
     assert tick() == "No materialization is missing."
@@ -44,6 +47,7 @@ def test_an_asset_that_never_materializes_fails_the_sensor_and_alerts_once(site,
     site.materialize(orders)
     tick()
     assert receiver.kinds == ["missed", "recovered"]
+    assert receiver.messages[0]["message"].endswith(":3000/assets/orders?view=checks")
     assert site.command("status").exit_code == 0 and audit_assets.status().trusted
 
 

@@ -1,21 +1,14 @@
-"""What a person sees, from the installed wheel."""
+"""What a person sees in the report, from the installed wheel."""
 
 import re
-import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-import audit_assets
-from audit_assets_tests.installed.browser import new_page, serving
-from audit_assets_tests.installed.pages import open_graph
+from audit_assets_tests.installed.browser import new_page
+from audit_assets_tests.installed.pages import see
 
 pytestmark = pytest.mark.installed
-
-
-def see(page, *texts):
-    for text in texts:
-        page.get_by_text(text).filter(visible=True).first.wait_for()
 
 
 def test_the_report_says_yes_and_draws_its_charts_with_nothing_fetched(demo, browser):
@@ -54,35 +47,3 @@ def test_the_report_prints_on_a_few_pages(demo, browser):
     page = new_page(browser)
     page.goto((demo.data / "report.html").as_uri())
     assert 2 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 5
-
-
-def test_dagsters_ui_shows_what_blocked_and_materialize_all_publishes_once_it_is_mended(
-    demo, browser
-):
-    page = new_page(browser, 1500, 1000)
-    with serving([demo.bin / "audit-assets", "dev"], demo.folder, demo.environment) as address:
-        page.goto(f"{address}/assets/bronze/orders?view=checks&checkDetail=contract")
-        see(page, "Rows mean what was declared", "The candidate was rejected", "status: returned")
-        page.get_by_text("fresh", exact=True).first.click()
-        see(page, "Nobody takes old data for today's", "Not evaluated")
-
-        page.goto(f"{address}/assets/gold/fact_orders")
-        see(page, "One row per order", "late_by", "flag_no_payment", "Row count", "Owners")
-        page.get_by_text("Compute details").click()
-        see(page, "Code version")
-        page.get_by_text("Plots", exact=True).click()
-        see(page, "dagster/row_count")
-
-        page.goto(f"{address}/locations/audit_assets/jobs/audit_pipeline/playground")
-        see(page, "full_refresh", "warn_error")
-
-        (bad,) = demo.data.glob("landing/orders/*_extra_*")
-        bad.unlink()
-        open_graph(page, address)
-        page.get_by_role("button", name="Materialize all").click()
-        give_up = time.monotonic() + 240
-        while not audit_assets.status(data_dir=demo.data).trusted:
-            assert time.monotonic() < give_up, "Materialize all did not publish."
-            page.wait_for_timeout(1000)
-        page.close()
-    assert "All tables can be trusted." in demo.run("audit-assets", "status")

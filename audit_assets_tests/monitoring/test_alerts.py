@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from audit_assets.monitoring import receivers
+from audit_assets.monitoring import links, receivers
 from audit_assets.monitoring.alerts import notify
 from audit_assets.outcomes import RuleResult, Status, Verdict
 from audit_assets.project.model.rules import Waiver
@@ -38,6 +38,23 @@ def test_fail_fail_fail_pass_fail_is_three_messages(shop, receiver):
     assert receiver.kinds == ["blocked", "recovered", "blocked"]
     assert receiver.titles[1] == "[shop] recovered: silver.orders passes again"
     assert [message["type"] for message in receiver.messages] == ["failure", "success", "failure"]
+
+
+@pytest.mark.parametrize(
+    ("address", "link"),
+    [
+        ("http://ui.example:3000/", "http://ui.example:3000/assets/silver/orders?view=checks"),
+        ("ui.example:3000", None),
+        ("https://ana:secret@ui.example", None),
+    ],
+)
+def test_an_alert_links_to_the_asset_if_the_address_is_one(
+    shop, receiver, monkeypatch, address, link
+):
+    monkeypatch.setenv(links.UI_URL, address)
+    shop.run(MONDAY, FAILING)
+    assert (receiver.messages[0]["message"].partition("\nIn Dagster: ")[2] or None) == link
+    assert bool(links.check_address()) == (link is None)
 
 
 def test_an_alert_says_what_since_when_what_readers_see_and_what_to_do(shop, receiver):

@@ -30,6 +30,7 @@ class NodeResult:
     """As dbt names it: success, pass, warn, fail, error, skipped, and others."""
     message: str
     failures: int
+    compiled: str
 
 
 @dataclass(frozen=True)
@@ -155,7 +156,10 @@ def _read_results(
         )
     return {
         result["unique_id"]: NodeResult(
-            result["status"], mirror.clean(result["message"] or ""), result["failures"] or 0
+            result["status"],
+            mirror.clean(result["message"] or ""),
+            result["failures"] or 0,
+            result.get("compiled_code") or "",
         )
         for result in written["results"]
     }

@@ -39,6 +39,8 @@ def build_dbt_tables(run: RunContext) -> dict[str, Outcome]:
     if obstacle := find_upstream_failure(run, inputs) or find_unaudited_write(run, inputs):
         return {m.key: make_outcome(run, m.key, Status.HELD, obstacle) for m in models}
     with build_in_private(run, dbt) as build:
+        built = (m for m in models if m.node.id in build.results)
+        run.compiled.update({m.key: build.results[m.node.id].compiled for m in built})
         if build.is_success:
             outcomes = _audit_and_publish(run, build, models)
         else:

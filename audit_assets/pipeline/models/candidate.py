@@ -190,12 +190,12 @@ def _build_incremental(
             )
         window = build.window(invocation.first_day, invocation.last_day)
         if not has_news:
-            return _apply_patch(evaluation, state, window)
+            return _apply_window(evaluation, state, window)
         # What is new for other days has not been consumed.
         unread = replace(
             state, consumed=before.consumed, as_of=before.as_of, data_at=before.data_at
         )
-        candidate = _apply_patch(evaluation, unread, window)
+        candidate = _apply_window(evaluation, unread, window)
         return replace(candidate, notices=(*candidate.notices, OTHER_DAYS_WAIT))
     is_sql = model.language == "sql"
     if is_sql and not model.keeps_its_past:
@@ -283,6 +283,11 @@ def _start_epoch(
     state = replace(state, mark=new_epoch(state.mark), partitions={})
     state, logs = changelog.log_version(run, model, state, None)
     return Candidate(model, state, rows, how, (change, *logs))
+
+
+def _apply_window(evaluation: Evaluation, state: TableState, window: Delta) -> Candidate:
+    built = _apply_patch(evaluation, state, window)
+    return replace(built, how=f"{window.how}: no row changed") if built.is_unchanged else built
 
 
 def _apply_patch(evaluation: Evaluation, state: TableState, delta: Delta) -> Candidate:

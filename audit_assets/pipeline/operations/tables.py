@@ -1,4 +1,4 @@
-"""Finds the table that a name on the command line means."""
+"""Finds the table that a name, as a person types it, means."""
 
 from difflib import get_close_matches
 
