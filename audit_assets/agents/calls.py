@@ -53,6 +53,7 @@ async def _follow(process: Process, call: Call) -> Event:
                     has_warehouse = True
                 else:
                     return event
+        _kill(process)  # It has nothing to cancel on a server, and the run is waiting.
         return Event(kind="error", text=f"The query was stopped. {RUN_GOES_FIRST}")
     advice = " Filter earlier, or join less." * (call.tool == "query")
     return Event(
@@ -68,7 +69,11 @@ async def _stop(process: Process) -> None:
         with suppress(anyio.BrokenResourceError, ConnectionError):
             await process.stdin.aclose()
         await process.wait()
+    _kill(process)
+    await process.aclose()
+
+
+def _kill(process: Process) -> None:
     if process.returncode is None:
         with suppress(ProcessLookupError):
             process.kill()
-    await process.aclose()

@@ -38,6 +38,10 @@ def _exact(value: str, kind: DuckDBPyType, depth: int = 0) -> str:
 
     Python's own types would lose an interval's months, nanoseconds and infinite dates.
     """
+    if kind.id == "tuple":
+        members: list[Any] = [member for _, member in kind.children]
+        items = (_exact(f"{value}[{n}]", member, depth) for n, member in enumerate(members, 1))
+        return f"case when {value} is not null then row({', '.join(items)}) end"
     if kind.id not in _NESTED:
         text = _text(value, kind.id)
         if kind.id == "float":  # its shortest digits, and not those of the double nearest to it

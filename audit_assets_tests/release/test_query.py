@@ -231,11 +231,13 @@ def test_json_keeps_every_digit_and_every_column(good):
 def test_json_keeps_nested_values_that_python_has_no_type_for(good):
     sql = """
         select [interval 1 month] as a, [['infinity'::date], null] as b, [0.1::float] as c,
-            map {1: {'it''s': '2026-01-01 00:00:00.123456789'::timestamp_ns}, 2: null} as d
+            map {1: {'it''s': '2026-01-01 00:00:00.123456789'::timestamp_ns}, 2: null} as d,
+            [(1, interval 1 year), null] as e
     """
     assert rows(good, sql) == [
         {"a": ["1 month"], "b": [["infinity"], None], "c": [Decimal("0.1")]}
         | {"d": {"1": {"it's": "2026-01-01T00:00:00.123456789"}, "2": None}}
+        | {"e": [[1, "1 year"], None]}
     ]
 
 
