@@ -1,6 +1,7 @@
 """Writes the report's fixed text, numbers and dates in the project's language.
 
 The text is English in the source, and `locales/` has a gettext catalogue for each other language.
+Babel is imported on first use, since most processes that load this module write no report.
 """
 
 from dataclasses import dataclass
@@ -10,8 +11,7 @@ from functools import cache, cached_property, lru_cache
 from gettext import GNUTranslations, NullTranslations
 from io import BytesIO
 from pathlib import Path
-
-from babel import Locale, dates, numbers
+from typing import TYPE_CHECKING
 
 from audit_assets.project.model.calendars import span
 from audit_assets.project.model.tables import Kpi, LanguageTag
@@ -19,17 +19,19 @@ from audit_assets.release.differences.kpis import KpiChange
 from audit_assets.release.kpis import Number, format_kpi
 from audit_assets.sql.time_zones import load_zone
 
+if TYPE_CHECKING:
+    from babel import Locale
+
 LOCALES = Path(__file__).with_name("locales")
 _MINUTE = timedelta(minutes=1)
 _DIGITS = 400
 """Enough for any double, and for a decimal of 38 digits. Python's default is 28."""
-_format_date = lru_cache(maxsize=1024)(dates.format_date)
 
 
 @dataclass(frozen=True)
 class Language:
     tag: LanguageTag
-    locale: Locale
+    locale: "Locale"
     translations: NullTranslations
     day_pattern: str
     minute: str
@@ -44,6 +46,8 @@ class Language:
 
     @cached_property
     def _separators(self) -> dict[int, str]:
+        from babel import numbers
+
         group, point = (
             numbers.get_group_symbol(self.locale),
             numbers.get_decimal_symbol(self.locale),
@@ -59,11 +63,15 @@ class Language:
         return self.number(value, ",.0f" if value == round(value) else ",.2f")
 
     def abbreviate(self, value: float) -> str:
+        from babel import numbers
+
         if abs(value) < 1000:
             return self.number(value, "g")
         return numbers.format_compact_decimal(value, fraction_digits=6, locale=self.locale)
 
     def figure(self, value: Number | None, kpi: Kpi) -> str:
+        from babel import numbers
+
         if value is None:
             return self.gettext("n/a")
         if kpi.currency is None:
@@ -100,8 +108,17 @@ class Language:
         return shown
 
 
+@lru_cache(maxsize=1024)
+def _format_date(day: date, pattern: str, locale: "Locale") -> str:
+    from babel.dates import format_date
+
+    return format_date(day, pattern, locale)
+
+
 @cache
 def load_language(tag: LanguageTag) -> Language:
+    from babel import Locale
+
     if tag == "en":  # Its dates are those of the checks' messages.
         return Language(tag, Locale("en"), NullTranslations(), "yyyy-MM-dd", "m")
     return Language(tag, Locale("pt", "BR"), _read_catalogue("pt_BR"), "dd/MM/yyyy", "min")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
 from audit_assets.checks.history.daily import VolumePoint, build_volume_series
+from audit_assets.checks.history.past import WINDOW
 from audit_assets.checks.history.source_past import read_source_past
 from audit_assets.errors import AuditAssetsError, WarehouseHeldError
 from audit_assets.outcomes import RuleKind
@@ -70,7 +71,10 @@ def read_loads(
 def _read_source(project: Project, ledger: Ledger, source: Source) -> SourceLoads:
     batches = sorted(ledger.batches(source.key), key=lambda batch: batch.order, reverse=True)
     shown = [b for place, b in enumerate(batches) if place < _NEWEST_BATCHES or b.retracted]
-    points = build_volume_series(project, source, read_source_past(ledger, source.key), _DAYS)
+    past = read_source_past(ledger, source.key)
+    needed = set(sorted({arrival.day for arrival in past.arrivals})[-_DAYS - WINDOW :])
+    recent = replace(past, arrivals=[one for one in past.arrivals if one.day in needed])
+    points = build_volume_series(project, source, recent, _DAYS)
     return SourceLoads(source.key, shown, len(batches), points)
 
 

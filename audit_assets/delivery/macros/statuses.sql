@@ -62,7 +62,7 @@ end
     {% set entries, added = [], unknown | map('trim') | select | unique | list %}
     {% if not added %}
         {{ return(
-            "An order has no status. Replace or remove the file, then run again. If such lines only "
+            "An order has no status. Replace or remove its file, then run again. If such lines only "
             ~ "name further items, without money, give the item's heading as shopify_item in "
             ~ "your layout in models/bronze/orders.yml."
         ) }}
@@ -74,7 +74,7 @@ end
         {% do entries.append((spelling | literal) ~ ': ' ~ guess_status(spelling)) %}
     {% endfor %}
     {{ return(
-        "Each must be one of " ~ var('statuses') | join(', ') ~ ". Check this guess, replace any "
+        "A status must be one of " ~ var('statuses') | join(', ') ~ ". Check this guess, replace any "
         ~ "CHOOSE, and " ~ where_to_set() ~ " status_of: {" ~ entries | join(', ') ~ "}"
     ) }}
 {% endmacro %}
