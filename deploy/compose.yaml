@@ -14,6 +14,7 @@ x-process: &process
     DAGSTER_POSTGRES_URL: postgresql+psycopg2://audit_assets:${AUDIT_ASSETS_DB_PASSWORD:?}@postgres/operations
     AUDIT_ASSETS_ALERT_URLS: ${AUDIT_ASSETS_ALERT_URLS:-}
     AUDIT_ASSETS_HEARTBEAT_URL: ${AUDIT_ASSETS_HEARTBEAT_URL:-}
+    AUDIT_ASSETS_UI_URL: ${AUDIT_ASSETS_UI_URL:-}
     # The UI ends a run through a socket in the daemon's temporary folder, so the two share one.
     TMPDIR: /var/lib/audit-assets/tmp
   volumes:

@@ -27,6 +27,8 @@ def find_offending_files(
     """List the files of a source's offending rows. A finding that was kept is not scanned for."""
     if not (isinstance(subject.table, Source) and subject.table.is_fed_by_files):
         return []
+    if "_file" not in subject.columns:  # An audited asset's frame is a source without files.
+        return []
     sampled = [name for row in finding.sample if (name := row.get("_file"))]
     if len(sampled) == finding.failures or not is_recounted:
         return sampled

@@ -182,6 +182,15 @@ audit-assets init:
 - --target VALUE
 - --debug
 
+audit-assets mcp:
+- --max-rows VALUE
+- --max-bytes VALUE
+- --timeout VALUE
+- --project VALUE
+- --data-dir VALUE
+- --target VALUE
+- --debug
+
 audit-assets validate:
 - --project VALUE
 - --data-dir VALUE
@@ -205,7 +214,8 @@ audit-assets explain:
 - --debug
 
 environment variables: [AUDIT_ASSETS_ALERT_URLS, AUDIT_ASSETS_DATA_DIR, AUDIT_ASSETS_GATE,
-  AUDIT_ASSETS_HEARTBEAT_URL, AUDIT_ASSETS_JOURNAL_URL, AUDIT_ASSETS_MEMORY_LIMIT, AUDIT_ASSETS_PROJECT, AUDIT_ASSETS_TARGET]
+  AUDIT_ASSETS_HEARTBEAT_URL, AUDIT_ASSETS_JOURNAL_URL, AUDIT_ASSETS_MEMORY_LIMIT, AUDIT_ASSETS_PROJECT, AUDIT_ASSETS_TARGET,
+  AUDIT_ASSETS_UI_URL]
 
 exported names:
 - audited_asset(function=None, *, unique_key=None, no_grain=None, allow_empty=None, freshness=None, columns=None, data_tests=None, history=None, event_time=None, timezone=None, data_dir=None, **asset_arguments)
@@ -222,8 +232,8 @@ exported names:
 - read(table, *, allow_untrusted=False, project_dir=None, data_dir=None, target=None)
 - status(*, project_dir=None, data_dir=None, target=None)
 
-keys of the project file: [config-version, custom_configs, dbt, holidays, kpis, lock_timeout, memory_limit,
-  models, monitor_interval, name, remind_after, renamed_from, retention, retries, run_deadline, run_on_arrival,
+keys of the project file: [config-version, currency, custom_configs, dbt, holidays, kpis, language, lock_timeout,
+  memory_limit, models, monitor_interval, name, remind_after, renamed_from, retention, retries, run_deadline, run_on_arrival,
   schedule, seeds, sources, target, targets, threads, timezone, vars, version]
 
 keys of retention: [history, releases]
@@ -238,7 +248,7 @@ keys of a target: [lock_timeout, memory_limit, threads, type, url]
 
 values of a target's type: [duckdb, postgres, trino]
 
-keys of a KPI: [by, examples, format, label, over, table, value]
+keys of a KPI: [by, denominator, examples, format, label, max_pending, over, pending, table, value]
 
 values of a KPI's format: [money, number, percent]
 
@@ -792,7 +802,11 @@ Dagster checks:
 - silver/payments:non_empty
 - silver/payments:unique
 
-Dagster jobs: [audit_pipeline]
+Dagster jobs: [accept, audit_pipeline, rebuild_range, retract, rollback]
+
+run config of the recovery jobs: [accept.day, accept.new_normal, accept.reason, accept.table, rebuild_range.from_day,
+  rebuild_range.reason, rebuild_range.to_day, retract.batches, retract.reason, retract.reload, rollback.lift,
+  rollback.reason, rollback.release]
 
 Dagster schedules: [audit_pipeline_schedule]
 

@@ -75,6 +75,11 @@ def dagster_names(workspace):
         "Dagster assets": [f"{k.to_user_string()} in {a.group_name}" for k, a in assets.items()],
         "Dagster checks": [key.to_user_string() for key in graph.asset_check_keys],
         "Dagster jobs": [job.name for job in definitions.jobs],
+        "run config of the recovery jobs": [
+            f"{job.name}.{field}"
+            for job in definitions.jobs[1:]
+            for field in job.run_config_schema.config_type.fields
+        ],
         "Dagster schedules": [schedule.name for schedule in definitions.schedules],
         "Dagster sensors": [sensor.name for sensor in definitions.sensors],
         "Dagster resources and their run config": [

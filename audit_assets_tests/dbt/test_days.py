@@ -4,6 +4,7 @@ import json
 import shutil
 from datetime import timedelta
 
+import dagster as dg
 import pytest
 
 from audit_assets.monitoring.trust import assess_trust
@@ -11,6 +12,7 @@ from audit_assets.outcomes import Verdict
 from audit_assets.pipeline.recovery import retract
 from audit_assets.pipeline.runner import utc_now
 from audit_assets_tests.dbt.shop import DAY_ONE, DAY_TWO, HEADER, IN_DBT, DbtShop, dump_kept_copy
+from audit_assets_tests.defs.jobs import Jobs
 from audit_assets_tests.killing import kill_run
 
 pytestmark = pytest.mark.dbt
@@ -77,13 +79,22 @@ def test_bad_days_leave_no_trace_and_the_correction_equals_dbt_alone(
     (failed,) = (c for c in tables["dbt.orders"]["checks"] if c["verdict"] == "failed")
     assert (failed["rule"], failed["sample"][0]["order_id"]) == ("amount_is_not_negative", "7")
     assert "amount_is_not_negative" in str(receiver.messages)
+    with dg.DagsterInstance.from_config(str(guarded.data.dagster_home)) as instance:
+        checks = Jobs(guarded, instance).checks()
+    red = [name for name, e in checks.items() if not e.passed and e.severity.name == "ERROR"]
+    assert red == ["dbt/orders:amount_is_not_negative"]
+    assert "because dbt.orders is blocked" in checks["gold/total:unique"].description
+    assert "dbt.orders was rejected" in checks["dbt/sales:unique"].description
     assert guarded.invoke("query", "from dbt.sales").exit_code == 1
     assert (guarded.contents(*IN_DBT), dump_kept_copy(guarded)) == (alone[0], kept)
 
     with guarded.opened() as run:
         retract(run, [BAD_FILE], "a negative amount")
     shop.load_second_day()
-    guarded.run().good()
+    with dg.DagsterInstance.ephemeral() as instance:
+        assert Jobs(guarded, instance).launch().success
+        compiled = Jobs(guarded, instance).told("dbt/orders")["compiled_sql"]
+    assert "select" in compiled and "{" not in compiled
     assert guarded.contents(*IN_DBT) == alone[1]
     assert dump_kept_copy(guarded)["main.build_log"] == [("orders",)] * 2
     assert guarded.invoke("status").exit_code == 0

@@ -7,8 +7,8 @@ from pathlib import Path
 README = Path(__file__).parents[2] / "README.md"
 _COLORS = """nodes => nodes.map(node => {
     const box = node.querySelector('[class*=minimalAssetNodeBox]');
-    const [red, green] = getComputedStyle(box).borderColor.match(/\\d+/g).map(Number);
-    return red > green ? 'red' : green > 1.5 * red ? 'green' : 'other';
+    const [red, green, blue] = getComputedStyle(box).borderColor.match(/\\d+/g).map(Number);
+    return red > 2 * green ? 'red' : green > 1.3 * Math.max(red, blue) ? 'green' : 'other';
 })"""
 
 

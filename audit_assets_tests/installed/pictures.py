@@ -40,12 +40,12 @@ def main():
             page = new_page(browser, 1400, 800)
             page.goto(f"{address}/assets/bronze/orders?view=checks&checkDetail=contract")
             page.get_by_text("Hide navigation").click()
-            page.get_by_text("status: returned").first.wait_for()
+            page.get_by_text("status: lost").first.wait_for()
             page.wait_for_timeout(3000)  # icons arrive after the text
             save(page, "dagster-check")
-            page.set_viewport_size({"width": 1400, "height": 920})
+            page.set_viewport_size({"width": 1900, "height": 1250})  # so that checks are shown
             open_graph(page, address)
-            page.wait_for_timeout(8000)  # and so does each asset's state
+            page.wait_for_timeout(12000)  # and so does each asset's state
             save(page, "dagster")
 
 

@@ -58,9 +58,9 @@ def test_the_demo_is_all_green_and_an_asset_explains_itself(day):
     page.get_by_role("row").filter(has_text="compiled_sql").get_by_text("Show Markdown").click()
     see(page, '"silver"."orders"')
     day.open("/assets/bronze/payments")
-    see(page, "synthetic_demo_payments_")
+    see(page, "files_of_last_load", "synthetic_demo_payments_")
     page.get_by_text("Plots", exact=True).click()
-    see(page, "newest day: typical amount")
+    see(page, "newest day: typical payment_value")
 
 
 def test_a_victim_leads_to_the_bad_row_and_materialize_all_publishes_once_it_is_gone(day):
