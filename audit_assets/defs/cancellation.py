@@ -12,12 +12,26 @@ from contextlib import contextmanager, suppress
 
 import dagster as dg
 
+STARTED_BY_TAG = "audit_assets/started_by"
+"""Names the run in whose process this one runs, and with which it ends."""
 _POLL_SECONDS = 2
+
+
+def find_starter(instance: dg.DagsterInstance, run: dg.DagsterRun) -> dg.DagsterRun | None:
+    starter = run.tags.get(STARTED_BY_TAG)
+    return instance.get_run_by_id(starter) if starter else None
 
 
 def _is_ended(instance: dg.DagsterInstance, run_id: str) -> bool:
     run = instance.get_run_by_id(run_id)
-    return run is not None and (run.is_finished or run.status is dg.DagsterRunStatus.CANCELING)
+    if run is None:
+        return False
+    if run.is_finished or run.status is dg.DagsterRunStatus.CANCELING:
+        return True
+    starter = find_starter(instance, run)
+    if is_ended := starter is not None and _is_ended(instance, starter.run_id):
+        instance.report_run_canceling(run)  # Dagster would take the interrupt for a failure.
+    return is_ended
 
 
 def stop_if_ended(instance: dg.DagsterInstance, run_id: str) -> None:
@@ -42,5 +56,8 @@ def interrupt_when_ended(instance: dg.DagsterInstance, run_id: str) -> Iterator[
         threading.Thread(target=poll, daemon=True).start()
     try:
         yield
+    except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
+        _is_ended(instance, run_id)
+        raise
     finally:
         done.set()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import dagster as dg
 from filelock import FileLock
 
+from audit_assets.defs.cancellation import STARTED_BY_TAG
 from audit_assets.defs.instance import prepare_home, prune_runs
 from audit_assets.defs.internals import CannotDeleteRunsError, open_instance
 from audit_assets.defs.ownership import JOB
@@ -45,11 +46,12 @@ def launch(
     return result
 
 
-def launch_on(
-    instance: dg.DagsterInstance, loaded: LoadedProject, options: Mapping[str, object]
+def launch_within(
+    context: dg.OpExecutionContext, loaded: LoadedProject, options: Mapping[str, object]
 ) -> LaunchResult:
-    """Run all assets from within another run, whose place in the queue this one shares."""
-    return _execute(instance, loaded, define_pipeline(loaded), options, None)
+    """Run all assets from within another run, whose process and place in the queue it shares."""
+    tags = {STARTED_BY_TAG: context.run.run_id}
+    return _execute(context.instance, loaded, define_pipeline(loaded), options, None, tags)
 
 
 def _list_assets(definitions: dg.Definitions) -> list[dg.AssetsDefinition]:
@@ -62,6 +64,7 @@ def _execute(
     definitions: dg.Definitions,
     options: Mapping[str, object],
     keys: Sequence[dg.AssetKey] | None,
+    tags: Mapping[str, str] | None = None,
 ) -> LaunchResult:
     """`options` is the warehouse resource's config."""
     level = "DEBUG" if options.get("debug") else "CRITICAL"
@@ -72,6 +75,7 @@ def _execute(
         },
         instance=instance,
         asset_selection=keys,
+        tags=tags,
         raise_on_error=False,
     )
     selected = keys or [key for asset in _list_assets(definitions) for key in asset.keys]

@@ -10,9 +10,11 @@ from typing import Any
 
 import dagster as dg
 
-from audit_assets.defs.launch import launch_on
+from audit_assets.defs.cancellation import stop_if_ended
+from audit_assets.defs.launch import launch_within
 from audit_assets.defs.options import parse_day, refuse_launch
 from audit_assets.defs.ownership import JOB, MAX_RUNTIME_TAG, build_run_tags
+from audit_assets.defs.releases import describe_releases
 from audit_assets.defs.warehouse import LoadedProject
 from audit_assets.demo.files import refuse_mixture
 from audit_assets.errors import AuditAssetsError, UsageError
@@ -24,6 +26,7 @@ from audit_assets.pipeline.operations.rollback import lift_hold, restore_release
 from audit_assets.pipeline.runner import utc_now
 from audit_assets.redaction import redact
 from audit_assets.report.page import refresh_report
+from audit_assets.state.rollback import current_rollback
 
 Config = Mapping[str, Any]
 _RANGE = ("from_day", "to_day")
@@ -72,21 +75,26 @@ def _define_accept(loaded: LoadedProject) -> dg.JobDefinition:
 def _define_retract(loaded: LoadedProject) -> dg.JobDefinition:
     project, data = loaded.project, loaded.settings.data
 
+    def list_names(config: Config) -> list[str]:
+        given = config["batches"]
+        return [given] if isinstance(given, str) else [*map(str, given)]
+
     def check(config: Config) -> None:
-        if not config["batches"] or not all(str(name).strip() for name in config["batches"]):
+        if not (names := list_names(config)) or not all(map(str.strip, names)):
             raise UsageError("batches must name the files, or the numbers of their batches.")
 
     def retract(context: dg.OpExecutionContext, config: Config) -> None:
         refuse_mixture(data, project)
-        names = [*map(str, config["batches"])]
-        done = retract_batches(project, data, names, config["reason"], config["reload"])
+        done = retract_batches(
+            project, data, list_names(config), config["reason"], config["reload"]
+        )
         _log(context, done.lines)
         _publish(context, loaded, done.options, done.caveat, done.explain_emptiness)
 
     schema = {
         "batches": dg.Field(
-            [dg.Any],
-            description="The loaded files, by name or by the number of their batch. Each "
+            dg.ScalarUnion(str, [dg.Any]),
+            description="A loaded file, or a list of files or numbers of batches. Each "
             "source's asset lists those of its last load.",
         ),
         "reason": _REASON,
@@ -115,9 +123,11 @@ def _define_rollback(loaded: LoadedProject) -> dg.JobDefinition:
             closing = (
                 "Runs go on building, and release nothing until this job runs with lift: true."
             )
-        _log(context, [*done.lines, closing])
-        told = {"release": done.release, "rollback": "\n".join([*done.lines, closing])}
-        context.log_event(dg.AssetObservation(names.to_asset_key(RELEASE), metadata=told))
+        _log(context, lines := [*done.lines, closing])
+        # What readers have has changed, and the asset's overview shows only materializations.
+        told = {"status": "lifted" if config["lift"] else "rolled back", "how": "\n".join(lines)}
+        told |= describe_releases(data, project, {})
+        context.log_event(dg.AssetMaterialization(names.to_asset_key(RELEASE), metadata=told))
         if problem := refresh_report(data, project, utc_now()):
             context.log.warning(problem)
 
@@ -150,7 +160,7 @@ def _define_rebuild(loaded: LoadedProject) -> dg.JobDefinition:
     schema = {
         "from_day": dg.Field(str, description="The first day to rebuild, such as 2026-03-01."),
         "to_day": dg.Field(str, description="The last day to rebuild."),
-        "reason": dg.Field(str, is_required=False, description="Why. It is kept with this run."),
+        "reason": dg.Field(str, description="Why. It is kept with this run."),
     }
     purpose = "Rebuild some days of the models that have date partitions, then publish."
     return _define_job(loaded, "rebuild_range", purpose, schema, check, rebuild)
@@ -175,7 +185,7 @@ def _define_job(
 
     def to_step(config: Config) -> Config:
         with refuse_launch():
-            if schema["reason"].is_required and not config["reason"].strip():
+            if not config["reason"].strip():
                 raise UsageError("reason is empty. Say why, for whoever reads the record later.")
             check(config)
         return {"ops": {step: {"config": config}}}
@@ -215,7 +225,8 @@ def _publish(
         outcomes.append(outcome)
         context.log.info(f"{outcome.table}: {outcome.status}. {outcome.message}")
 
-    launched = launch_on(context.instance, replace(loaded, on_outcome=note), options)
+    launched = launch_within(context, replace(loaded, on_outcome=note), options)
+    stop_if_ended(context.instance, context.run.run_id)
     link = {"run": dg.MetadataValue.dagster_run(launched.run_id)}
     problems = [*launched.errors] or ([] if launched.succeeded else ["The run was interrupted."])
     # Stale data is published all the same, but readers are told not to trust it.
@@ -225,5 +236,14 @@ def _publish(
     if problems and not (expected := excuse(outcomes)):
         lines = [f"{caveat} The run that followed did not end well.".strip(), *problems[:5]]
         raise dg.Failure("\n".join(lines), link, allow_retries=False)
-    ending = expected if problems else f"Run {launched.run_id[:8]} of {JOB} passed."
-    context.log_event(dg.ExpectationResult(True, "run", ending, link))
+    context.add_output_metadata(link)
+    rollback = current_rollback(loaded.settings.data)
+    if problems:
+        context.log.warning(str(expected))
+    elif rollback and rollback.holds:
+        context.log.warning(
+            f"Built, but not released: a rollback holds release {rollback.release}. Launch "
+            f"{loaded.names.qualify('rollback')} with lift: true, and then run again."
+        )
+    else:
+        context.log.info(f"Run {launched.run_id[:8]} of {JOB} passed.")

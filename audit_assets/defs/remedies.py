@@ -40,6 +40,8 @@ def find_remedy(
 def _offer(names: Names, job: str, when: str, **arguments: object) -> dict[str, object]:
     """The reason is left empty, so that the job cannot be launched without a person's words."""
     config = yaml.safe_dump({**arguments, "reason": ""}, sort_keys=False, allow_unicode=True)
+    if arguments.get("batches") == []:
+        config = f"# Name the wrong files. Each source's asset lists its last ones.\n{config}"
     # Dagster finds the job's code location, which a run from the command line does not know.
     path = f"/guess/{names.qualify(job)}/playground/setup?config={quote(config)}"
     return {

@@ -137,5 +137,5 @@ def explain_failure(outcome: Outcome) -> str:
         outcome.message
     ]
     causes += [f"For example: {_format_first_row(r)}" for r in blocking[:1] if r.sample]
-    readers = "Readers keep the last good version." if outcome.version else "Nothing was published."
+    readers = "Readers keep the last good version." if outcome.rows else "Nothing was published."
     return "\n".join([f"{outcome.table}: {outcome.status}. {readers}", *causes])

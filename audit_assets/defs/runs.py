@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
+from audit_assets.defs.cancellation import find_starter
 from audit_assets.defs.instance import FINISHED, NO_TIMEOUT
 from audit_assets.defs.ownership import Owner, Share
 from audit_assets.state.journal import Journal
@@ -69,7 +70,12 @@ def _copy_run(record: dg.RunRecord, journal: Journal, now: datetime, limit: time
 def _end_if_stuck(instance: dg.DagsterInstance, record: dg.RunRecord, now: datetime) -> None:
     """End a run that neither starts nor stops, where our settings keep Dagster from doing so."""
     run, waited = record.dagster_run, now - record.update_timestamp
-    if run.status in (_Status.NOT_STARTED, _Status.STARTING):
+    starter = None if run.is_finished else find_starter(instance, run)
+    if starter and starter.is_finished:
+        # Read again, as both may have ended well since this record was read.
+        if (latest := instance.get_run_by_id(run.run_id)) and not latest.is_finished:
+            instance.report_run_failed(run, f"Its process ended with run {starter.run_id}.")
+    elif run.status in (_Status.NOT_STARTED, _Status.STARTING):
         if instance.run_monitoring_start_timeout_seconds == NO_TIMEOUT and waited > _START_TIMEOUT:
             instance.report_run_failed(run, f"It did not start in {_START_TIMEOUT.seconds} s.")
     elif (

@@ -1,5 +1,6 @@
 """Converts declarations into Dagster's keys, check specs, descriptions and schemas."""
 
+import os
 from contextlib import suppress
 from datetime import datetime
 
@@ -71,12 +72,28 @@ def _describe_code(project: Project, model: Model) -> dict[str, object]:
     if model.language == "python":
         return {"python": format_code(model.code, "python")}
     if model.language == "sql":
-        today = datetime.now(load_zone(project.timezone)).date()
-        invocation = Invocation(today, which="explain", log=lambda message: None)
-        with suppress(AuditAssetsError):  # The model's run will say what is wrong.
-            return {"compiled_sql": format_sql(render_model(project, model, invocation).sql, model)}
+        with suppress(AuditAssetsError):  # It may need the true value of a variable.
+            return {"compiled_sql": format_sql(_compile(project, model), model)}
     has_template = model.code and model.language in ("sql", "dbt")
     return {"template": format_code(model.code, "sql")} if has_template else {}
+
+
+class _HiddenVariables(dict[str, str]):
+    """Stands in for the environment, since a template can turn a secret into any text."""
+
+    is_read = False
+
+    def __getitem__(self, name: str) -> str:
+        self.is_read = True
+        return "***"
+
+
+def _compile(project: Project, model: Model) -> str:
+    today, hidden = datetime.now(load_zone(project.timezone)).date(), _HiddenVariables(os.environ)
+    invocation = Invocation(today, log=lambda message: None, env_vars=hidden)
+    sql = render_model(project, model, invocation).sql
+    note = "-- Each environment variable is *** here, so this may differ from what runs.\n"
+    return note + sql if hidden.is_read else sql
 
 
 def build_column_schema(table: Table, types: dict[str, str] | None = None) -> dg.TableSchema:

@@ -41,15 +41,13 @@ def mark_victims(
         roots = roots or [outcomes[key] for key in causes]
         why = join_names([f"{root.table} {_VERBS[root.status]}" for root in roots], 3)
         target = fetch_check_target(context.instance, keys[victim])
-        has = "Readers keep its last good version" if target else "It has not been built"
         for check in ["fresh"] if victim == RELEASE else describe_checks(project.tables[victim]):
             yield dg.AssetCheckEvaluation(
                 asset_key=keys[victim],
                 check_name=check,
                 passed=False,
                 severity=dg.AssetCheckSeverity.WARN,
-                description=f"Not evaluated: {victim} was not built, because {why}. {has}, "
-                "and it is not trusted meanwhile.",
+                description=f"Not evaluated: {victim} was not built, because {why}.",
                 metadata={
                     "verdict": "not evaluated",
                     "cause": f"{roots[0].table}: {roots[0].message}",

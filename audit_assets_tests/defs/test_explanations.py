@@ -77,12 +77,13 @@ def test_an_asset_shows_compiled_sql_with_no_secret_and_a_description_with_no_co
 ):
     monkeypatch.setenv("SALT", "pepper's grain")
     declare_sales(workspace)
-    code = "select md5(sale_id || {{ literal(env_var('SALT')) }}) as id, '```' as t\n"
+    code = "select md5(sale_id || {{ literal(env_var('SALT') | upper) }}) as id, '```' as t\n"
     declare_model(workspace, "gold.ids", code + "from {{ source('sales') }}", unique_key="id")
     spec = jobs.definitions.resolve_assets_def(["gold", "ids"]).get_asset_spec()
     assert spec.description == "Built by models/gold/ids.sql."
     assert spec.metadata["compiled_sql"].value == (
-        "````sql\nselect md5(sale_id || '***') as id, '```' as t\nfrom \"bronze\".\"sales\"\n````"
+        "````sql\n-- Each environment variable is *** here, so this may differ from what runs.\n"
+        "select md5(sale_id || '***') as id, '```' as t\nfrom \"bronze\".\"sales\"\n````"
     )
 
 

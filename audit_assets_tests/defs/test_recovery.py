@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import audit_assets
+from audit_assets.defs.cancellation import STARTED_BY_TAG
 from audit_assets.state.rollback import current_rollback
 from audit_assets_tests.defs.jobs import jobs, why  # noqa: F401
 from audit_assets_tests.release import tills
@@ -50,8 +51,12 @@ def test_a_mistake_in_the_launchpad_is_refused_before_there_is_a_run(jobs, works
         ("audit_pipeline", options(database="other.duckdb"), "cannot be changed"),
         ("audit_pipeline", options(connection_config={"threads": 1}), "cannot be changed"),
         ("__ASSET_JOB", options(to_day="soon"), 'to_day is "soon"'),
-        ("rebuild_range", {"from_day": day, "to_day": ""}, "must each be a day"),
-        ("rebuild_range", {"from_day": "2026-03-02", "to_day": day}, "is after to_day"),
+        ("rebuild_range", {"from_day": day, "to_day": "", "reason": "Late"}, "must each be a day"),
+        (
+            "rebuild_range",
+            {"from_day": "2026-03-02", "to_day": day, "reason": "Late"},
+            "is after to_day",
+        ),
         ("accept", {"table": "sales", "reason": " "}, "reason is empty"),
         ("accept", {"table": "bronze.sale", "reason": "Real"}, "Did you mean bronze.sales"),
         ("accept", {"table": "sales", "reason": "Real", "day": "1/3"}, 'day is "1/3"'),
@@ -77,10 +82,44 @@ def test_the_launchpad_starts_with_what_can_be_set_and_each_field_is_described(j
 def test_a_rebuilt_range_is_named_also_when_no_row_changed(jobs, workspace):
     declare_days(workspace)
     workspace.run().good()
-    assert jobs.launch("rebuild_range", from_day="2026-03-01", to_day="2026-03-02").success
+    days = {"from_day": "2026-03-01", "to_day": "2026-03-02"}
+    assert jobs.launch("rebuild_range", **days, reason="Late rates").success
     assert jobs.told("gold/days")["how"] == "rebuilt 2026-03-01 to 2026-03-02: no row changed"
-    said = tills.say(workspace, "run", "--from", "2026-03-01")
-    assert "Rebuilt 2026-03-01 to the end, and no row changed." in said
+    said = tills.say(workspace, "run", "--from", "2062-03-01")
+    assert "Rebuilt 2062-03-01 to the end, and no row changed." in said
+    assert "gold.days: It has no row in those days." in said
+
+
+def test_the_run_of_a_job_that_is_terminated_is_canceled_and_publishes_nothing(
+    jobs, workspace, monkeypatch
+):
+    def terminate(run, table):
+        (starter,) = jobs.instance.get_runs(dg.RunsFilter(job_name="rebuild_range"))
+        jobs.instance.report_run_canceling(starter)
+        raise KeyboardInterrupt
+
+    declare_days(workspace)
+    monkeypatch.setattr("audit_assets.pipeline.runner.build_table", terminate)
+    jobs.launch("rebuild_range", from_day="2026-03-01", to_day="2026-03-02", reason="Late")
+    assert [run.status.name for run in jobs.instance.get_runs()] == ["CANCELED", "CANCELED"]
+
+
+def test_the_run_of_a_job_whose_process_died_does_not_hold_up_the_queue(jobs, workspace):
+    declare_days(workspace)
+    instance, job = jobs.instance, jobs.definitions.resolve_job_def("audit_pipeline")
+    started = dg.DagsterRunStatus.STARTED
+    starter = instance.create_run_for_job(
+        jobs.definitions.resolve_job_def("accept"),
+        status=started,
+        run_config={"table": "sales", "reason": "Real"},
+    )
+    inner = instance.create_run_for_job(job, status=started, tags={STARTED_BY_TAG: starter.run_id})
+    sensor = jobs.definitions.resolve_sensor_def("run_deadlines")
+    sensor(dg.build_sensor_context(instance=instance))
+    assert not instance.get_run_by_id(inner.run_id).is_finished
+    instance.report_run_failed(starter)
+    sensor(dg.build_sensor_context(instance=instance))
+    assert instance.get_run_by_id(inner.run_id).is_failure
 
 
 @pytest.mark.slow
@@ -118,7 +157,7 @@ def test_retract_publishes_without_the_file_and_fails_if_its_run_does(jobs, work
     tills.sell(workspace, "b", 5)
     tills.release(workspace)
     assert "Did you mean b.csv" in why(jobs.launch("retract", batches=["bb.csv"], reason="Wrong"))
-    assert jobs.launch("retract", batches=["b.csv"], reason="Sent twice").success
+    assert jobs.launch("retract", batches="b.csv", reason="Sent twice").success
     assert tills.takings(workspace) == 10
     (gone,) = (b for b in tills.ask(workspace, "batches") if b["retracted"])
     assert (gone["file"], gone["retracted"]["reason"]) == ("b.csv", "Sent twice")
@@ -140,8 +179,14 @@ def test_a_restatement_links_to_rollback_which_holds_until_it_is_lifted(jobs, wo
     rollback = current_rollback(workspace.data)
     assert (rollback.release, rollback.reason) == (good, "Cents for reais")
     assert "Cents for reais" in (workspace.data.root / "report.html").read_text()
-    assert jobs.launch().success and tills.takings(workspace) == 10
-    assert jobs.told("release/current")["release"] == good
+    told = jobs.told("release/current")
+    assert (told["status"], told["release"]) == ("rolled back", good)
+    tills.sell(workspace, "b", 5)
+    workspace.run().good()
+    held = jobs.launch("retract", batches="b.csv", reason="Wrong")
+    logged = [entry.user_message for entry in jobs.instance.all_logs(held.run_id)]
+    assert any(line.startswith("Built, but not released") for line in logged)
+    assert tills.takings(workspace) == 10
 
     assert jobs.launch("rollback", lift=True, reason="It was right").success
     assert jobs.launch().success and tills.takings(workspace) == 1000

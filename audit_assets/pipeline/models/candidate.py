@@ -287,7 +287,11 @@ def _start_epoch(
 
 def _apply_window(evaluation: Evaluation, state: TableState, window: Delta) -> Candidate:
     built = _apply_patch(evaluation, state, window)
-    return replace(built, how=f"{window.how}: no row changed") if built.is_unchanged else built
+    if not built.is_unchanged:
+        return built
+    has_rows = evaluation.run.engine.count(window.patch.staged)
+    notices = built.notices if has_rows else (*built.notices, "It has no row in those days.")
+    return replace(built, how=f"{window.how}: no row changed", notices=notices)
 
 
 def _apply_patch(evaluation: Evaluation, state: TableState, delta: Delta) -> Candidate:
