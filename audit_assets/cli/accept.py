@@ -1,12 +1,13 @@
 """`audit-assets accept`: let through what a check on history, or on a restatement, held."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 import click
 
 from audit_assets.cli.clock import day_option
 from audit_assets.cli.options import command
 from audit_assets.pipeline.operations.accept import accept_table
+from audit_assets.report.page import refresh_report
 from audit_assets.settings import Settings
 
 
@@ -22,6 +23,10 @@ def accept(
     accepted = accept_table(settings, table, reason, day.date() if day else None, new_normal)
     for line in (*accepted.lines, *accepted.obstacles):
         click.echo(line)
+    if not accepted.is_asset and (
+        problem := refresh_report(settings.data, accepted.project, datetime.now(UTC))
+    ):
+        click.echo(f"Warning: {problem}", err=True)
     if accepted.was_blocked and not accepted.obstacles:
         is_asset = accepted.is_asset
         click.echo("Now materialize it again." if is_asset else "Publish it with: audit-assets run")

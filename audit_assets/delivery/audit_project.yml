@@ -67,6 +67,10 @@ kpis:
     table: daily_kpis
     value: sum(canceled) / sum(orders)
     denominator: sum(orders)
+    # An open order can still be canceled or lost. After 30 days it is taken to stay as it is.
+    pending: &open_orders >-
+      sum(orders - delivered - canceled)
+      filter (where delivered + canceled < 0.95 * orders and order_date > current_date - interval 30 day)
     format: percent
     over: order_date
   - label: On-time rate
@@ -82,6 +86,7 @@ kpis:
   - label: Loss
     table: daily_kpis
     value: case when sum(revenue + loss_amount) > 0 then sum(loss_amount) end
+    pending: *open_orders
     format: money
     over: order_date
   - label: Late deliveries by state

@@ -36,6 +36,7 @@ from audit_assets.release.refusals import (
     refuse_damaged,
 )
 from audit_assets.release.statements import NO_FILES, check_statement
+from audit_assets.release.strict_statements import check_strictly
 from audit_assets.release.views import (
     as_pattern,
     copy_from,
@@ -93,7 +94,8 @@ def open_query(
     before_warehouse: Callable[[], None] = lambda: None,
 ) -> Iterator[QueryResult]:
     """`option` is how the reader spells `allow_untrusted`, for the refusal. A reader who has none
-    cannot read the stored failures or the ledger either, since they hold unaudited values.
+    cannot read the stored failures or the ledger either, since they hold unaudited values, and
+    may call only the table functions that are known to read no file.
 
     With `release`, only that release's tables can be read. Trust is about what readers have now, so
     an earlier release is read as it was published, with a note.
@@ -155,7 +157,7 @@ class _Resolver:
             # It was just rolled back.
             self._assessed = assess_trust(self._project, self._data, self._now)
             self._trust, self._rollback = self._assessed.tables, self._assessed.rollback
-        check_statement(connection, self._sql)
+        (check_strictly if option is None else check_statement)(connection, self._sql)
         self._stand_in(connection)
         while True:
             try:

@@ -1,31 +1,15 @@
-"""Refuses anything but one read-only statement on the project's tables.
-
-The warehouse's file and the release's files are within the connection's reach. Read as files they
-would give tables unjudged, so only the table functions listed here may be called.
-"""
-
-import re
+"""Refuses anything but one read-only statement on the project's tables."""
 
 import duckdb
 
 from audit_assets.errors import UsageError
-from audit_assets.sql.analysis import Analysis, analyze
+from audit_assets.sql.analysis import analyze
 from audit_assets.sql.syntax import list_keywords
 
 NO_FILES = "query reads the project's tables by name, and no files: select from gold.NAME."
-_NO_CATALOG = "`audit-assets status` lists the tables, and `describe gold.NAME` their columns."
+NO_CATALOG = "`audit-assets status` lists the tables, and `describe gold.NAME` their columns."
 _WRITING_WORDS = {"copy", "create", "alter", "insert", "update", "delete", "merge", "set", "call"}
-_CATALOGS = {
-    *("duckdb_tables", "duckdb_views", "duckdb_columns", "sqlite_master", "pragma_table_info"),
-    *("pg_tables", "pg_views", "pg_class", "pg_attribute"),
-}
-_HARMLESS = {
-    *("duckdb_functions", "duckdb_keywords", "duckdb_types", "duckdb_settings", "pragma_version"),
-    *("pg_timezone_names", "icu_calendar_names", "pragma_collations"),
-    *("repeat_row", "summary", "test_all_types"),
-}
-_TAKE_A_TABLE = {"query", "query_table", "histogram", "histogram_values"}
-_FILE = re.compile(r"\.duckdb$|/.*\.parquet$", re.DOTALL)
+_CATALOGS = {"duckdb_tables", "duckdb_views", "duckdb_columns", "sqlite_master"}
 
 
 def check_statement(connection: duckdb.DuckDBPyConnection, sql: str) -> None:
@@ -36,34 +20,12 @@ def check_statement(connection: duckdb.DuckDBPyConnection, sql: str) -> None:
     is_pivot = kind == "MULTI" and not _WRITING_WORDS & set(keywords)
     if verb := (analysis.writes if kind == "SELECT" or is_pivot else [*keywords, kind][0]):
         raise UsageError(f"query only reads: it takes one SELECT, not {verb.upper()}.")
-    if analysis.shows_the_catalog:
-        raise UsageError(_NO_CATALOG)
-    for name in (*analysis.tables, *(analysis.strings if analysis.statement is None else ())):
-        _check_name(name)
-    _check_calls(connection, analysis)
-
-
-def _check_name(name: str) -> None:
-    bare = re.sub(r"""["'\s]""", "", name).lower()
-    if _FILE.search(bare):
+    hidden = [] if analysis.names_all_tables else analysis.strings
+    names = [name.split(".") for name in (*analysis.tables, *analysis.table_functions, *hidden)]
+    # The warehouse's file is within reach, and would give its tables unjudged.
+    if any(name[-1] == "read_duckdb" or (name[1:] and name[-1] == "duckdb") for name in names):
         raise UsageError(NO_FILES)
-    path = bare.split(".")
-    # Only the tables that a statement names exist for it, so a list of them would be wrong.
-    if path[-1] in _CATALOGS or "information_schema" in path:
-        raise UsageError(_NO_CATALOG)
-
-
-def _check_calls(connection: duckdb.DuckDBPyConnection, analysis: Analysis) -> None:
-    for function, subjects in analysis.list_table_calls():
-        _check_name(function)
-        if function in _HARMLESS:
-            continue
-        if function not in _TAKE_A_TABLE:
-            raise UsageError(f"{function}() cannot be called. {NO_FILES}")
-        if subjects is None:
-            raise UsageError(f"It is not plain what {function}() would read. Name the table.")
-        for subject in subjects:
-            if function == "query":
-                check_statement(connection, subject)
-            else:
-                _check_name(subject)
+    lists_tables = any(name[-1] in _CATALOGS or "information_schema" in name for name in names)
+    if lists_tables or analysis.shows_the_catalog:
+        # Only the tables that a statement names exist for it, so the list would be wrong.
+        raise UsageError(NO_CATALOG)

@@ -154,7 +154,7 @@ class _DayFinder:
             first = min(live, key=lambda batch: (not batch.rows, batch.loaded_at))
             due, watched_since = self.due.find_due(day), self.due.first_load
             is_judged = not first.misdated and not self.due.is_ruled_out(day)
-            is_late = bool(due and watched_since and watched_since < due < first.loaded_at)
+            is_late = bool(due and watched_since and max(watched_since, due) < first.loaded_at)
             yield DayEvent(
                 DayState.LATE if is_judged and is_late else DayState.ARRIVED,
                 [batch.file for batch in live],

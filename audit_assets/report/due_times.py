@@ -34,6 +34,8 @@ class DueTimes:
         lags = (self._measure_lag(loads[at], at) for at in recent if self.is_declared)
         known = sorted(lag for lag in lags if lag is not None)
         self.lag = known[(len(known) - 1) // 4] if known else 1
+        if len(loads) == 1:  # That an export was some days old says nothing of the feed.
+            self.lag = min(self.lag, 1)
 
     def _measure_lag(self, day: date, loaded_at: datetime) -> int | None:
         lags = range(_LONGEST_LAG + 1)

@@ -45,5 +45,10 @@ def translate_title(language: Language, alert: Incident) -> str | None:
         f"{table} is stale": _("%(table)s is stale", table=table),
         f"{table} is getting old": _("%(table)s is getting old", table=table),
         f"{table} has a warning": _("%(table)s has a warning", table=table),
+        "the release is rolled back": _("the release is rolled back"),
+        "the rollback is lifted": _("the rollback is lifted"),
+        "the release is held back": _("the release is held back"),
+        "the release is behind the warehouse": _("the release is behind the warehouse"),
+        "the Dagster daemon has stopped": _("the Dagster daemon has stopped"),
     }
     return titles[title] + bracket + rules if title in titles else None

@@ -11,6 +11,7 @@ from audit_assets.engines.opening import open_engine
 from audit_assets.pipeline.rollback import roll_back
 from audit_assets.project.model.assets import Fault, Watch, Watched
 from audit_assets.settings import Settings
+from audit_assets.sql.quoting import literal
 from audit_assets.state.asset_store import AssetStore
 from audit_assets.state.journal import Journal
 from audit_assets.state.manifest import current_release
@@ -205,3 +206,28 @@ def test_a_folder_with_only_dagster_assets_has_their_trust_and_no_rows(workspace
         assert "db://ana:***@erp" in text
         assert "hunter22" not in text
     assert "cannot read Dagster assets" in refusal(workspace, "query", sql="from dagster.orders")
+
+
+@pytest.mark.parametrize(
+    ("sql", "said"),
+    [
+        ("from query('from read_' || 'duckdb(''warehouse.duck' || 'db'')')", "not plain"),
+        ("from query($$from read_duckdb('warehouse.duckdb')$$)", "no files"),
+        ("pivot query('from read_' || 'duckdb(''x'')') on till", "not plain"),
+        ("from json_execute_serialized_sql(json_serialize_sql('select 1'))", "cannot be called"),
+        ("from enable_logging()", "cannot be called"),
+        ("from pg_catalog.pg_tables", "status` lists the tables"),
+        ("from read_parquet({file})", "no files"),
+        ("with unused as (from takings) from {file}", "no files"),
+        ("pivot {file} on till using sum(total)", "no files"),
+        ("from query_table([{file}])", "no files"),
+    ],
+)
+def test_no_file_can_be_read_round_the_judgment_or_the_checksums(good, sql, said):
+    file = literal(str(good.data.current_release.resolve() / "takings" / "all.parquet"))
+    assert said in refusal(good, "query", sql=sql.format(file=file))
+
+
+@pytest.mark.parametrize("sql", ["from query('from takings')", "pivot takings on till"])
+def test_a_table_that_is_plainly_named_can_be_given_to_a_function(good, sql):
+    assert ask(good, "query", sql=sql)["rows"]

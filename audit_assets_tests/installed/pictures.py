@@ -14,8 +14,8 @@ from audit_assets_tests.workspace import Workspace
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
 
 
-def save(page, name):
-    picture = Image.open(BytesIO(page.screenshot())).convert("RGB")
+def save(page, name, **options):
+    picture = Image.open(BytesIO(page.screenshot(**options))).convert("RGB")
     small = picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
     small.save(IMAGES / f"{name}.png", optimize=True)
 
@@ -31,10 +31,10 @@ def main():
     with TemporaryDirectory() as folder, open_browser() as browser:
         workspace = Workspace(Path(folder))
         assert workspace.command("demo").returncode == 0
-        save_report(workspace, browser, "report", 958)
+        save_report(workspace, browser, "report", 980)
         land_a_bad_file(workspace.data.root)
         assert workspace.command("run").returncode == 1
-        save_report(workspace, browser, "report-blocked", 900)
+        save_report(workspace, browser, "report-blocked", 750)
         dev = [sys.executable, "-m", "audit_assets", "dev"]
         with serving(dev, workspace.root, workspace.environment()) as address:
             page = new_page(browser, 1400, 800)
@@ -43,10 +43,10 @@ def main():
             page.get_by_text("status: lost").first.wait_for()
             page.wait_for_timeout(3000)  # icons arrive after the text
             save(page, "dagster-check")
-            page.set_viewport_size({"width": 1900, "height": 1250})  # so that checks are shown
+            page.set_viewport_size({"width": 2500, "height": 1650})  # A smaller one hides checks.
             open_graph(page, address)
-            page.wait_for_timeout(12000)  # and so does each asset's state
-            save(page, "dagster")
+            page.wait_for_timeout(12000)  # Each asset's state arrives after the graph.
+            save(page, "dagster", clip={"x": 390, "y": 130, "width": 1400, "height": 1440})
 
 
 if __name__ == "__main__":

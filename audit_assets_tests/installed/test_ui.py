@@ -46,9 +46,20 @@ def day(elsewhere, browser, tmp_path_factory):
         page.close()
 
 
-def test_the_demo_is_all_green_and_an_asset_explains_itself(day):
+def test_the_demo_is_all_green_also_after_a_mistake_and_an_asset_explains_itself(day):
     page = day.page
     day.see_graph(green=12)
+    page.get_by_role("button", name="Materialize all").click(modifiers=["Shift"])
+    see(page, "from_day", "to_day", "as_of")
+    page.locator(".CodeMirror-line", has_text="from_day").click()
+    for key in ("End", "ArrowLeft"):
+        page.keyboard.press(key)
+    page.keyboard.insert_text("01/12/2026")
+    page.wait_for_timeout(1500)
+    page.get_by_role("dialog").get_by_role("button", name="Materialize").click()
+    see(page, 'from_day is "01/12/2026"', "Nothing was launched")
+    day.see_graph(green=12)
+
     day.open("/assets/bronze/orders?view=checks&checkDetail=history")
     see(page, "Learning: ", "Succeeded")
     assert page.get_by_text("Failed", exact=True).count() == 0

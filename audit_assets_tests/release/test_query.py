@@ -9,7 +9,6 @@ from decimal import Decimal
 
 import pytest
 
-from audit_assets.sql.quoting import literal
 from audit_assets_tests.release import shop
 
 
@@ -119,12 +118,6 @@ def test_before_any_run_there_is_nothing_to_allow_and_nothing_is_created(workspa
         ("from '{root}/published/current/takings/all.parquet'", "no files"),
         ("from read_csv('{root}/landing/sales/second.csv')", "no files"),
         ("from read_duckdb('{root}/warehouse.duckdb', table_name = 'sales')", "no files"),
-        ("from query('from read_' || 'duckdb(''{root}/warehouse.duck' || 'db'')')", "not plain"),
-        ("from query($$from read_duckdb('{root}/warehouse.duckdb')$$)", "no files"),
-        ("pivot query('from read_' || 'duckdb(''x'')') on till", "not plain"),
-        ("from json_execute_serialized_sql(json_serialize_sql('select 1'))", "cannot be called"),
-        ("from enable_logging()", "cannot be called"),
-        ("from pg_catalog.pg_tables", "status` lists the tables"),
     ],
 )
 def test_anything_but_one_sound_select_of_tables_is_bad_usage(blocked, sql, said):
@@ -137,25 +130,11 @@ def test_anything_but_one_sound_select_of_tables_is_bad_usage(blocked, sql, said
 @pytest.mark.parametrize(
     "sql",
     [
-        "from read_parquet({file})",
-        "with unused as (from takings) from {file}",
-        "pivot {file} on till using sum(total)",
-        "from query_table([{file}])",
-    ],
-)
-def test_the_files_of_a_trusted_table_cannot_be_read_past_their_checksums(good, sql):
-    file = literal(str(good.data.current_release.resolve() / "takings" / "all.parquet"))
-    result = good.invoke("query", sql.format(file=file))
-    assert (result.exit_code, "no files" in result.stderr) == (2, True)
-
-
-@pytest.mark.parametrize(
-    "sql",
-    [
         "from query_table(['gold.takings'])",
         "from query('from takings')",
         "from histogram(gold.takings, till)",
-        "pivot gold.takings on till using sum(total / 2)",
+        "from query_table('gold.' || 'takings')",
+        "pivot gold.takings on till using histogram(total)",
     ],
 )
 def test_a_table_can_be_given_to_a_function_by_name(good, sql):

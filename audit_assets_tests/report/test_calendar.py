@@ -131,3 +131,11 @@ def test_every_file_of_a_blocked_run_is_held_but_none_that_came_after_it(workspa
     bad.unlink()
     workspace.run().good()
     assert list_held() == []
+
+
+def test_an_old_first_export_sets_no_delay_and_excuses_no_later_file(workspace):
+    declare_sales(workspace, deadline=AT_NINE)
+    load(workspace, march(6), 2, 3).good()
+    assert read_march(workspace)[4] == "missing"
+    load(workspace, march(6, 8), 4, 5, 6).good()
+    assert [read_march(workspace)[day] for day in (3, 4, 6)] == ["arrived", "late", "arrived"]

@@ -29,8 +29,12 @@ class Accepted:
     obstacles: tuple[str, ...]
     """A line for each thing that still blocks the table."""
     was_blocked: bool
-    is_asset: bool
-    """It is a user's own asset, which no run of ours builds."""
+    project: Project
+
+    @property
+    def is_asset(self) -> bool:
+        """It is a user's own asset, which no run of ours builds."""
+        return isinstance(self.project, AssetProject)
 
 
 def accept_table(
@@ -56,7 +60,7 @@ def accept_table(
         tuple(_describe(key, accepted, new_normal)),
         tuple(printable(f"Still blocked by {problem}") for problem in rest),
         rejection is not None,
-        is_asset,
+        project,
     )
 
 
