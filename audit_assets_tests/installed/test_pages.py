@@ -36,7 +36,7 @@ def test_a_blocked_report_says_no_on_a_phones_first_screen_and_fits_its_width(de
     verdict = page.locator("h1:visible")
     assert verdict.inner_text() == "No: bronze.orders is blocked."
     assert verdict.bounding_box()["y"] < 300
-    see(page, "status_of", "lost in mail", "not trusted")
+    see(page, "status_of", re.compile("^lost$"), "synthetic_demo_try.csv", "not trusted")
     for summary in page.locator("summary").all():
         summary.click()
     see(page, "Nothing is counted twice", "synthetic_demo_orders_")
