@@ -167,6 +167,11 @@ class Status(StrEnum):
     def is_good(self) -> bool:
         return self in (Status.PUBLISHED, Status.UNCHANGED, Status.NOT_CONNECTED)
 
+    @property
+    def is_at_fault(self) -> bool:
+        """The table itself failed, and was not held for another's sake."""
+        return self in (Status.BLOCKED, Status.BROKE)
+
 
 @dataclass(frozen=True)
 class Outcome:

@@ -11,7 +11,7 @@ from audit_assets.agents.messages import (
     StatusAnswer,
     TablesAnswer,
 )
-from audit_assets.agents.warehouse import make_impatient, require_no_run
+from audit_assets.agents.warehouse import PATIENCE_SECONDS, require_no_run
 from audit_assets.errors import AuditAssetsError, UsageError
 from audit_assets.monitoring.trust import Trust, assess_all, list_monitored
 from audit_assets.project.model.assets import is_asset_key
@@ -71,7 +71,7 @@ def _read_types(
     project: Project, data: DataDir, keys: Sequence[str]
 ) -> dict[str, Mapping[str, str]]:
     require_no_run(project, data, patience=0)
-    with open_for_reading(data, make_impatient(project)) as engine:
+    with open_for_reading(data, project.with_patience(PATIENCE_SECONDS)) as engine:
         ledger = Ledger(engine)
     return {key: ledger.state(key).columns for key in keys}
 

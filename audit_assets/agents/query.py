@@ -7,7 +7,7 @@ from typing import Any
 
 from audit_assets.agents.ages import describe_state, make_heading
 from audit_assets.agents.messages import Column, Limits, QueryAnswer
-from audit_assets.agents.warehouse import make_impatient, require_no_run
+from audit_assets.agents.warehouse import PATIENCE_SECONDS, require_no_run
 from audit_assets.errors import BlockedError, BrokeError, UsageError
 from audit_assets.monitoring.rollback import describe_rollback
 from audit_assets.monitoring.trust import State, TableTrust, assess_trust, list_monitored
@@ -35,7 +35,7 @@ def answer_query(
     assets = {key.lower() for each in projects for key in each.tables if is_asset_key(key)}
     if assets and (len(projects) == 1 or assets.intersection(analyze(sql).tables)):
         raise UsageError(_NO_ASSETS)
-    project = make_impatient(projects[0])
+    project = projects[0].with_patience(PATIENCE_SECONDS)
 
     def before_warehouse() -> None:
         require_no_run(project, data)

@@ -1,8 +1,6 @@
 """Lets runs go first. On DuckDB a reader's open file shuts a run out, as a run's does a reader."""
 
 import time
-from dataclasses import replace
-from datetime import timedelta
 
 from audit_assets.engines.duckdb.lock import WriterLock
 from audit_assets.errors import BrokeError
@@ -15,12 +13,6 @@ RUN_GOES_FIRST = (
     "A run or a plan has the warehouse, and goes first. Ask again when it has ended. Released "
     "tables can be read meanwhile."
 )
-
-
-def make_impatient(project: Project) -> Project:
-    """Shorten the wait for another program's lock."""
-    timeout = min(project.target.lock_timeout, timedelta(seconds=PATIENCE_SECONDS))
-    return replace(project, target=replace(project.target, lock_timeout=timeout))
 
 
 def require_no_run(project: Project, data: DataDir, patience: float = PATIENCE_SECONDS) -> None:

@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from textwrap import indent
 
 import click
@@ -81,9 +80,8 @@ def _format_table(
 
 def _read_ledger(settings: Settings, project: Project) -> Ledger | None:
     """Read the ledger if that can be done at once. All else is explained without it."""
-    no_wait = replace(project.target, lock_timeout=timedelta(seconds=0.3))
     try:
-        return read_ledger(settings.data, replace(project, target=no_wait))
+        return read_ledger(settings.data, project.with_patience(0.3))
     except AuditAssetsError:
         return None
 

@@ -26,11 +26,11 @@ def rollback(settings: Settings, release: str | None, reason: str | None, lift: 
     project = load_project(settings.project_dir, settings.target)
     data, log = settings.data, partial(click.echo, err=True)
     if lift:
-        done, closing = lift_hold(project, data, reason, log), f"  {command_line('run')}"
+        lines, closing = lift_hold(project, data, reason, log), f"  {command_line('run')}"
     else:
-        done = restore_release(project, data, release, reason or "", log)
+        lines = restore_release(project, data, release, reason or "", log)
         lifting = command_line("rollback --lift")
         closing = f"Runs go on building, and release nothing until: {lifting}"
-    click.echo("\n".join([*done.lines, closing]))
+    click.echo("\n".join([*lines, closing]))
     if problem := refresh_report(data, project, datetime.now(UTC)):
         log(f"Warning: {problem}")

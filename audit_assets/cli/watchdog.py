@@ -66,7 +66,8 @@ def watchdog(
     project = declarations.current()
     if now:
         with suppress(AuditAssetsError), Journal.read(settings.data) as journal:
-            project = read_assets(journal) if has_only_assets(settings, journal) else project
+            assets = read_assets(journal)
+            project = assets if has_only_assets(settings, journal, assets) else project
     return _check_once(dog, resolve_now(now, project.timezone if project else "UTC"), now is None)
 
 

@@ -167,7 +167,7 @@ def _build_check_results(
 ) -> list[dg.AssetCheckResult]:
     key = owner.names.to_asset_key(outcome.table)
     table = owner.project.tables.get(outcome.table)
-    if table and outcome.version and outcome.status in (Status.BLOCKED, Status.BROKE):
+    if table and outcome.version and outcome.status.is_at_fault:
         # This check is about the published version, so a rejection need not leave it unevaluated.
         fresh = check_freshness(owner.project, table, outcome, outcome.at)
         outcome = replace(outcome, results=(*outcome.results, *fresh))

@@ -21,6 +21,8 @@ from audit_assets.settings import DataDir
 JOB = "audit_pipeline"
 PROJECT_TAG = "audit_assets/project"
 MAX_RUNTIME_TAG = "dagster/max_runtime"
+OTHER_RUNTIME_TAG = "dagster/max_runtime_seconds"
+"""Dagster's other name for the same limit."""
 _DATA_TAG = "audit_assets/data"
 _LOCATION_TAG = "dagster/code_location"
 _TIME_TO_ALERT = timedelta(seconds=15)
@@ -76,7 +78,7 @@ class Owner:
     def tag_run(self, instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
         """Give a run that is all ours the tags that end and delete it. Its own time limit stays."""
         tags = build_run_tags(self.project)
-        if "dagster/max_runtime_seconds" in run.tags:  # Dagster's other name for the limit
+        if OTHER_RUNTIME_TAG in run.tags:
             del tags[MAX_RUNTIME_TAG]
         missing = {name: value for name, value in tags.items() if name not in run.tags}
         if missing and self.find_share(instance, run) is Share.ALL:

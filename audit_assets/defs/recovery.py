@@ -116,14 +116,14 @@ def _define_rollback(loaded: LoadedProject) -> dg.JobDefinition:
     def rollback(context: dg.OpExecutionContext, config: Config) -> None:
         reason, log = config["reason"], context.log.info
         if config["lift"]:
-            done = lift_hold(project, data, reason, log)
+            said = lift_hold(project, data, reason, log)
             closing = f"Launch the job {names.qualify(JOB)}, or wait for its schedule."
         else:
-            done = restore_release(project, data, config["release"] or None, reason, log)
+            said = restore_release(project, data, config["release"] or None, reason, log)
             closing = (
                 "Runs go on building, and release nothing until this job runs with lift: true."
             )
-        _log(context, lines := [*done.lines, closing])
+        _log(context, lines := [*said, closing])
         # What readers have has changed, and the asset's overview shows only materializations.
         told = {"status": "lifted" if config["lift"] else "rolled back", "how": "\n".join(lines)}
         told |= describe_releases(data, project, {})

@@ -24,7 +24,7 @@ def build_check_results(
     A step with several assets must give the `key` of this one.
     """
     # A red check is what tells a cause from its victims in the graph.
-    is_cause = outcome.status in (Status.BROKE, Status.BLOCKED)
+    is_cause = outcome.status.is_at_fault
     has_no_red = is_cause and not any(r.blocks and r.check in checks for r in outcome.results)
     blamed = next((c for c in ("contract", *checks) if c in checks), None) if has_no_red else None
     for check in checks:

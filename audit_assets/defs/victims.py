@@ -17,7 +17,6 @@ from audit_assets.outcomes import RELEASE, Outcome, Status
 from audit_assets.pipeline.runner import find_skipped, list_steps
 from audit_assets.project.model.tables import Project
 
-_AT_FAULT = (Status.BLOCKED, Status.BROKE)
 _VERBS = {Status.BLOCKED: "is blocked", Status.BROKE: "broke", Status.HELD: "is held"}
 
 
@@ -37,7 +36,7 @@ def mark_victims(
             continue
         # Among dbt's tables, one is held for the sake of any other that fails.
         suspects = dict.fromkeys([*causes, *(key for key in outcomes if keys[key] in own)])
-        roots = [outcomes[key] for key in suspects if outcomes[key].status in _AT_FAULT]
+        roots = [outcomes[key] for key in suspects if outcomes[key].status.is_at_fault]
         roots = roots or [outcomes[key] for key in causes]
         why = join_names([f"{root.table} {_VERBS[root.status]}" for root in roots], 3)
         target = fetch_check_target(context.instance, keys[victim])

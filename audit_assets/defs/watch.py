@@ -12,7 +12,7 @@ from audit_assets.defs import internals
 from audit_assets.defs.audit_tags import AuditTag, read_audit_tag
 from audit_assets.defs.fresh_checks import report_fresh_checks
 from audit_assets.defs.observation import Observer, WatchedSpec
-from audit_assets.defs.ownership import PROJECT_TAG
+from audit_assets.defs.ownership import MAX_RUNTIME_TAG, OTHER_RUNTIME_TAG, PROJECT_TAG
 from audit_assets.defs.runs import UNFINISHED
 from audit_assets.defs.sensors import raise_if_missing, summarize
 from audit_assets.errors import Origin, UsageError
@@ -27,7 +27,7 @@ from audit_assets.settings import Settings
 from audit_assets.state.asset_store import AssetStore
 from audit_assets.state.journal import Journal
 
-_LIMIT_TAGS = ("dagster/max_runtime", "dagster/max_runtime_seconds")
+_LIMIT_TAGS = (MAX_RUNTIME_TAG, OTHER_RUNTIME_TAG)
 
 
 def build_watch(

@@ -15,7 +15,7 @@ from audit_assets.drafting.trial import Trial, is_time_of_change
 from audit_assets.drafting.values import infer_type, is_identifier, is_money, list_values
 from audit_assets.errors import UsageError
 from audit_assets.ingest.extractors.database.connection import open_snapshot, split_table_name
-from audit_assets.ingest.formats.scans import quote_paths
+from audit_assets.ingest.formats.scans import read_parquet_sql
 from audit_assets.ingest.landing.files import LandingFile
 from audit_assets.ingest.values.numbers import read_number
 from audit_assets.project.model.feeds import FromDatabase
@@ -55,7 +55,7 @@ def draft_from_table(
         with pq.ParquetWriter(path, pa.schema([(n, pa.string()) for n in names])) as writer:
             for batch in snapshot.stream(names):
                 writer.write_batch(batch)
-    rows = f"read_parquet({quote_paths([path])}, hive_partitioning = false)"
+    rows = read_parquet_sql([path])
     for heading in by_heading.keys() & names:
         column, stored = by_heading[heading], catalog.types.get(heading)
         if declared := _convert_type(column, stored, catalog.has_loose_types):

@@ -85,13 +85,13 @@ def read_assets(journal: Journal) -> AssetProject:
     )
 
 
-def has_only_assets(settings: Settings, journal: Journal) -> bool:
+def has_only_assets(settings: Settings, journal: Journal, assets: AssetProject) -> bool:
     """Tell whether the journal has assets, and no project was named or has been run there."""
     folder = settings.project_dir
     is_unnamed = folder == DELIVERY_AUDIT.resolve() or (
         folder == Path.cwd() and not (folder / PROJECT_FILE).is_file()
     )
-    if not is_unnamed or not read_assets(journal).tables:
+    if not is_unnamed or not assets.tables:
         return False
     snapshot = journal.snapshot()
     return all(map(is_asset_key, snapshot.tables)) and DAEMON not in snapshot.heartbeats

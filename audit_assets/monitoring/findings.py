@@ -263,7 +263,7 @@ def list_upstream(project: Project, key: str) -> Sequence[str]:
 def _is_fixed_upstream(project: Project, held: Outcome, snapshot: Snapshot) -> bool:
     """Tell whether a table upstream has passed since the hold, and none there still fails."""
     above = [*filter(None, map(snapshot.tables.get, list_upstream(project, held.table)))]
-    fails = any(state.latest.status in (Status.BLOCKED, Status.BROKE) for state in above)
+    fails = any(state.latest.status.is_at_fault for state in above)
     return not fails and any(s.latest.status.is_good and s.since > held.at for s in above)
 
 

@@ -143,7 +143,8 @@ def assess_trust(
 def list_monitored(settings: Settings) -> list[Project]:
     """List what the data folder has: the project, the user's own Dagster assets, or both."""
     with Journal.read(settings.data) as journal:
-        assets, is_alone = read_assets(journal), has_only_assets(settings, journal)
+        assets = read_assets(journal)
+        is_alone = has_only_assets(settings, journal, assets)
     projects = [] if is_alone else [load_project(settings.project_dir, settings.target)]
     return [*projects, assets] if assets.tables else projects
 

@@ -141,7 +141,7 @@ class Watchdog:
         """Assess the user's own Dagster assets, if any, and tell whether there is nothing else."""
         with Journal.read(self._data) as journal:
             assets = read_assets(journal)
-            is_alone = has_only_assets(self._declarations.settings, journal)
+            is_alone = has_only_assets(self._declarations.settings, journal, assets)
         if not assets.tables:
             return None, False
         with Journal.open(self._data) as journal:

@@ -37,13 +37,13 @@ def write_manifest(draft: Release) -> None:
     (draft.folder / MANIFEST).write_text(draft.to_manifest(), encoding="utf-8")
     for path in (*draft.folder.rglob("*"), draft.folder):
         if path.is_dir() or path.stat().st_nlink == 1:
-            _flush(path)
+            flush(path)
 
 
 def switch_current(data: DataDir, draft: Release) -> None:
     """Make a complete draft the current release. Readers see the old one or the new one."""
     draft.folder.rename(data.releases / draft.release)
-    _flush(data.releases)
+    flush(data.releases)
     point_current_at(data, draft.release)
 
 
@@ -54,7 +54,7 @@ def point_current_at(data: DataDir, name: str) -> None:
     link.symlink_to(Path(data.releases.name) / name, target_is_directory=True)
     _move_copy_away(data)
     link.replace(current)
-    _flush(data.published)
+    flush(data.published)
 
 
 def write_rollback(folder: Path, rollback: Rollback) -> None:
@@ -65,16 +65,16 @@ def write_record(path: Path, content: object) -> None:
     """Put a JSON file in a finished release's folder, whole or not at all."""
     draft = path.with_name(f".{path.name}")
     draft.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
-    _flush(draft)
+    flush(draft)
     draft.replace(path)
-    _flush(path.parent)
+    flush(path.parent)
 
 
 def withdraw_release(data: DataDir) -> None:
     _move_copy_away(data)
     if data.current_release.is_symlink():
         data.current_release.unlink()
-        _flush(data.published)
+        flush(data.published)
 
 
 def _move_copy_away(data: DataDir) -> None:
@@ -84,8 +84,8 @@ def _move_copy_away(data: DataDir) -> None:
         data.current_release.rename(data.releases / f"0-copied-{uuid4().hex[:4]}")
 
 
-def _flush(path: Path) -> None:
-    """A power cut must not leave `current` pointing at files that never reached the disk."""
+def flush(path: Path) -> None:
+    """A power cut must not leave a link or a record that names what never reached the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from audit_assets.checks.history.acceptances import read_held_days
-from audit_assets.ingest.landing.files import day_of
+from audit_assets.ingest.landing.files import day_of, locate_hashes
 from audit_assets.ingest.landing.hashing import HashCache, read_stamp
 from audit_assets.outcomes import Outcome
 from audit_assets.pipeline.sources.staging import Stage
@@ -33,10 +33,10 @@ def find_held_files(
     batches = ledger.batches(source.key)
     loaded = {(batch.file, batch.sha256) for batch in batches if not batch.reload}
     withdrawn = {b.sha256 for b in ledger.batches() if b.retracted and b.rows and not b.reload}
-    pulls = Stage(data, source).folder
+    stage = Stage(data, source)
     seen = [
-        *_list_seen(data.landing / source.name, data.state / "hashes" / f"{source.name}.json"),
-        *_list_seen(pulls, pulls.with_name("hashes.json")),
+        *_list_seen(data.landing / source.name, HashCache(locate_hashes(data, source))),
+        *_list_seen(stage.folder, HashCache(stage.hashes)),
     ]
     waiting = {
         name: digest
@@ -56,10 +56,10 @@ def find_held_files(
     )
 
 
-def _list_seen(folder: Path, cache: Path) -> Iterator[tuple[str, str, float]]:
+def _list_seen(folder: Path, cache: HashCache) -> Iterator[tuple[str, str, float]]:
     """Yield the name, hash and time of change of each hashed file that is still as it was."""
-    members = HashCache(cache.with_suffix(".zip.json")).read()
-    for name, (digest, stamp) in HashCache(cache).read().items():
+    members = cache.of_members.read()
+    for name, (digest, stamp) in cache.read().items():
         if read_stamp(folder / name) == stamp:
             packed = {
                 member: inner

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 
 from audit_assets.checks.history.daily import VolumePoint, build_volume_series
 from audit_assets.checks.history.past import WINDOW
@@ -45,10 +45,8 @@ def read_loads(
     data: DataDir, project: Project, audits: Sequence[TableAudit], now: datetime
 ) -> Loads:
     """Read the ledger, without waiting for a run that holds the warehouse."""
-    patience = min(project.target.lock_timeout, timedelta(seconds=0.3))
-    no_wait = replace(project, target=replace(project.target, lock_timeout=patience))
     try:
-        ledger = read_ledger(data, no_wait)
+        ledger = read_ledger(data, project.with_patience(0.3))
     except WarehouseHeldError as error:
         return Loads(problem=str(error), is_locked=True)
     except AuditAssetsError as error:

@@ -1,8 +1,7 @@
 """Gathers what the report shows, and writes it as one file that needs no other."""
 
 from base64 import b64encode
-from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
 
@@ -48,8 +47,7 @@ def refresh_report(data: DataDir, project: Project, now: datetime) -> str | None
     try:
         if path.exists() and not path.is_file():  # Writing to a pipe would wait for its reader.
             return f"{path} was not written, because it is not a regular file."
-        no_wait = replace(project, target=replace(project.target, lock_timeout=timedelta(0)))
-        write_report(data, no_wait, now, path.resolve())
+        write_report(data, project.with_patience(0), now, path.resolve())
     except Exception as error:
         cause = join_lines(redact(str(error), project.target.url)).rstrip(".")
         left = "" if withdraw_file(path, project.language) else ", so it still shows an earlier run"

@@ -34,6 +34,11 @@ class PullRequest:
     def today(self) -> date:
         return self.now.astimezone(load_zone(self.project.timezone)).date()
 
+    def find_zone(self, name: str | None) -> str:
+        """Give the zone of this column's times that have no offset."""
+        column = next(column for column in self.source.columns if column.name == name)
+        return self.source.format.override(column.format).timezone or self.project.timezone
+
 
 @dataclass(frozen=True)
 class Totals:

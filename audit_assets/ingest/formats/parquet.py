@@ -11,7 +11,12 @@ from audit_assets.ingest.formats.errors import LimitError, UnreadableError
 from audit_assets.ingest.formats.headers import HeaderMatcher
 from audit_assets.ingest.formats.parquet_fields import list_fields
 from audit_assets.ingest.formats.records import Reader, Record
-from audit_assets.ingest.formats.scans import DirectScan, is_about_the_file, quote_paths
+from audit_assets.ingest.formats.scans import (
+    DirectScan,
+    is_about_the_file,
+    quote_paths,
+    read_parquet_sql,
+)
 from audit_assets.ingest.values.cells import show
 from audit_assets.ingest.values.columns import TEMPORAL
 from audit_assets.ingest.values.expressions import ANYTHING
@@ -31,7 +36,7 @@ class ParquetFile(Reader):
         self._con, self.path = con, path
         paths = quote_paths([path])
         try:
-            schema = con.execute(f"from {_scan([path])} limit 0").description
+            schema = con.execute(f"from {read_parquet_sql([path])} limit 0").description
             written = con.execute(
                 f"select name, num_children, precision, type from parquet_schema({paths})"
             ).fetchall()
@@ -99,7 +104,7 @@ class ParquetFile(Reader):
         names = ", ".join(f"stored{at}" for at in range(self._width))
         return (
             f"select {', '.join(cells)}, cast(file_index as integer) + 1 as file"
-            f" from {_scan(paths)} as scan ({names})"
+            f" from {read_parquet_sql(paths)} as scan ({names})"
         )
 
     def records(self) -> Generator[Record, None, None]:
@@ -119,10 +124,6 @@ def translate_error(error: duckdb.Error) -> Exception:
     if not (is_about_the_file(error) or is_cut_short):
         return error
     return UnreadableError(f"it is not a whole Parquet file ({str(error).splitlines()[0]})")
-
-
-def _scan(paths: Sequence[Path]) -> str:
-    return f"read_parquet({quote_paths(paths)}, hive_partitioning=false)"
 
 
 def _list_nodes(schema: Sequence[Sequence[Any]]) -> Iterator[tuple[tuple[str, ...], str | None]]:

@@ -39,6 +39,11 @@ def quote_paths(paths: Iterable[Path]) -> str:
     return "[" + literals(glob.escape(str(path)) for path in paths) + "]"
 
 
+def read_parquet_sql(paths: Iterable[Path]) -> str:
+    """A `read_parquet` that makes no column of a folder's name."""
+    return f"read_parquet({quote_paths(paths)}, hive_partitioning=false)"
+
+
 def read_text_sql(paths: Iterable[Path], columns: Sequence[str], **options: str | int) -> str:
     """A `read_csv` that guesses nothing."""
     types = ", ".join(f"{name}: 'varchar'" for name in columns)

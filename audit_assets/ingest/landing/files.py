@@ -140,19 +140,23 @@ def scan(data: DataDir, source: Source) -> Scan:
             )
         if path.exists() and not path.is_dir():
             raise BrokeError(f"{path} is not a folder, so new files would go unseen. Move it away.")
-    return scan_folder(folder, source, data.state / "hashes" / f"{source.name}.json")
+    return scan_folder(folder, source, locate_hashes(data, source))
+
+
+def locate_hashes(data: DataDir, source: Source) -> Path:
+    return data.state / "hashes" / f"{source.name}.json"
 
 
 def scan_folder(folder: Path, source: Source, cache_path: Path) -> Scan:
     """Scan any folder as the source's, and keep its files' hashes at `cache_path`."""
     remarks, order = _Remarks(), source.format.date_order
-    stamps = _list_readable(folder, remarks)
-    hashes = _hash_settled(folder, stamps, HashCache(cache_path), remarks)
+    stamps, cache = _list_readable(folder, remarks), HashCache(cache_path)
+    hashes = _hash_settled(folder, stamps, cache, remarks)
     files = [
         LandingFile(folder, name, digest, stamps[name].size, day_of(name, order), stamps[name])
         for name, digest in hashes.items()
     ]
-    files = _open_archives(files, source, HashCache(cache_path.with_suffix(".zip.json")), remarks)
+    files = _open_archives(files, source, cache.of_members, remarks)
     files.sort(key=lambda file: file.name)
     for file in files if order is None else ():
         if file.day is None and (day_of(file.name, "dmy") or day_of(file.name, "mdy")):

@@ -63,6 +63,11 @@ class HashCache:
     def __init__(self, path: Path) -> None:
         self._path = path
 
+    @property
+    def of_members(self) -> "HashCache":
+        """The cache beside this one, for the members of archives."""
+        return HashCache(self._path.with_suffix(".zip.json"))
+
     def known(self, stamps: Mapping[str, Stamp]) -> dict[str, str]:
         """The hashes of the files that stand as they did when they were hashed."""
         stored = self.read().items()

@@ -12,6 +12,7 @@ from uuid import uuid4
 from audit_assets.engines.changes import LedgerRecord
 from audit_assets.errors import BlockedError
 from audit_assets.pipeline.context import RunContext
+from audit_assets.release.writing import flush
 
 ORIGIN = "origin.txt"
 _KIND = "dbt"
@@ -50,11 +51,7 @@ def keep_copy(run: RunContext, built: Path) -> LedgerRecord:
     kept.parent.mkdir(exist_ok=True)
     shutil.move(built, kept)
     for path in (*kept.rglob("*"), kept, kept.parent, run.data.root):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        flush(path)
     return LedgerRecord(_KIND, "", "", {"version": kept.name})
 
 

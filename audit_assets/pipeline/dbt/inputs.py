@@ -15,6 +15,7 @@ import duckdb
 
 from audit_assets.engines.local import connect, map_errors
 from audit_assets.errors import BrokeError
+from audit_assets.ingest.formats.scans import read_parquet_sql
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.dbt.own_file import (
     describe_own,
@@ -24,8 +25,6 @@ from audit_assets.pipeline.dbt.own_file import (
 )
 from audit_assets.project.model.dbt import list_dbt_inputs
 from audit_assets.project.model.dbt_project import Manifest
-from audit_assets.release.views import as_pattern
-from audit_assets.sql.quoting import literal
 
 _SEEN = "seen.json"
 """By what the user's file has: the definition of a view or a macro, or a table's digest."""
@@ -71,11 +70,10 @@ def provide_bronze(run: RunContext, database: Path, folder: Path) -> Iterator[st
     for key in keys:
         run.engine.export(f"select * from {run.relation(key)} as bronze", folder / key)
         name = name_relation(*key.split("."))
-        file = literal(as_pattern(folder / key / "all.parquet"))
         if name in starmap(name_relation, tables):  # The user's file had one of that name.
             yield f"drop table {name}"
         yield "create schema if not exists bronze"
-        rows = f"read_parquet({file}, hive_partitioning = false)"
+        rows = read_parquet_sql([folder / key / "all.parquet"])
         yield f"create or replace view {name} as from {rows}"
 
 

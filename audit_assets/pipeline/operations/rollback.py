@@ -1,7 +1,6 @@
 """Puts a kept release back, or lifts that hold, and says what readers have afterwards."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from audit_assets.monitoring.rollback import describe_direct_readers
 from audit_assets.pipeline.context import RunContext
@@ -15,25 +14,17 @@ from audit_assets.settings import DataDir
 from audit_assets.state.rollback import RestoredRelease
 
 
-@dataclass(frozen=True)
-class RolledBack:
-    release: str
-    """The one that readers have."""
-    lines: tuple[str, ...]
-
-
 def restore_release(
     project: Project, data: DataDir, wanted: str | None, reason: str, log: Callable[[str], None]
-) -> RolledBack:
+) -> list[str]:
     require_warehouse(project, data)
     with open_run(project, data, progress=log) as run:
-        restored = roll_back(run, wanted, reason)
-        return RolledBack(restored.rollback.release, tuple(_describe(run, restored)))
+        return list(_describe(run, roll_back(run, wanted, reason)))
 
 
 def lift_hold(
     project: Project, data: DataDir, reason: str | None, log: Callable[[str], None]
-) -> RolledBack:
+) -> list[str]:
     require_warehouse(project, data)
     with open_run(project, data, progress=log) as run:
         release = lift_rollback(run, reason).rollback.release
@@ -42,7 +33,7 @@ def lift_hold(
     lifted = (
         f"Lifted. Readers keep release {release} until the next run, which releases what it builds:"
     )
-    return RolledBack(release, (*(lines if moves else ()), lifted))
+    return [*lines, lifted] if moves else [lifted]
 
 
 def _describe(run: RunContext, restored: RestoredRelease) -> Iterator[str]:

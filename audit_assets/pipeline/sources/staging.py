@@ -53,6 +53,10 @@ class Stage:
     def scratch(self) -> Path:
         return self._root / "scratch"
 
+    @property
+    def hashes(self) -> Path:
+        return self._root / "hashes.json"
+
     def copy_for_plan(self) -> None:
         """Give a plan its own copy of what the last run left."""
         if self._real_root.is_dir():
@@ -73,7 +77,7 @@ class Stage:
         return _STAGED.validate_json(path.read_bytes()) if path.exists() else None
 
     def scan(self) -> Scan:
-        return scan_folder(self.folder, self._source, self._root / "hashes.json")
+        return scan_folder(self.folder, self._source, self.hashes)
 
     def land(self, state: PullState) -> None:
         """Move the files into landing. It can be done again after any interruption."""

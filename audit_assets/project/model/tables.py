@@ -1,7 +1,7 @@
 """A loaded project: frozen values, with every layer of config already applied."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from enum import StrEnum
 from functools import cached_property
@@ -396,6 +396,11 @@ class Project:
     @cached_property
     def released(self) -> tuple[Model, ...]:
         return tuple(model for model in self.models if model.release)
+
+    def with_patience(self, seconds: float) -> "Project":
+        """Give the project with a wait for the warehouse's lock of at most this long."""
+        timeout = min(self.target.lock_timeout, timedelta(seconds=seconds))
+        return replace(self, target=replace(self.target, lock_timeout=timeout))
 
     def get_holiday_code(self, table: Table) -> str | None:
         expected = table.expected if isinstance(table, Source | WatchedTable) else None

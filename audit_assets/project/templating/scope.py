@@ -9,7 +9,6 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
-from audit_assets.project.model.feeds import FromDatabase
 from audit_assets.project.model.invocation import Bindings, Invocation
 from audit_assets.project.model.tables import Project, Source, Table, Target
 from audit_assets.project.parsing.table_names import TableNames
@@ -46,8 +45,7 @@ class ProjectInfo(TableNames):
         return info.with_sources(project.sources)
 
     def with_sources(self, tables: Iterable[Table]) -> "ProjectInfo":
-        feeds = {table.key: table.feed for table in tables if isinstance(table, Source)}
-        mirrors = [k for k, feed in feeds.items() if isinstance(feed, FromDatabase) and feed.cursor]
+        mirrors = [t.key for t in tables if isinstance(t, Source) and t.mirror_key]
         return replace(self, mirrors=mirrors)
 
     def dispatch(self, name: str) -> str | None:

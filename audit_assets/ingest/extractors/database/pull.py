@@ -157,10 +157,8 @@ class _DatabasePull:
 
     def _get_now(self, like: datetime) -> datetime:
         """Give the present as the origin's cursor would write it."""
-        request, source = self._request, self._request.source
-        column = next(column for column in source.columns if column.name == self._feed.cursor)
-        zone = source.format.override(column.format).timezone or request.project.timezone
-        now = request.now.astimezone(load_zone(zone))
+        zone = self._request.find_zone(self._feed.cursor)
+        now = self._request.now.astimezone(load_zone(zone))
         return now if like.tzinfo else now.replace(tzinfo=None)
 
     def _write_cursor(self, last: Cursor | None) -> str | int | None:

@@ -17,6 +17,7 @@ from audit_assets.engines.local import map_errors
 from audit_assets.ingest.extractors.database.connection import Snapshot
 from audit_assets.ingest.extractors.database.dialects import Sql
 from audit_assets.ingest.extractors.pulls import PullRequest
+from audit_assets.ingest.formats.scans import read_parquet_sql
 from audit_assets.project.model.feeds import FromDatabase
 from audit_assets.sql.quoting import literal, literals, quote, quote_all
 
@@ -52,7 +53,7 @@ class Reconciler:
         """`columns` are the origin's, by their declared names."""
         self._request, self._feed, self._snapshot = request, feed, snapshot
         source, dialect = request.source, snapshot.dialect
-        types = {column.name: column.data_type for column in source.columns if column.data_type}
+        self._types = types = {c.name: c.data_type for c in source.columns if c.data_type}
         self._sums = [dialect.add_up(columns[n], types[n].scale) for n in feed.reconcile]
         self._checksums: list[tuple[Sql, str]] = []
         """The origin's total of each, and our value for one row."""
@@ -68,10 +69,7 @@ class Reconciler:
         if feed.cursor and types[feed.cursor].name == "integer":
             self._checksums.append((dialect.add_up(columns[feed.cursor], 0), quote(feed.cursor)))
         elif feed.cursor:
-            micros = dialect.count_micros(columns[feed.cursor], has_offset)
-            if micros is not None:
-                ours = self._write_our_micros(feed.cursor, has_offset)
-                self._checksums.append((dialect.add_up(micros, 0), ours))
+            self._add_micros(feed.cursor, columns[feed.cursor], has_offset)
         for name in feed.key if feed.cursor else ():
             if types[name].name == "decimal":
                 total = dialect.add_up(columns[name], types[name].scale)
@@ -89,17 +87,14 @@ class Reconciler:
         except (IndexError, ValueError):
             return
         has_offset |= snapshot.dialect.is_utc(snapshot.type_codes[theirs.name])
-        if (micros := snapshot.dialect.count_micros(theirs, has_offset)) is not None:
-            ours = self._write_our_micros(name, has_offset)
-            self._checksums.append((snapshot.dialect.add_up(micros, 0), ours))
+        self._add_micros(name, theirs, has_offset)
 
-    def _write_our_micros(self, name: str, has_offset: bool) -> str:
-        source, time = self._request.source, quote(name)
-        column = next(column for column in source.columns if column.name == name)
-        zone = source.format.override(column.format).timezone or self._request.project.timezone
-        if not has_offset and column.data_type and column.data_type.name == "timestamp":
-            time = f"timezone({literal(zone)}, {time})"
-        return f"epoch_us({time})"
+    def _add_micros(self, name: str, theirs: Sql, has_offset: bool) -> None:
+        dialect, ours = self._snapshot.dialect, quote(name)
+        if not has_offset and self._types[name].name == "timestamp":
+            ours = f"timezone({literal(self._request.find_zone(name))}, {ours})"
+        if (micros := dialect.count_micros(theirs, has_offset)) is not None:
+            self._checksums.append((dialect.add_up(micros, 0), f"epoch_us({ours})"))
 
     def take_totals(self) -> tuple[Decimal, ...]:
         """Give the origin's count, and then its sums."""
@@ -111,12 +106,13 @@ class Reconciler:
         feed, engine = self._feed, self._request.engine
         names = dict.fromkeys(filter(None, (*feed.key, feed.cursor, *feed.reconcile)))
         rows = engine.to_local(f"select {quote_all(names)} from {held} as held")
-        path = literal(str(self._request.scratch / "held.parquet"))
+        path = self._request.scratch / "held.parquet"
         with map_errors():
             engine.local.execute(
-                f"copy (select *, {self._our_hash} as _hash from {rows}) to {path} (format parquet)"
+                f"copy (select *, {self._our_hash} as _hash from {rows}) "
+                f"to {literal(str(path))} (format parquet)"
             )
-        self._held = f"read_parquet({path}, hive_partitioning = false)"
+        self._held = read_parquet_sql([path])
         ranges, theirs = Ranges(), self._total_theirs(Ranges(), _HASH_BITS)
         totals = theirs[0][: 1 + len(self._sums)]
         if theirs == self._total_ours(ranges, _HASH_BITS):

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from audit_assets.engines.local import map_errors
 from audit_assets.ingest.extractors.pulls import PullRequest
-from audit_assets.ingest.formats.scans import quote_paths
+from audit_assets.ingest.formats.scans import read_parquet_sql
 from audit_assets.ingest.landing.files import LandingFile
 from audit_assets.ingest.landing.pull_names import name_pull_file
 from audit_assets.ingest.loader.batches import Pending
@@ -67,7 +67,8 @@ class Spool:
         """Give a text that is the same for the same rows, in any order."""
         row = f"md5_number_lower(cast(json_array({quote_all(self._names)}) as varchar))"
         with map_errors():
-            found = self._request.engine.local.sql(f"select sum({row}) from {self._scan()}")
+            rows = read_parquet_sql(self._parts)
+            found = self._request.engine.local.sql(f"select sum({row}) from {rows}")
             return f"{self.rows} {found.fetchall()[0][0]}"
 
     def keep_whole(self) -> None:
@@ -83,7 +84,7 @@ class Spool:
         A row whose `day_column` gives no day counts for `default_day`, or else for the oldest.
         """
         request, local = self._request, self._request.engine.local
-        rows, day = self._scan(), literal(request.today)
+        rows, day = read_parquet_sql(self._parts), literal(request.today)
         if chosen:
             is_chosen = "c._batch_id = file_index + 1 and c._line = file_row_number + 1"
             columns = quote_all(self._names, "spooled")
@@ -94,7 +95,7 @@ class Spool:
             kept = request.scratch / "chosen.parquet"
             with map_errors():
                 local.execute(f"copy (from {rows}) to {literal(str(kept))} (format parquet)")
-            rows = f"read_parquet({quote_paths([kept])}, hive_partitioning = false)"
+            rows = read_parquet_sql([kept])
         with map_errors():
             if day_column:
                 day = self._write_day(rows, quote(day_column), default_day)
@@ -117,9 +118,8 @@ class Spool:
                     writers[its].write_batch(rows.filter(pc.equal(days, day)))
 
     def _write_day(self, rows: str, text: str, default_day: date | None) -> str:
-        request, source = self._request, self._request.source
-        column = next(column for column in source.columns if column.name == source.dated_by)
-        zone = source.format.override(column.format).timezone or request.project.timezone
+        request = self._request
+        zone = request.find_zone(request.source.dated_by)
         today, written = literal(request.today), f"try_cast(left({text}, 10) as date)"
         [(last,)] = request.engine.local.sql(
             f"select max({written}) filter ({written} <= {today}) from {rows}"
@@ -137,6 +137,3 @@ class Spool:
             f"when {written} < {literal(first)} then {literal(first)} "
             f"else greatest({literal(first)}, least({today}, coalesce({exact}, {written}))) end"
         )
-
-    def _scan(self) -> str:
-        return f"read_parquet({quote_paths(self._parts)}, hive_partitioning = false)"
