@@ -21,14 +21,14 @@ where _batch_day in (
 )
 {%- endmacro %}
 
-{# The lines of an order that has several in one file. Only updated_at tells moments apart, as
-   items may be shipped on different days. #}
+{# The lines of an order that has several for one moment in one file. Only updated_at tells moments
+   apart, as items may be shipped on different days. #}
 {% macro tied_order_lines(rows) -%}
 with repeated as (
-    select _batch_id, order_id
+    select distinct _batch_id, order_id
     from {{ rows }} as lines
     where not {{ is_further_item() }}
-    group by _batch_id, order_id
+    group by _batch_id, order_id, updated_at
     having count(*) > 1
 ),
 
@@ -43,10 +43,9 @@ events as (
         {{ order_status('status') | indent(8) }} as status,
         updated_at
     from {{ rows }} as lines
-    where not {{ is_further_item() }} and exists (
-        select 1 from repeated
-        where repeated._batch_id = lines._batch_id and repeated.order_id = lines.order_id
-    )
+    -- With `exists`, DuckDB would hold all lines in memory, and not the few repeated orders.
+    inner join repeated using (_batch_id, order_id)
+    where not {{ is_further_item() }}
 )
 
 select
