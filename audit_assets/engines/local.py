@@ -41,6 +41,8 @@ def connect(
     # Casting an instant to a date then gives the business day, on any machine.
     connection.execute(f"set global TimeZone = {literal(project.timezone)}")
     connection.execute("set enable_progress_bar = false")
+    # A query that reads filtered rows twice, as `latest_by` does, would hold them all in memory.
+    connection.execute("set global disabled_optimizers = 'common_subplan'")
     return connection
 
 
