@@ -6,7 +6,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, Literal
+
+from duckdb import DuckDBPyConnection
 
 from audit_assets.engines.base import Engine, Row
 from audit_assets.engines.local import connect, map_errors
@@ -14,9 +17,10 @@ from audit_assets.errors import QueryError
 from audit_assets.monitoring.verification import read_verified_manifest
 from audit_assets.project.model.tables import Kpi, Project
 from audit_assets.release.differences.readers import SqlReader
+from audit_assets.release.kpi_cache import KpiCache
 from audit_assets.release.views import open_for_reading, parquet_relation
 from audit_assets.settings import DataDir
-from audit_assets.sql.quoting import literal, quote
+from audit_assets.sql.quoting import literal, quote, relation
 from audit_assets.state.manifest import Release
 
 Number = int | float | Decimal
@@ -77,31 +81,44 @@ class KpiReader:
     ) -> None:
         self._data, self._project, self._stack = data, project, stack
         self._release = release
-        self._local = stack.enter_context(connect(":memory:", project))
         self._engine: Engine | None = None
         self._verified: dict[str, str] = {}
         self._spans: dict[tuple[str, str], Row] = {}
+        self._cache = release and KpiCache(data, release, project.timezone)
+        if self._cache:
+            stack.callback(self._cache.save)
+
+    @cached_property
+    def _local(self) -> DuckDBPyConnection:
+        return self._stack.enter_context(connect(":memory:", self._project))
+
+    def verify(self, key: str) -> None:
+        """Check a table's files, or raise DamagedReleaseError. A remembered figure reads none."""
+        release = self._release
+        has_files = release and key in release.tables and not release.tables[key].snapshot
+        if release and has_files and key not in self._verified:
+            self._verified[key] = parquet_relation(self._data, self._project, release, key)
 
     def _select(self, kpi: Kpi, columns: str, rest: str = "") -> list[Row]:
         key = table_of(self._project, kpi)
-        if self._release is None or key not in self._release.tables:
+        if not (self._release and self._cache) or key not in self._release.tables:
             raise QueryError(f"{key} is not in the release yet.")
-        name = quote(kpi.table)
-        if (snapshot := self._release.tables[key].snapshot) is None:
-            if key not in self._verified:
-                self._verified[key] = parquet_relation(
-                    self._data, self._project, self._release, key
-                )
-            files = self._verified[key]
+
+        def select_from(rows: str) -> str:
+            return f"select {columns} from {rows} as {quote(kpi.table)} {rest}"
+
+        def read_files() -> list[Row]:
+            self.verify(key)
             with map_errors():
-                select = f"select {columns} from {files} as {name} {rest}"
-                return self._local.execute(select).fetchall()
+                return self._local.execute(select_from(self._verified[key])).fetchall()
+
+        if (snapshot := self._release.tables[key].snapshot) is None:
+            return self._cache.ask(key, select_from(relation(key)), read_files)
         # A table that is read in place may be far too large to bring here.
         self._engine = self._engine or self._stack.enter_context(
             open_for_reading(self._data, self._project)
         )
-        pinned = f"(select * from {self._engine.pinned(snapshot)})"
-        return self._engine.rows(f"select {columns} from {pinned} as {name} {rest}")
+        return self._engine.rows(select_from(f"(select * from {self._engine.pinned(snapshot)})"))
 
     def total(self, kpi: Kpi) -> Number | None:
         return _number(self._select(kpi, _total_columns(kpi))[0][0])

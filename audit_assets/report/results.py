@@ -102,6 +102,7 @@ def _compute(
     """Compute one KPI. An error becomes its `problem`, so that the others are still shown."""
     kpi = result.kpi
     try:
+        figures.verify(result.table)
         if kpis.has_total(kpi):
             result = replace(result, total=figures.overall(kpi))
         if kpi.over and (series := figures.series(kpi, kpi.over)):

@@ -2,15 +2,14 @@
 
 import contextlib
 import hashlib
-import json
 import os
-import tempfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-_VERSION = 1
+from audit_assets.state.caches import read_cache, write_cache
+
 _FINE_TICK_NS = 50_000_000
 _COARSE_TICK_NS = 2_000_000_000
 _WORTH_A_THREAD = 2**20
@@ -58,7 +57,7 @@ def _hash(path: Path) -> str | None:
 
 
 class HashCache:
-    """Stores hashes by file name and stamp. A lost, damaged or outdated cache costs only time."""
+    """Stores hashes by file name and stamp."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -75,13 +74,7 @@ class HashCache:
 
     def read(self) -> dict[str, tuple[str, Stamp]]:
         """Every stored hash, with its file's stamp."""
-        try:
-            head, _, body = self._path.read_bytes().partition(b"\n")
-        except OSError:
-            return {}
-        if head != _make_header(body):
-            return {}
-        stored = json.loads(body).items()
+        stored = read_cache(self._path).items()
         return {name: (digest, Stamp(*stamp)) for name, (digest, *stamp) in stored}
 
     def save(self, stamps: Mapping[str, Stamp], hashes: Mapping[str, str], read_at_ns: int) -> None:
@@ -90,14 +83,4 @@ class HashCache:
             for name, digest in hashes.items()
             if stamps[name].is_older_than(read_at_ns)
         }
-        body = json.dumps(entries).encode()
-        with contextlib.suppress(OSError):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._path.parent) as folder:
-                draft = Path(folder) / self._path.name
-                draft.write_bytes(_make_header(body) + b"\n" + body)
-                draft.replace(self._path)
-
-
-def _make_header(body: bytes) -> bytes:
-    return json.dumps({"version": _VERSION, "sha256": hashlib.sha256(body).hexdigest()}).encode()
+        write_cache(self._path, entries)
