@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from audit_assets.cli.options import SHARED_OPTIONS
+from audit_assets.cli.start_up import importing
 from audit_assets.errors import AuditAssetsError
 from audit_assets.redaction import redact
 
@@ -49,7 +50,8 @@ class _Commands(click.Group):
             hint = f" Did you mean {close[0]}?" if close else ""
             ctx.fail(f"No such command: {cmd_name}.{hint}")
         name = cmd_name.replace("-", "_")
-        found: click.Command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
+        with importing():
+            found: click.Command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
         return found
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -1,11 +1,9 @@
 """`audit-assets run`: one Dagster run, and what came of it."""
 
-import gc
 import json
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -19,16 +17,15 @@ from audit_assets.cli.run_options import (
     require_runnable,
     run_options,
 )
+from audit_assets.cli.start_up import importing
 from audit_assets.cli.summary import RunSummary, print_summary
 from audit_assets.demo.files import marker_path
 from audit_assets.errors import UsageError
-from audit_assets.ingest.landing.files import unread_files
+from audit_assets.ingest.landing.files import hashing_ahead, unread_files
 from audit_assets.outcomes import Outcome
 from audit_assets.project.loading import load_project
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import Settings
-
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 @command("run")
@@ -72,7 +69,7 @@ def execute(
 
     with Progress() as progress:
         progress("Starting Dagster")
-        with _without_collecting():
+        with importing(), hashing_ahead(settings.data, () if select else project.sources):
             from audit_assets.defs.launch import launch
             from audit_assets.defs.warehouse import LoadedProject
 
@@ -89,20 +86,6 @@ def execute(
         is_demo=marker_path(settings.data).exists(),
         seconds=time.monotonic() - started,
     )
-
-
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Dagster's modules live as long as the process. Looking through them for garbage, while they
-    load, during the run and at exit, takes a fifth of a run that has nothing to do. The ledger
-    lives as long, so collections then stay rare."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        gc.enable()
 
 
 def _place(project: Project) -> Callable[[str], int]:

@@ -28,6 +28,18 @@ with repeated as (
     select distinct _batch_id, order_id
     from {{ rows }} as lines
     where not {{ is_further_item() }}
+    {%- if target.type == 'duckdb' %}
+        -- Most files have no two lines with one hash, and sorting shows that in little memory.
+        and _batch_id in (
+            select distinct _batch_id
+            from (
+                select _batch_id, hash(order_id, updated_at) as mark
+                from {{ rows }} as lines
+                where not {{ is_further_item() }}
+            ) as hashed
+            qualify mark = lag(mark) over (partition by _batch_id order by mark)
+        )
+    {%- endif %}
     group by _batch_id, order_id, updated_at
     having count(*) > 1
 ),

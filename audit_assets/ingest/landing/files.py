@@ -4,12 +4,13 @@ import difflib
 import os
 import re
 import time
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from fnmatch import fnmatchcase
 from pathlib import Path
+from threading import Thread
 from typing import Literal
 from zipfile import ZipInfo
 
@@ -141,6 +142,24 @@ def scan(data: DataDir, source: Source) -> Scan:
         if path.exists() and not path.is_dir():
             raise BrokeError(f"{path} is not a folder, so new files would go unseen. Move it away.")
     return scan_folder(folder, source, locate_hashes(data, source))
+
+
+@contextmanager
+def hashing_ahead(data: DataDir, sources: Sequence[Source]) -> Iterator[None]:
+    """Fill the caches of hashes on another core, without waiting for it if the block fails.
+
+    A later scan trusts those hashes as it does any that are cached, and meets any error again.
+    """
+
+    def scan_all() -> None:
+        for source in sources:
+            with suppress(Exception):
+                scan(data, source)
+
+    thread = Thread(target=scan_all, daemon=True)
+    thread.start()
+    yield
+    thread.join()
 
 
 def locate_hashes(data: DataDir, source: Source) -> Path:

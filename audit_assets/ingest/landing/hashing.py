@@ -13,6 +13,8 @@ from audit_assets.state.caches import read_cache, write_cache
 _FINE_TICK_NS = 50_000_000
 _COARSE_TICK_NS = 2_000_000_000
 _WORTH_A_THREAD = 2**20
+_BLOCK = 2**23
+"""After each block a thread waits for its turn, for milliseconds if another is importing."""
 
 
 class Stamp(NamedTuple):
@@ -52,7 +54,10 @@ def hash_files(paths: Mapping[str, Path]) -> dict[str, str | None]:
 
 def _hash(path: Path) -> str | None:
     with contextlib.suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        digest = hashlib.sha256()
+        while block := file.read(_BLOCK):
+            digest.update(block)
+        return digest.hexdigest()
     return None
 
 

@@ -1,0 +1,21 @@
+"""Shortens the start of a command, most of which is importing."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Modules live as long as the process. Looking through them for garbage, while they load,
+    during the command and at exit, takes a fifth of a run that has nothing to do. The ledger
+    lives as long, so collections then stay rare."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        gc.enable()
