@@ -1,17 +1,20 @@
 """Shortens the start of a command, most of which is importing."""
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
+atexit.register(gc.freeze)  # The system takes the memory back, with no search for garbage.
+
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Modules live as long as the process. Looking through them for garbage, while they load,
-    during the command and at exit, takes a fifth of a run that has nothing to do. The ledger
-    lives as long, so collections then stay rare."""
+    """Modules live as long as the process. Looking through them for garbage, while they load
+    and afterwards, takes a fifth of a run that has nothing to do. The ledger lives as long, so
+    collections then stay rare."""
     gc.disable()
     try:
         yield
