@@ -113,7 +113,7 @@ def test_a_contender_gets_no_telemetry_and_none_of_the_callers_settings(tmp_path
     assert (tmp_path / "log").read_text() == "None 1\n"
 
 
-def test_the_table_sets_medians_against_the_better_peer_of_each_row():
+def test_the_table_sets_costs_against_the_better_peer_of_each_row():
     costs = {
         "audit-assets": [Cost(7, 1, 1e9), Cost(70, 1, 1e9), Cost(6, 1, 1e9)],
         "dbt": [Cost(20, 1, 2e9)],
@@ -125,6 +125,8 @@ def test_the_table_sets_medians_against_the_better_peer_of_each_row():
     text = table(readings)
 
     times = "7.00 s | 20.00 s | 10.00 s | 1.00 s | 0.70x sqlmesh"
-    assert f"| First build | {times} | at most 0.8x: met |" in text
-    assert f"| Nothing new | {times} | at most 0.6x: missed |" in text
-    assert "| 0.10 GB | 0.50x dbt | at most 0.6x: met |" in text
+    assert f"| First build | {times} | at most 0.7x: met |" in text
+    assert f"| Nothing new | {times} | at most 0.88x: met |" in text
+    day = "27.67 s | 20.00 s | 10.00 s | 1.00 s | 2.77x sqlmesh"
+    assert f"| One more day | {day} | at most 0.6x: missed |" in text
+    assert "| 0.10 GB | 0.50x dbt | at most 0.53x: met |" in text

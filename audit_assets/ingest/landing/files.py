@@ -54,6 +54,8 @@ _DAYS = (
 )
 _YEAR_LAST = re.compile(r"(?<!\d)(\d\d)([-_.]?)(\d\d)\2(20\d\d)(?!\d)")
 _STILL_WRITTEN = "is still being written, and waits for the next run."
+_AHEAD_SECONDS = 5
+"""A folder that hangs must do so within the run, where the run's deadline applies."""
 _SETTLE_NS = 100_000_000
 """A file younger than this is watched for the rest of that time, to see whether it grows."""
 
@@ -146,7 +148,7 @@ def scan(data: DataDir, source: Source) -> Scan:
 
 @contextmanager
 def hashing_ahead(data: DataDir, sources: Sequence[Source]) -> Iterator[None]:
-    """Fill the caches of hashes on another core, without waiting for it if the block fails.
+    """Fill the caches of hashes on another core, while the block runs.
 
     A later scan trusts those hashes as it does any that are cached, and meets any error again.
     """
@@ -159,7 +161,7 @@ def hashing_ahead(data: DataDir, sources: Sequence[Source]) -> Iterator[None]:
     thread = Thread(target=scan_all, daemon=True)
     thread.start()
     yield
-    thread.join()
+    thread.join(_AHEAD_SECONDS)
 
 
 def locate_hashes(data: DataDir, source: Source) -> Path:

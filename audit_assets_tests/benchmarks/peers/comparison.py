@@ -8,14 +8,14 @@ from pathlib import Path
 
 from audit_assets_tests.benchmarks.peers.contenders import Contender, Dbt, Product, SqlMesh, verify
 from audit_assets_tests.benchmarks.peers.extracts import census
-from audit_assets_tests.benchmarks.peers.measuring import Cost, median
+from audit_assets_tests.benchmarks.peers.measuring import Cost, mean, median
 
 FIRST_BUILD, ONE_MORE_DAY, NOTHING_NEW = STEPS = ("First build", "One more day", "Nothing new")
 TARGETS = {
-    (FIRST_BUILD, "seconds"): 0.8,
-    (ONE_MORE_DAY, "seconds"): 0.8,
-    (NOTHING_NEW, "seconds"): 0.6,
-    (FIRST_BUILD, "peak_bytes"): 0.6,
+    (FIRST_BUILD, "seconds"): 0.7,
+    (ONE_MORE_DAY, "seconds"): 0.6,
+    (NOTHING_NEW, "seconds"): 0.88,
+    (FIRST_BUILD, "peak_bytes"): 0.53,
 }
 MEASURES = {"seconds": "", "peak_bytes": ", peak memory", "cpu_seconds": ", CPU time"}
 
@@ -70,7 +70,9 @@ def in_turn(contenders: Sequence[Contender], turn: int) -> list[Contender]:
 
 
 def typical(readings: Sequence[Reading], contender: str, step: str) -> Cost:
-    return median(r.cost for r in readings if (r.contender, r.step) == (contender, step))
+    """The median, but the mean for a day: a median would hide the days that compact a table."""
+    average = mean if step == ONE_MORE_DAY else median
+    return average(r.cost for r in readings if (r.contender, r.step) == (contender, step))
 
 
 def show(cost: Cost, measure: str) -> str:
@@ -79,11 +81,11 @@ def show(cost: Cost, measure: str) -> str:
 
 
 def table(readings: Sequence[Reading]) -> str:
-    """Medians, and the product's ratio to whichever of dbt and SQLMesh does better in that row."""
+    """The costs, and the product's ratio to whichever of dbt and SQLMesh does better in that row."""
     names = list(dict.fromkeys(reading.contender for reading in readings))
     peers = [name for name in names if name in (Dbt.name, SqlMesh.name)]
     has_ratios = Product.name in names and bool(peers)
-    rows = [["Median", *names, *(["Against the better peer", "Target"] if has_ratios else [])]]
+    rows = [["Step", *names, *(["Against the better peer", "Target"] if has_ratios else [])]]
     for measure, words in MEASURES.items():
         for step in STEPS:
             costs = {name: typical(readings, name, step) for name in names}

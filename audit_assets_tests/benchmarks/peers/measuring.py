@@ -7,7 +7,7 @@ import re
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,8 +57,16 @@ def measure(command: Sequence[str | Path], log: Path, variables: Mapping[str, st
 
 
 def median(costs: Iterable[Cost]) -> Cost:
+    return _average(statistics.median, costs)
+
+
+def mean(costs: Iterable[Cost]) -> Cost:
+    return _average(statistics.mean, costs)
+
+
+def _average(kind: Callable[[Iterable[float]], float], costs: Iterable[Cost]) -> Cost:
     columns = zip(*((c.seconds, c.cpu_seconds, c.peak_bytes) for c in costs), strict=True)
-    return Cost(*map(statistics.median, columns))
+    return Cost(*map(kind, columns))
 
 
 def hardware() -> str:

@@ -157,7 +157,7 @@ def main() -> None:
         finally:  # A claim that fails does not cost the results of those before it.
             setting = {"scale": options.scale, "hardware": hardware(), "versions": versions}
             saved = save(options.work, "scaling", trial.readings, **setting)
-            print(f"\n{markdown([['Claim', 'Medians', 'Result', 'Target'], *rows])}\n")
+            print(f"\n{markdown([['Claim', 'Times', 'Result', 'Target'], *rows])}\n")
             print(f"- {hardware()}.")
             print(f"- {', '.join(' '.join(package) for package in versions.items())}.")
             print(f"\nThe readings are in {saved}")

@@ -2,11 +2,13 @@ import hashlib
 import os
 import sys
 import time
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 import pytest
 
+from audit_assets.errors import BrokeError
 from audit_assets.ingest.landing import files, hashing
 from audit_assets.ingest.landing.files import day_of, scan, unread_files
 from audit_assets.project.model.tables import Project
@@ -101,6 +103,22 @@ def test_a_file_is_hashed_once_unless_the_cache_is_damaged(data, monkeypatch):
     [cache] = (data.state / "hashes").iterdir()
     cache.write_text(cache.read_text().replace(first.files[0].sha256, "0" * 64))
     assert (scan(data, SOURCE), len(hashed)) == (first, 1)
+
+
+def test_hashing_ahead_spares_the_scan_and_leaves_errors_and_changes_to_it(data, monkeypatch):
+    monkeypatch.setattr(hashing, "_COARSE_TICK_NS", hashing._FINE_TICK_NS)
+    land(data, "orders/a.csv")
+    changing, broken = land(data, "orders/b.csv"), replace(SOURCE, name="broken")
+    land(data, "broken")
+    with files.hashing_ahead(data, [broken, SOURCE]):
+        pass
+    hashed, real = [], hashing._hash
+    monkeypatch.setattr(hashing, "_hash", lambda path: hashed.append(path) or real(path))
+    changing.write_text("id\n2\n")
+    digests = [hashlib.sha256(text).hexdigest() for text in (b"id\n1\n", b"id\n2\n")]
+    assert ([file.sha256 for file in scan(data, SOURCE).files], hashed) == (digests, [changing])
+    with pytest.raises(BrokeError, match="is not a folder"):
+        scan(data, broken)
 
 
 def test_a_rewrite_of_the_same_size_and_time_is_noticed(data):
