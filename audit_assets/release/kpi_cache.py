@@ -1,4 +1,4 @@
-"""Remembers what the KPIs' queries gave on a release, whose files never change.
+"""Remembers what the KPIs' queries gave on a release, whose rows never change.
 
 A run shows its KPIs in Dagster, in the report and in its summary, each beside those of the release
 before. Without this, each of those would read both releases.
@@ -41,7 +41,8 @@ class KpiCache:
     def ask(self, key: str, select: str, compute: Callable[[], list[Row]]) -> list[Row]:
         """Give the rows of `select`, which names the released table `key` by that key."""
         table = self._release.tables[key]
-        basis = [select, sorted(table.sha256.items()), self._timezone, duckdb.__version__]
+        content = sorted((table.snapshot or table.sha256).items())
+        basis = [select, content, self._timezone, duckdb.__version__]
         question = hashlib.sha256(json.dumps(basis).encode()).hexdigest()
         if (answer := self._answers.get(question)) is not None:
             return [tuple(_PARSERS[kind](text) for kind, text in row) for row in answer]

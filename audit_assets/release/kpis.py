@@ -81,7 +81,6 @@ class KpiReader:
     ) -> None:
         self._data, self._project, self._stack = data, project, stack
         self._release = release
-        self._engine: Engine | None = None
         self._verified: dict[str, str] = {}
         self._spans: dict[tuple[str, str], Row] = {}
         self._cache = release and KpiCache(data, release, project.timezone)
@@ -92,33 +91,37 @@ class KpiReader:
     def _local(self) -> DuckDBPyConnection:
         return self._stack.enter_context(connect(":memory:", self._project))
 
+    @cached_property
+    def _server(self) -> Engine:
+        return self._stack.enter_context(open_for_reading(self._data, self._project))
+
     def verify(self, key: str) -> None:
-        """Check a table's files, or raise DamagedReleaseError. A remembered figure reads none."""
+        """Raise if a table's files are damaged, or its snapshot gone. Recalling reads neither."""
         release = self._release
-        has_files = release and key in release.tables and not release.tables[key].snapshot
-        if release and has_files and key not in self._verified:
+        if release is None or key not in release.tables or key in self._verified:
+            return
+        if snapshot := release.tables[key].snapshot:
+            self._verified[key] = f"(select * from {self._server.pinned(snapshot)})"
+        else:
             self._verified[key] = parquet_relation(self._data, self._project, release, key)
 
     def _select(self, kpi: Kpi, columns: str, rest: str = "") -> list[Row]:
         key = table_of(self._project, kpi)
         if not (self._release and self._cache) or key not in self._release.tables:
             raise QueryError(f"{key} is not in the release yet.")
+        is_in_place = self._release.tables[key].snapshot is not None
 
         def select_from(rows: str) -> str:
             return f"select {columns} from {rows} as {quote(kpi.table)} {rest}"
 
-        def read_files() -> list[Row]:
+        def compute() -> list[Row]:
             self.verify(key)
+            if is_in_place:  # It may be far too large to bring here.
+                return self._server.rows(select_from(self._verified[key]))
             with map_errors():
                 return self._local.execute(select_from(self._verified[key])).fetchall()
 
-        if (snapshot := self._release.tables[key].snapshot) is None:
-            return self._cache.ask(key, select_from(relation(key)), read_files)
-        # A table that is read in place may be far too large to bring here.
-        self._engine = self._engine or self._stack.enter_context(
-            open_for_reading(self._data, self._project)
-        )
-        return self._engine.rows(select_from(f"(select * from {self._engine.pinned(snapshot)})"))
+        return self._cache.ask(key, select_from(relation(key)), compute)
 
     def total(self, kpi: Kpi) -> Number | None:
         return _number(self._select(kpi, _total_columns(kpi))[0][0])
