@@ -53,6 +53,10 @@ class PathAliases:
             if path.levels_up == levels_left
         )
 
+    def starts_in(self, record: JsonObject) -> bool:
+        """Whether some path starts at one of the record's keys."""
+        return bool(self._under) and any(fold_name(key) in self._under for key, _ in record)
+
     def drop_unseen(self, names: Iterable[str]) -> list[str]:
         """Leave out each alias that only nulls vouch for, if some object lacked its key."""
         unseen = self._lacking - self._reached

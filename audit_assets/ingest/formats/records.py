@@ -3,6 +3,7 @@
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from audit_assets.ingest.formats.headers import Layout
@@ -16,6 +17,15 @@ class Record(NamedTuple):
     layout: Layout
     problem: str | None = None
     """Why the cells cannot be matched with the layout."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What records must have in common for one statement to type them."""
+
+    layout: Layout
+    numbers: frozenset[int]
+    """The numeric columns whose cells are each a `Number`. In the others, none is."""
 
 
 class Reader(ABC):

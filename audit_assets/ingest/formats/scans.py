@@ -11,6 +11,8 @@ from audit_assets.sql.quoting import literal, literals
 
 LONG_LINE = 2**18
 """Longer records are not given to DuckDB's CSV reader, whose buffers would grow with them."""
+WIDEST_FOR_SQL = 500
+"""Planning a statement over more columns takes longer than reading most files in Python."""
 _CSV_DEFAULTS: dict[str, str | int] = {
     "compression": "none",
     "header": False,

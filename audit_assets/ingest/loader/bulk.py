@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from duckdb import DuckDBPyConnection
 
 from audit_assets.ingest.formats.headers import Layout
+from audit_assets.ingest.formats.records import Shape
 from audit_assets.ingest.loader.batches import Destination
 from audit_assets.ingest.loader.file_load import FileLoad
 from audit_assets.ingest.non_data.row_filter import build_data_row_tests
@@ -25,12 +26,31 @@ class InsertPlan:
     extras: tuple[int, ...]
     """The undeclared columns that are known to be in use."""
     has_non_data: bool
+    unsettled: tuple[int, ...] = ()
+    """The numeric columns in which a point is left to Python, which settles what it means."""
 
     @classmethod
     def for_file(cls, load: FileLoad) -> "InsertPlan":
-        layout = load.reader.layout
-        assert layout
+        assert load.reader.layout
         load.sample()
+        return cls._for_layout(load, load.reader.layout)
+
+    @classmethod
+    def for_shape(cls, load: FileLoad, shape: Shape) -> "InsertPlan":
+        """Plan for the values that `ColumnReader` would read without inferring anything."""
+        load.move_to(load.last_line, shape.layout)
+        plan, readers = cls._for_layout(load, shape.layout), shape.layout.bind(load.columns)
+        columns, unsettled = dict(plan.columns), []
+        for at, column in readers.items():
+            if at in shape.numbers:
+                columns[at] = replace(columns[at], mark=".", currency=None)
+            elif not column.is_settled:
+                columns[at] = replace(columns[at], mark=None, day_format=None)
+                unsettled += [at] if column.is_numeric else []
+        return replace(plan, columns=tuple(columns.items()), unsettled=tuple(unsettled))
+
+    @classmethod
+    def _for_layout(cls, load: FileLoad, layout: Layout) -> "InsertPlan":
         extras = tuple(at for at in layout.extras if layout.names[at] in load.extras)
         columns = tuple(layout.bind([ColumnSql.for_column(c) for c in load.columns]).items())
         return cls(layout, columns, extras, load.reader.has_non_data)
@@ -110,6 +130,7 @@ class BulkInsert:
         layout, bound = self.plan.layout, self.plan.columns
         tests = [sql.is_accepted(f"c{at}", f"v{at}", self.present) for at, sql in bound]
         tests += [f"v{at} is null" for at in layout.extras if at not in self.plan.extras]
+        tests += [f"(v{at} is null or not contains(c{at}, '.'))" for at in self.plan.unsettled]
         if self.plan.has_non_data:
             types = {at: column.type.name for at, column in bound}
             tests += build_data_row_tests(layout, types, [load.row_filter for load in self.loads])

@@ -64,7 +64,9 @@ class FileLoad:
         self.refusal: UnreadableError | None = None
         self.row_filter = RowFilter(reader, self._make_columns, context.matcher)
         self.extras: dict[str, None] = {}
-        self._layout: Layout | None = None
+        self.layout: Layout | None = None
+        self.last_line = 0
+        """With `layout`, that of the record which was read last."""
         self._last_bad_line = 0
         self._is_fully_read = self._sql_assumes_point = False
         if reader.layout:
@@ -126,9 +128,13 @@ class FileLoad:
                         continue
         self._sql_assumes_point = True
 
+    def move_to(self, line: int, layout: Layout) -> None:
+        self.last_line = line
+        if layout is not self.layout:
+            self._use_layout(layout)
+
     def take(self, record: Record) -> None:
-        if record.layout is not self._layout:
-            self._use_layout(record.layout)
+        self.move_to(record.line, record.layout)
         if not self.reader.has_non_data or not self.row_filter.intercept(record):
             self._load(record)
 
@@ -137,7 +143,7 @@ class FileLoad:
             self._load(record)
 
     def report(self) -> BatchReport:
-        conventions = self.reader.conventions | self._context.matcher.describe_layout(self._layout)
+        conventions = self.reader.conventions | self._context.matcher.describe_layout(self.layout)
         for column in self.columns:
             conventions |= column.conventions()
         return BatchReport(
@@ -154,7 +160,7 @@ class FileLoad:
         return [ColumnReader(c, source.format, self._context.timezone) for c in source.columns]
 
     def _use_layout(self, layout: Layout) -> None:
-        self._layout = layout
+        self.layout = layout
         self.extras |= {layout.names[at]: None for at in layout.extras if at not in layout.unnamed}
         for at, column in layout.bind(self.columns).items():
             if column.is_temporal:

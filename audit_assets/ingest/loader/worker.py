@@ -13,20 +13,24 @@ from audit_assets.ingest.formats.delimited import DelimitedFile
 from audit_assets.ingest.formats.errors import LimitError, UnreadableError
 from audit_assets.ingest.formats.parquet import ParquetFile, translate_error
 from audit_assets.ingest.formats.records import Record
-from audit_assets.ingest.formats.scans import DirectScan, is_about_the_file, read_text_sql
+from audit_assets.ingest.formats.scans import (
+    WIDEST_FOR_SQL,
+    DirectScan,
+    is_about_the_file,
+    read_text_sql,
+)
 from audit_assets.ingest.loader.batches import Destination, Pending
 from audit_assets.ingest.loader.bulk import BulkInsert, InsertPlan
 from audit_assets.ingest.loader.file_load import FileLoad, LoadContext
 from audit_assets.ingest.loader.hints import list_hints
 from audit_assets.ingest.loader.opening import FileOpener
 from audit_assets.ingest.loader.refusals import describe_file_error, describe_refusal
+from audit_assets.ingest.loader.sifting import Sifter
 from audit_assets.ingest.non_data.totals import sum_between_lines
 from audit_assets.project.model.tables import Source
 
 _GROUP_BYTES = 2**28
 _GROUP_FILES = 1_000
-_WIDEST_FOR_SQL = 500
-"""Planning a statement over more columns takes longer than reading most files in Python."""
 
 
 @dataclass
@@ -52,6 +56,7 @@ class Worker:
         self._groups: dict[Hashable, _FileGroup] = {}
         self._context = LoadContext(con, source, to, scratch)
         self._opener = FileOpener(con, source, self._context.matcher, scratch)
+        self._sifter = Sifter(con, to, self._context)
 
     def run(self, shares: Iterator[Sequence[Pending]]) -> None:
         with (
@@ -79,17 +84,19 @@ class Worker:
                 self.refusals[load.pending.batch_id] = "\n".join([message, *hints])
 
     def _route(self, load: FileLoad) -> None:
-        """Send the file down one of three routes.
+        """Send the file down one of four routes.
 
-        1. Python reads and types every record: JSON, workbooks and very wide files.
-        2. DuckDB reads the file in place: Parquet, and CSV in which each line is one record.
-        3. Python rewrites any other CSV into such a file, and DuckDB reads the copy.
+        1. Python reads and types every record: very wide files.
+        2. DuckDB gets chunks of records to type: JSON and workbooks. See `Sifter`.
+        3. DuckDB reads the file in place: Parquet, and CSV in which each line is one record.
+        4. Python rewrites any other CSV into such a file, and DuckDB reads the copy.
 
-        On routes 2 and 3, a row that SQL declines goes to `FileLoad.take`, as all do on route 1.
+        On routes 2 to 4, a row that SQL declines goes to `FileLoad.take`, as all do on route 1.
         """
         reader, layout = load.reader, load.reader.layout
-        is_for_sql = layout and len(layout.names) <= _WIDEST_FOR_SQL
-        if not (is_for_sql and isinstance(reader, DelimitedFile | ParquetFile)):
+        if not isinstance(reader, DelimitedFile | ParquetFile):
+            self._load_sifted(load)
+        elif not layout or len(layout.names) > WIDEST_FOR_SQL:
             with closing(reader.records()) as records:
                 self._load_in_python(load, records)
         elif scan := reader.plan_direct_scan():
@@ -114,6 +121,17 @@ class Worker:
             load.take(record)
             if load.is_refused or self.stop.is_set():
                 break
+
+    def _load_sifted(self, load: FileLoad) -> None:
+        with load.catch_refusal(), closing(self._sifter.sift(load)) as records:
+            self._load_in_python(load, records)
+        if load.is_refused and load.bad:
+            # A chunk may reach past the line at which reading stopped. The message counts rows.
+            [(count,)] = self.con.execute(
+                f"delete from {self._to.table}"
+                f" where _batch_id = {load.pending.batch_id} and _line > {load.last_line}"
+            ).fetchall()
+            load.loaded -= count
 
     def _add_to_group(self, load: FileLoad, dialect: Hashable, scan: DirectScan | None) -> None:
         if scan and not scan.rows:

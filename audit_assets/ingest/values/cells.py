@@ -11,6 +11,8 @@ BLANKS = " \t\r\n\xa0\u200b\ufeff"
 class Number(str):
     """A number that the format itself marks as one, so that its point is a decimal point."""
 
+    __slots__ = ()
+
 
 @dataclass(frozen=True)
 class ErrorCell:

@@ -89,6 +89,11 @@ class ColumnReader:
     def convention(self) -> str | None:
         return next(iter(self._possible)) if len(self._possible) == 1 else None
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether a value has needed the convention, and no later value can change it."""
+        return self._matters and self.convention is not None
+
     def set_convention(self, convention: str) -> None:
         """Set the convention on other grounds than the column's own values."""
         self._declared, self._possible = convention, frozenset([convention])
@@ -105,7 +110,7 @@ class ColumnReader:
 
     def conventions(self) -> dict[str, str]:
         found = {
-            self.setting: self.convention if self._matters else None,
+            self.setting: self.convention if self.is_settled else None,
             "currency": self.currency,
             "timezone": "UTC" if self._took_utc else None,
             "repeated_hour": "first" if self._met_repeated_hour else None,
