@@ -58,6 +58,9 @@ class Reader(ABC):
         """What `records` left out, from `notes_line` on."""
         yield from ()
 
+    def release(self) -> None:  # noqa: B027 (most readers keep nothing)
+        """Free what was kept to make `records` quick to start. It may still be called."""
+
     def place(self, line: int, position: int | None = None) -> str:
         return f"{self.unit} {line}"
 

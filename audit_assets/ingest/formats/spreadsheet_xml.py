@@ -7,7 +7,7 @@ and properties, which Excel forgives and openpyxl's loader does not.
 import posixpath
 import re
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -26,23 +26,25 @@ from audit_assets.ingest.formats.xml_stream import get_tag, stream_elements
 from audit_assets.ingest.values.cells import ErrorCell
 from audit_assets.project.model.formats import Limits
 
-_LAST_ROW = 2**20
+LAST_ROW = 2**20
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)["']""")
 _NUMBER = re.compile(r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?", re.ASCII)
 _ON = ("1", "true")
 _BAD_ZIP = (BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError)
-_BAD_XML = (SyntaxError, LookupError, ValueError, TypeError)
+DAMAGE = (*_BAD_ZIP, SyntaxError, LookupError, ValueError, TypeError)
+"""What reading a damaged workbook raises."""
 
 
 @contextmanager
-def open_xlsx(path: Path, limits: Limits) -> Iterator["WorkbookXml"]:
+def open_xlsx(path: Path, limits: Limits, strings: list[str]) -> Iterator["WorkbookXml"]:
+    """Open a workbook. An empty `strings` gets its shared strings, to keep for the next time."""
     try:
         with ZipFile(path) as archive:
             if sum(part.file_size for part in archive.infolist()) > limits.max_unpacked_bytes:
                 limit = limits.max_unpacked_bytes
                 raise LimitError("its unpacked size", "max_unpacked_bytes", limit)
-            yield WorkbookXml(archive, limits)
-    except (OSError, *_BAD_ZIP, *_BAD_XML) as error:
+            yield WorkbookXml(archive, limits, strings)
+    except (OSError, *DAMAGE) as error:
         if isinstance(error, OSError) and error.errno:
             raise
         raise UnreadableError(
@@ -52,7 +54,7 @@ def open_xlsx(path: Path, limits: Limits) -> Iterator["WorkbookXml"]:
 
 
 class WorkbookXml:
-    def __init__(self, archive: ZipFile, limits: Limits) -> None:
+    def __init__(self, archive: ZipFile, limits: Limits, strings: list[str]) -> None:
         self._archive, self._limits, self._held = archive, limits, 0
         self._parts = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
         main = dict(self._read_links("").values())["officeDocument"]
@@ -68,32 +70,32 @@ class WorkbookXml:
         if not self.sheets:
             raise ValueError("it has no worksheet")
         self.epoch = MAC_EPOCH if "date1904" in switches else WINDOWS_EPOCH
-        self._is_uncalculated = "fullCalcOnLoad" in switches
+        self.is_uncalculated = "fullCalcOnLoad" in switches
         parts = {kind: part for kind, part in links.values() if part.lower() in self._parts}
         self._masks = self._read_masks(parts["styles"]) if "styles" in parts else []
-        self._strings = (
-            self._read_strings(parts["sharedStrings"]) if "sharedStrings" in parts else []
-        )
+        if "sharedStrings" in parts and not strings:
+            strings += self._read_strings(parts["sharedStrings"])
+        self._strings = strings
 
     def rows(self, title: str) -> Generator[list[StoredValue], None, None]:
         """Every row from the first, blank ones too."""
         last = 0
-        with self._open(self.sheets[title]) as xml:
+        with self.open_sheet(title) as xml:
             for _, row in stream_elements(xml, {"row"}, self._limits.max_line_bytes):
                 # The anchor of a button or a comment has a <row> too, with a number for its text.
                 if (row.text or "").strip():
                     continue
                 number = int(row.get("r") or last + 1)
-                if not last < number <= _LAST_ROW:
+                if not last < number <= LAST_ROW:
                     raise ValueError(f"row {number} comes after row {last}")
                 yield from ([] for _ in range(last + 1, number))
-                yield self._cells(row, number)
+                yield self.read_row(row, number)
                 last = number
 
     def merges(self, title: str) -> Iterator[Merge]:
         """Also count the cells, so that a sheet with too many is refused before it is parsed."""
         tail, count = b"", 0
-        with self._open(self.sheets[title]) as xml:
+        with self.open_sheet(title) as xml:
             while block := xml.read(2**20):
                 count += block.count(b"</c>")
                 workbooks.require_few_cells(count, self._limits)
@@ -101,6 +103,9 @@ class WorkbookXml:
                     left, top, _, bottom = (edge or 0 for edge in range_boundaries(cells.decode()))
                     yield Merge(top, bottom, left - 1)
                 tail = block[-64:]
+
+    def open_sheet(self, title: str) -> IO[bytes]:
+        return self._open(self.sheets[title])
 
     def _open(self, part: str) -> IO[bytes]:
         entry = self._archive.getinfo(part)
@@ -139,7 +144,7 @@ class WorkbookXml:
     def _read_strings(self, part: str) -> list[str]:
         return [_read_text(item) for _, item in self._read_whole(part, "si")]
 
-    def _cells(self, row: Element, number: int) -> list[StoredValue]:
+    def read_row(self, row: Element, number: int) -> list[StoredValue]:
         cells: list[StoredValue] = []
         at = -1
         for cell in row:
@@ -160,19 +165,28 @@ class WorkbookXml:
             return _read_text(parts["is"])
         text = (parts["v"].text or "") if "v" in parts else ""
         # Libraries that cannot calculate store a zero, and ask Excel to calculate on opening.
-        if "f" in parts and kind == "n" and (not text or (text == "0" and self._is_uncalculated)):
+        if "f" in parts and kind == "n" and (not text or (text == "0" and self.is_uncalculated)):
             formula = f"={parts['f'].text or ''}"
             return ErrorCell(formula, workbooks.IS_UNCALCULATED)
-        if not text:
-            return None
+        return self.read_value(kind, cell.get("s") or "0", text) if text else None
+
+    def get_mask(self, style: str) -> str:
+        number = int(style)
+        return self._masks[number] if self._masks else ""
+
+    def get_strings(self, texts: Iterable[str]) -> Iterator[str]:
+        """Look up shared strings by their numbers."""
+        numbers = list(map(int, texts))
+        if (lowest := min(numbers)) < 0:
+            raise ValueError(f"there is no string {lowest}")
+        return map(self._strings.__getitem__, numbers)
+
+    def read_value(self, kind: str, style: str, text: str) -> StoredValue:
         match kind:
             case "n":
-                style = int(cell.get("s") or 0)
-                return self._number(text.strip(), self._masks[style] if self._masks else "")
+                return self._number(text.strip(), self.get_mask(style))
             case "s":
-                if int(text) < 0:
-                    raise ValueError(f"there is no string {text}")
-                return self._strings[int(text)]
+                return next(self.get_strings([text]))
             case "b":
                 return text == "true" if text in ("true", "false") else bool(int(text))
             case "d":
@@ -180,7 +194,7 @@ class WorkbookXml:
                 return moment
             case "e":
                 return ErrorCell(text, workbooks.IS_ERROR)
-        return _unescape(text)
+        return unescape_text(text)
 
     def _number(self, text: str, mask: str) -> StoredValue:
         if not _NUMBER.fullmatch(text):
@@ -195,11 +209,13 @@ def _get_link_id(sheet: Element) -> str:
 
 def _read_text(item: Element) -> str:
     """Return a string's text, plain or in formatted runs, without phonetic guides."""
+    if len(item) == 1 and not len(only := item[0]) and only.tag.endswith("}t"):
+        return unescape_text(only.text or "")
     pieces = (piece for part in item if get_tag(part) != "rPh" for piece in part.iter())
-    return _unescape("".join(piece.text or "" for piece in pieces if get_tag(piece) == "t"))
+    return unescape_text("".join(piece.text or "" for piece in pieces if get_tag(piece) == "t"))
 
 
-def _unescape(text: str) -> str:
+def unescape_text(text: str) -> str:
     if "_x" not in text:
         return text
     # An emoji may be escaped as its two UTF-16 halves.

@@ -17,7 +17,6 @@ IS_ERROR = "is a spreadsheet's error, not a value"
 IS_UNCALCULATED = "is a formula that was saved without its result"
 _LONGEST_MASK = 255
 """Excel's own limit. The patterns that read a mask are slow on much longer text."""
-_is_date = lru_cache(maxsize=1024)(is_date_format)
 
 
 class NumberCell(NamedTuple):
@@ -49,13 +48,23 @@ class Workbook(Protocol):
     def merges(self, title: str) -> Iterable[Merge]: ...
 
 
+@lru_cache(maxsize=1024)
+def shows_date(mask: str) -> bool:
+    """Whether a number format shows a date, a time or a duration."""
+    return bool(is_date_format(mask[:_LONGEST_MASK]))
+
+
+@lru_cache(maxsize=1024)
+def shows_duration(mask: str) -> bool:
+    return bool(is_timedelta_format(mask[:_LONGEST_MASK]))
+
+
 def read_number_cell(value: float, mask: str, epoch: datetime) -> StoredValue:
     """Give a stored number as the date, time or number that its mask makes of it."""
-    mask = mask[:_LONGEST_MASK]
-    if not _is_date(mask):
-        return NumberCell(value, mask)
+    if not shows_date(mask):
+        return NumberCell(value, mask[:_LONGEST_MASK])
     with suppress(OverflowError, ValueError):
-        moment: StoredValue = from_excel(float(value), epoch, is_timedelta_format(mask))
+        moment: StoredValue = from_excel(float(value), epoch, shows_duration(mask))
         return moment
     return ErrorCell(f"{value:.15g}", "is formatted as a date, but is out of the range of dates")
 

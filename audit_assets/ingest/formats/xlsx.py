@@ -2,14 +2,11 @@
 
 import re
 from collections.abc import Generator, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
-from datetime import datetime, time
-from decimal import Decimal
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 
 from openpyxl.utils import get_column_letter
-from openpyxl.utils.datetime import from_excel
 
 from audit_assets.ingest.formats.errors import LimitError, UnreadableError
 from audit_assets.ingest.formats.headers import (
@@ -19,31 +16,23 @@ from audit_assets.ingest.formats.headers import (
     fold_name,
 )
 from audit_assets.ingest.formats.records import Reader, Record
-from audit_assets.ingest.formats.spreadsheet_xml import open_xlsx
+from audit_assets.ingest.formats.sheet_blocks import SheetBlocks
+from audit_assets.ingest.formats.sheet_cells import TEXT, DateCell, convert_cell, trim_row
+from audit_assets.ingest.formats.spreadsheet_xml import DAMAGE, WorkbookXml, open_xlsx
 from audit_assets.ingest.formats.text import LOST_ACCENTS, find_damaged_word
 from audit_assets.ingest.formats.workbooks import (
-    NumberCell,
-    StoredValue,
     Workbook,
     require_few_cells,
     require_room,
 )
 from audit_assets.ingest.formats.xls import WorkbookXls
-from audit_assets.ingest.values.cells import Cell, ErrorCell, Number, drop_blanks, show
+from audit_assets.ingest.values.cells import Cell, ErrorCell, drop_blanks, show
 from audit_assets.ingest.values.columns import TEMPORAL
 from audit_assets.project.model.tables import DataType, Source
 
-_DIGIT_MASK = re.compile(r'(?:\[\$-\w+\])?(0[0\\\-./" ]*0)(?:;.*)?')
 _YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d\d", re.ASCII)
-_LIKELY_SERIALS = (10_000, 80_000)
-"""Day numbers from 1927 to 2119."""
 _BYTES_OF_A_CELL, _BYTES_OF_A_MERGE = 8, 256
-_TEXT = DataType("text")
 _Rows = list[list[Cell]]
-
-
-class _DateCell(str):
-    """A cell that the workbook holds as a date."""
 
 
 class _SwappedDateCheck:
@@ -51,20 +40,20 @@ class _SwappedDateCheck:
 
     def __init__(self) -> None:
         self._left_as_text: tuple[int, str] | None = None
-        self._could_swap = self._is_cleared = False
+        self._could_swap = self.is_cleared = False
 
     def note(self, row: int, cell: Cell) -> None:
-        if isinstance(cell, _DateCell):
-            self._is_cleared |= cell[8:10] > "12"
+        if isinstance(cell, DateCell):
+            self.is_cleared |= cell[8:10] > "12"
             self._could_swap |= cell[8:10] != cell[5:7]
         elif isinstance(cell, str) and (written := _YEAR_LAST.match(cell)):
             if max(map(int, written.groups())) > 12:
                 self._left_as_text = self._left_as_text or (row, cell)
             else:
-                self._is_cleared = True  # Excel would have converted this one too.
+                self.is_cleared = True  # Excel would have converted this one too.
 
     def find_swapped(self) -> tuple[int, str] | None:
-        return self._left_as_text if self._could_swap and not self._is_cleared else None
+        return self._left_as_text if self._could_swap and not self.is_cleared else None
 
 
 class WorkbookFile(Reader):
@@ -76,9 +65,9 @@ class WorkbookFile(Reader):
         self._path, self._is_old = path, is_old
         self._matcher, self._limits = matcher, source.format.limits
         self._types: dict[int, DataType] = {}
+        self._strings: list[str] = []
         self._has_no_header = source.format.header is False
         with self._open() as book:
-            self._epoch = book.epoch
             self._sheet, rows = self._choose_sheet(book, source.format.sheet)
         self.conventions["sheet"] = self._sheet
         if (found := self._find_header(rows)) is None:
@@ -104,6 +93,9 @@ class WorkbookFile(Reader):
         bound = self.layout.bind(source.columns).items()
         self._types = {at: column.data_type for at, column in bound if column.data_type}
 
+    def release(self) -> None:
+        self._strings = []
+
     def place(self, line: int, position: int | None = None) -> str:
         row = f"sheet {show(self._sheet)} row {line}"
         return row if position is None else f"{row} (cell {get_column_letter(position + 1)}{line})"
@@ -118,8 +110,10 @@ class WorkbookFile(Reader):
                     break
                 if LOST_ACCENTS not in self.conventions:
                     self._note_lost_accents(record.cells)
-                for at, seen in dates.items() if record.cells else ():
-                    seen.note(record.line, record.cells[at])
+                if dates and record.cells:
+                    for at, seen in dates.items():
+                        seen.note(record.line, record.cells[at])
+                    dates = {at: seen for at, seen in dates.items() if not seen.is_cleared}
                 yield record
         for at, seen in dates.items():
             if found := seen.find_swapped():
@@ -162,7 +156,7 @@ class WorkbookFile(Reader):
     def _open(self) -> AbstractContextManager[Workbook]:
         if self._is_old:
             return nullcontext(WorkbookXls(self._path, self._limits))
-        return open_xlsx(self._path, self._limits)
+        return open_xlsx(self._path, self._limits, self._strings)
 
     def _choose_sheet(self, book: Workbook, declared: str | None) -> tuple[str, _Rows]:
         sheets = list(book.sheets)
@@ -216,12 +210,14 @@ class WorkbookFile(Reader):
             require_room("its merged cells", count * _BYTES_OF_A_MERGE, self._limits)
             merged.setdefault(merge.top, set()).add((merge.position, merge.bottom))
         carried: dict[int, tuple[int, Cell]] = {}
-        with closing(self._cells(book, self._sheet)) as rows:
+        with closing(self._cells_in_blocks(book)) as rows:
+            if not merged:
+                yield from rows
             for number, cells in enumerate(rows, start=1):
                 # A cell that is merged downwards shows its value on each of its rows.
                 for at, last in merged.get(number, ()) if number > self._header_row else ():
                     carried[at] = (last, cells[at] if at < len(cells) else None)
-                    if last > number and self._types.get(at, _TEXT).name in ("decimal", "double"):
+                    if last > number and self._types.get(at, TEXT).name in ("decimal", "double"):
                         problem = "is merged over several rows, and might count once or on each"
                         top = carried[at][1]
                         carried[at] = (last, top and ErrorCell(str(top), problem))
@@ -229,7 +225,20 @@ class WorkbookFile(Reader):
                     if number <= last:
                         cells += [None] * (at + 1 - len(cells))
                         cells[at] = value
-                yield _trim_row(cells)
+                yield trim_row(cells)
+
+    def _cells_in_blocks(self, book: Workbook) -> Generator[list[Cell], None, None]:
+        """Give what `_cells` gives. At any doubt that takes over, and it alone reports damage."""
+        done = 0
+        if isinstance(book, WorkbookXml):
+            blocks = SheetBlocks(book, self._types, self._limits)
+            with suppress(LimitError, *DAMAGE), closing(blocks.rows(self._sheet)) as rows:
+                for cells in rows:
+                    yield cells
+                    done += 1
+                return
+        with closing(self._cells(book, self._sheet)) as rows:
+            yield from islice(rows, done, None)
 
     def _cells(self, book: Workbook, sheet: str) -> Generator[list[Cell], None, None]:
         limits, count, size = self._limits, 0, 0
@@ -245,55 +254,13 @@ class WorkbookFile(Reader):
                     raise LimitError(
                         "its unpacked size", "max_unpacked_bytes", limits.max_unpacked_bytes
                     )
-                yield _trim_row([self._convert_cell(value, at) for at, value in enumerate(row)])
-
-    def _convert_cell(self, value: StoredValue, at: int) -> Cell:
-        if value is None or isinstance(value, str | ErrorCell):
-            return value
-        if isinstance(value, NumberCell):
-            return self._convert_number(value.value, self._types.get(at, _TEXT), value.mask)
-        if isinstance(value, bool):
-            return "true" if value else "false"
-        if isinstance(value, datetime):
-            return _DateCell(value.date() if value.time() == time() else value)
-        return str(value)
-
-    def _convert_number(self, value: float, data_type: DataType, mask: str) -> Cell:
-        type_name = data_type.name
-        if type_name in TEMPORAL and _LIKELY_SERIALS[0] < value < _LIKELY_SERIALS[1]:
-            return _DateCell(from_excel(value, self._epoch))
-        if type_name == "double":
-            return Number(repr(value))
-        if abs(value) >= 1e15:
-            return ErrorCell(str(value), "has more digits than the 15 that a spreadsheet keeps")
-        # Fifteen digits are all that Excel shows. The rest is noise from binary arithmetic,
-        # which a subtraction can raise to the tenth decimal place.
-        number = Decimal(f"{value:.15g}")
-        is_coarse = type_name != "text" and data_type.scale <= 6
-        if is_coarse and abs(number - round(number, 6)) < Decimal("1e-9"):
-            number = round(number, 6).normalize()
-        text = f"{number:f}"
-        if type_name == "text" and text.isdigit() and (masked := _DIGIT_MASK.fullmatch(mask)):
-            return _apply_mask(text, masked[1])
-        return Number(text)
-
-
-def _apply_mask(digits: str, mask: str) -> str:
-    """Apply a number format to digits: 1310 formatted as `00000` is the postcode 01310."""
-    if re.fullmatch(r"0+\.0+", mask):
-        return digits
-    mask = re.sub(r'[\\"]', "", mask)
-    if len(digits) > mask.count("0"):
-        return digits
-    padded = iter(digits.zfill(mask.count("0")))
-    return "".join(next(padded) if char == "0" else char for char in mask)
+                yield trim_row(
+                    [
+                        convert_cell(value, self._types.get(at, TEXT), book.epoch)
+                        for at, value in enumerate(row)
+                    ]
+                )
 
 
 def _measure_text(cells: Sequence[object]) -> int:
     return sum([len(cell) for cell in cells if type(cell) is str])
-
-
-def _trim_row(cells: list[Cell]) -> list[Cell]:
-    while cells and not str(cells[-1] or "").strip():
-        cells.pop()
-    return cells

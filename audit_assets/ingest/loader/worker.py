@@ -125,6 +125,7 @@ class Worker:
     def _load_sifted(self, load: FileLoad) -> None:
         with load.catch_refusal(), closing(self._sifter.sift(load)) as records:
             self._load_in_python(load, records)
+        load.reader.release()
         if load.is_refused and load.bad:
             # A chunk may reach past the line at which reading stopped. The message counts rows.
             [(count,)] = self.con.execute(

@@ -1,11 +1,13 @@
 """Loads the same file by its quick route and by Python alone, and compares all that comes out."""
 
+import re
 from contextlib import closing
 from typing import NamedTuple
 
 import pytest
 
 from audit_assets.errors import FileRefusedError
+from audit_assets.ingest.formats import sheet_blocks
 from audit_assets.ingest.loader import chunks, json_chunks, record_chunks, sifting
 from audit_assets.ingest.loader.file_load import FileLoad
 from audit_assets.ingest.loader.worker import Worker
@@ -40,6 +42,7 @@ def compare_with_python(read, *arguments, chunk_bytes=2**24, **settings):
     """Return the outcome of the route of chunks, which even a small file takes here."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Worker, "_route", _load_in_python)
+        patch.setattr(sheet_blocks, "_HEAD", re.compile(b"(?!)"))  # No sheet starts as usual.
         careful = observe(read, *arguments, **settings)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sifting, "_FIRST_ROWS", 5)
