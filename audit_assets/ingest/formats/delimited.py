@@ -10,9 +10,13 @@ from statistics import mode
 
 from audit_assets.ingest.formats.errors import LimitError, UnreadableError
 from audit_assets.ingest.formats.headers import HEADER_SEARCH_ROWS, NO_HEADER, HeaderMatcher, Layout
-from audit_assets.ingest.formats.line_check import ENGINE_ENCODINGS, count_regular_lines
+from audit_assets.ingest.formats.line_check import (
+    ENGINE_ENCODINGS,
+    count_regular_rows,
+    holds_records,
+)
 from audit_assets.ingest.formats.records import Reader, Record
-from audit_assets.ingest.formats.scans import LONG_LINE, DirectScan, read_text_sql
+from audit_assets.ingest.formats.scans import LONG_LINE, DirectScan, count_breaks_sql, read_text_sql
 from audit_assets.ingest.formats.text import BLOCK, TextFile, read_lines
 from audit_assets.ingest.values.cells import BLANKS, show
 from audit_assets.project.model.tables import Source
@@ -29,6 +33,7 @@ _NOTES_OR_QUOTES = f"ends_before (the words with which notes begin) or format.{N
 _MARKUP = re.compile(
     r"\s*<(?:\?xml|!doctype|html|table|head|meta|style|body|div)\b|MIME-Version:", re.IGNORECASE
 )
+_LINE_ENDS = frozenset(("\n", "\r\n", "\r"))
 _Lines = Iterator[tuple[int, str]]
 
 
@@ -59,6 +64,12 @@ class DelimitedFile(Reader):
                 for number, line in self._until_notes(lines):
                     yield self._read_record(number, line, lines, self.layout)
 
+    def filled_records(self) -> Generator[Record, None, None]:
+        if self.layout:
+            with closing(self._data_lines()) as lines:
+                for number, line in self._until_notes(_drop_blank_lines(lines, len)):
+                    yield self._read_record(number, line, lines, self.layout)
+
     def notes(self) -> Generator[Record, None, None]:
         """Split each line on its own, since notes need not close their quotes."""
         if self.layout and self.notes_line:
@@ -77,16 +88,17 @@ class DelimitedFile(Reader):
         if self._marker:
             return None
         quote = '"' if self._has_quoting else ""
-        found = count_regular_lines(
+        found = count_regular_rows(
             file, self.delimiter, width, skip, self.max_line_bytes, has_quoting=self._has_quoting
         )
-        if not found:
+        if not found or (found.breaks and self._escapes_quotes):
             return None
+        cells = [f"c{at}" for at in range(width)]
 
         def build_query(paths: Sequence[Path]) -> str:
             scan = read_text_sql(
                 paths,
-                [f"c{at}" for at in range(width)],
+                cells,
                 delim=self.delimiter,
                 header=skip > 0,
                 skip=max(skip - 1, 0),
@@ -94,13 +106,19 @@ class DelimitedFile(Reader):
                 escape=quote,
                 encoding=ENGINE_ENCODINGS[file.encoding],
                 compression="gzip" if file.is_gzipped else "none",
+                parallel=not found.breaks,  # From the middle, quotes must be guessed.
             )
-            return f"select *, cast(file_index as integer) + 1 as file from {scan}"
+            rows = f"select *, cast(file_index as integer) + 1 as file from {scan}"
+            return count_breaks_sql(rows, cells) if found.breaks else rows
 
-        dialect = (self.delimiter, skip, file.is_gzipped, file.encoding)
-        return DirectScan(file.path, found[0], skip, found[1], dialect, build_query)
+        dialect = (self.delimiter, skip, file.is_gzipped, file.encoding, found.breaks > 0)
+        return DirectScan(
+            file.path, found.rows, skip, found.present, dialect, build_query, found.breaks
+        )
 
-    def rewrite(self, file: int, write: Callable[[str], object]) -> Generator[Record, None, None]:
+    def rewrite(
+        self, file: int, write: Callable[[str], object], count_blanks: Callable[[range], object]
+    ) -> Generator[Record, None, None]:
         """Write each well-formed record after `file` and its line, and yield the others."""
         if not (layout := self.layout):
             return
@@ -109,7 +127,7 @@ class DelimitedFile(Reader):
         start = f"{file}{delimiter}"
         plain_gaps = -1 if self._spare_delimiter else gaps
         with closing(self._data_lines()) as lines:
-            for number, line in self._until_notes(lines):
+            for number, line in self._until_notes(_drop_blank_lines(lines, count_blanks)):
                 text = line.rstrip("\r\n")
                 if len(text) >= LONG_LINE or not (
                     plain_gaps >= 0 and self._has_quoting and is_regular(text)
@@ -174,7 +192,7 @@ class DelimitedFile(Reader):
             self.has_misquoted_rows = True
             return Record(number, [line.rstrip("\r\n")], layout, "has text after a closing quote")
         count, width = len(cells), len(layout.names)
-        if last > number and _holds_records(cells, self.delimiter):
+        if last > number and holds_records(cells, self.delimiter):
             raise UnreadableError(
                 f"a quote runs to line {last}, over lines that look like records of their own",
                 line=number,
@@ -371,14 +389,16 @@ class DelimitedFile(Reader):
         return types.get(last, "text") != "text" and not may_be_address
 
 
-def _holds_records(cells: list[str], delimiter: str) -> bool:
-    """Whether a record's lines look like records, which two stray quotes have joined into one."""
-    lines = [line.split(delimiter) for line in delimiter.join(cells).splitlines() if line]
-    shapes = {(len(line), re.sub(r"\d+", "0", line[0])) for line in lines}
-    ids = {(len(line), len(line[0])) for line in lines}
-    return (
-        len(lines) > 1
-        and len(lines[0]) == len(cells) > 1
-        and all(re.fullmatch(r"\S*\d\S*", line[0]) for line in lines)
-        and (len(shapes) == 1 or (len(ids) == 1 and len(lines[0][0]) > 5))
-    )
+def _drop_blank_lines(lines: _Lines, count: Callable[[range], object]) -> _Lines:
+    """Pass on the lines with which records start, and give each run of empty ones to `count`."""
+    first = number = 0
+    for number, line in lines:
+        if line in _LINE_ENDS:
+            first = first or number
+            continue
+        if first:
+            count(range(first, number))
+            first = 0
+        yield number, line
+    if first:
+        count(range(first, number + 1))

@@ -54,6 +54,10 @@ class Reader(ABC):
     def records(self) -> Generator[Record, None, None]:
         """The records after the header, from the first, each time it is called."""
 
+    def filled_records(self) -> Generator[Record, None, None]:
+        """The same, but a reader may leave out blank lines."""
+        return self.records()
+
     def notes(self) -> Generator[Record, None, None]:
         """What `records` left out, from `notes_line` on."""
         yield from ()

@@ -34,6 +34,8 @@ class DirectScan(NamedTuple):
     dialect: Hashable
     build_query: Callable[[Sequence[Path]], str]
     """Selects the cells c0, c1, ... of files of this dialect, and `file`, which counts from 1."""
+    breaks: int = 0
+    """The line breaks inside its values. If it has any, the query selects `breaks_above` too."""
 
 
 def quote_paths(paths: Iterable[Path]) -> str:
@@ -55,6 +57,15 @@ def read_text_sql(paths: Iterable[Path], columns: Sequence[str], **options: str 
         f"read_csv({quote_paths(paths)}, auto_detect=false, hive_partitioning=false,"
         f" strict_mode=true, columns={{{types}}}, {given})"
     )
+
+
+def count_breaks_sql(rows: str, cells: Sequence[str]) -> str:
+    """Add `breaks_above` to a query: the line breaks in the cells of all its earlier rows."""
+    joined = f"select *, concat({', '.join(cells)}) as joined from ({rows})"
+    breaks = "strlen(joined) - strlen(replace(joined, chr(10), ''))"
+    counted = f"select * exclude (joined), {breaks} as breaks from ({joined})"
+    so_far = "sum(breaks) over (rows between unbounded preceding and current row)"
+    return f"select *, cast({so_far} as bigint) - breaks as breaks_above from ({counted})"
 
 
 def is_about_the_file(error: duckdb.Error) -> bool:

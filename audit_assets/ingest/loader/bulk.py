@@ -70,6 +70,8 @@ class BulkInsert:
     """If the query has no `line`: what to add, for each file, to a row's place in the query."""
     present: Set[str] = ANYTHING
     """Of the blanks and rare characters, those that the cells may hold."""
+    has_breaks: bool = False
+    """Whether the query has `breaks_above`, which is added to a row's place too."""
 
     def insert(self, con: DuckDBPyConnection, to: Destination) -> int:
         pending = [load.pending for load in self.loads]
@@ -113,8 +115,10 @@ class BulkInsert:
         return f"select *, row_number() over () as place from ({typed})"
 
     def _line(self) -> str:
-        lines = self.first_lines
-        return f"place + [{literals(lines)}][file]" if lines else "if(place > 0, line, null)"
+        if not self.first_lines:
+            return "if(place > 0, line, null)"
+        line = f"place + [{literals(self.first_lines)}][file]"
+        return f"{line} + breaks_above" if self.has_breaks else line
 
     def _extra(self) -> str:
         names = self.plan.layout.names

@@ -99,7 +99,7 @@ class FileLoad:
         bound = self.reader.layout.bind(self.columns) if self.reader.layout else {}
         unknown = {at: c for at, c in bound.items() if c.is_numeric or c.is_temporal}
         doubts: set[tuple[int, str]] = set()
-        with closing(self.reader.records()) as records:
+        with closing(self.reader.filled_records()) as records:
             for count, record in enumerate(records):
                 if count < 10:
                     self._note_values(record)
@@ -226,7 +226,7 @@ class FileLoad:
         if self._is_fully_read:
             return
         self._is_fully_read = True
-        with closing(self.reader.records()) as records:
+        with closing(self.reader.filled_records()) as records:
             for record in records:
                 for at, column in record.layout.bind(self.columns).items():
                     if record.problem or column.type.name in ("text", "boolean"):

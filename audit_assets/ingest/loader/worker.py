@@ -88,7 +88,7 @@ class Worker:
 
         1. Python reads and types every record: very wide files.
         2. DuckDB gets chunks of records to type: JSON and workbooks. See `Sifter`.
-        3. DuckDB reads the file in place: Parquet, and CSV in which each line is one record.
+        3. DuckDB reads the file in place: Parquet, and CSV in which all records are well formed.
         4. Python rewrites any other CSV into such a file, and DuckDB reads the copy.
 
         On routes 2 to 4, a row that SQL declines goes to `FileLoad.take`, as all do on route 1.
@@ -151,12 +151,14 @@ class Worker:
 
     def _load_in_place(self, group: _FileGroup) -> None:
         first, counts = group.scans[0], [scan.rows for scan in group.scans]
+        starts = [0, *accumulate(scan.rows + scan.breaks for scan in group.scans)][:-1]
         bulk = BulkInsert(
             group.plan,
             group.loads,
             first.build_query([scan.path for scan in group.scans]),
-            [first.header_lines - start for start in [0, *accumulate(counts)][:-1]],
+            [first.header_lines - start for start in starts],
             {char for scan in group.scans for char in scan.present},
+            has_breaks=first.breaks > 0,
         )
         try:
             inserted = bulk.insert(self.con, self._to)
@@ -181,7 +183,8 @@ class Worker:
             for number, load in enumerate(group.loads, start=1):
                 reader = load.reader
                 assert isinstance(reader, DelimitedFile)
-                with load.catch_refusal(), closing(reader.rewrite(number, file.write)) as others:
+                others = reader.rewrite(number, file.write, load.row_filter.count_blanks)
+                with load.catch_refusal(), closing(others):
                     self._load_in_python(load, others)
                 counts.append(reader.rewritten)
                 delimiter = reader.delimiter

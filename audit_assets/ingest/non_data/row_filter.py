@@ -127,6 +127,12 @@ class RowFilter:
                 )
             self.skipped["title" if values else "blank"] += 1
 
+    def count_blanks(self, lines: Sequence[int]) -> None:
+        self.skipped["blank"] += len(lines)
+        for line in lines[-_MOST_DEFERRED:]:
+            is_full = len(self._last_blanks) >= _MOST_DEFERRED
+            (heapq.heappushpop if is_full else heapq.heappush)(self._last_blanks, line)
+
     def count_notes(self) -> None:
         """Count the lines that `format.ends_before` cut off, and refuse if one might be a row."""
         with closing(self._reader.notes()) as notes:
@@ -152,9 +158,7 @@ class RowFilter:
         if len(values) == 1 or record.problem:
             self._note_loose_text(record, values)
         if not values or _normalize_title(values) in _CONTROLS or self._is_ruler(record, values):
-            self.skipped["blank"] += 1
-            is_full = len(self._last_blanks) >= _MOST_DEFERRED
-            (heapq.heappushpop if is_full else heapq.heappush)(self._last_blanks, record.line)
+            self.count_blanks([record.line])
         elif self._is_repeated_header(record, values):
             self.skipped["repeated_header"] += 1
         elif kind := self._classify_page_line(values):

@@ -33,7 +33,7 @@ def observe(read, *arguments, **settings):
     return Outcome((rows, result.set_aside, result.loaded.batches), len(taken))
 
 
-def _load_in_python(worker, load):
+def load_in_python(worker, load):
     with closing(load.reader.records()) as records:
         worker._load_in_python(load, records)
 
@@ -41,7 +41,7 @@ def _load_in_python(worker, load):
 def compare_with_python(read, *arguments, chunk_bytes=2**24, **settings):
     """Return the outcome of the route of chunks, which even a small file takes here."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Worker, "_route", _load_in_python)
+        patch.setattr(Worker, "_route", load_in_python)
         patch.setattr(sheet_blocks, "_HEAD", re.compile(b"(?!)"))  # No sheet starts as usual.
         careful = observe(read, *arguments, **settings)
     with pytest.MonkeyPatch.context() as patch:
