@@ -43,7 +43,9 @@ class TextFile:
                 raise UnreadableError(
                     f"it is {kind}, not text", remedy="Save it as CSV, or mend its extension"
                 )
-        self.encoding = self._choose_encoding(settings.encoding).removesuffix("-sig")
+        sample = self._read_sample()
+        self._is_ascii = not sample
+        self.encoding = self._choose_encoding(sample, settings.encoding).removesuffix("-sig")
 
     def open_bytes(self) -> AbstractContextManager[BinaryIO]:
         return _open_bytes(self.path, self.is_gzipped)
@@ -61,7 +63,19 @@ class TextFile:
                 problem = f"it is not valid {self.encoding}"
                 raise UnreadableError(problem, place=place, setting="encoding") from None
 
-    def _choose_encoding(self, declared: str | None) -> str:
+    def find_lost_accent(self) -> str | None:
+        """Give the first word in which another program put U+FFFD for what it could not decode."""
+        if self._is_ascii or not self.encoding.startswith("utf"):
+            return None
+        with self.open_bytes() as file, suppress(UnicodeError):
+            blocks = iter(lambda: file.read(BLOCK), b"")
+            suspects = (b for b in blocks if self.encoding != "utf-8" or not b.isascii())
+            for text in codecs.iterdecode(suspects, self.encoding, "ignore"):
+                if word := find_damaged_word(text):
+                    return word
+        return None
+
+    def _choose_encoding(self, sample: bytes, declared: str | None) -> str:
         """Return the declared encoding, or else the one that chardet detects.
 
         A source may hold files of two kinds, so a declared encoding does not apply to a file with
@@ -69,7 +83,7 @@ class TextFile:
         """
         import chardet  # Here, so that a run with no new file does not pay for the import.
 
-        result = chardet.detect(self._read_sample(), include_encodings=_DETECTED)
+        result = chardet.detect(sample, include_encodings=_DETECTED)
         detected = codecs.lookup(result["encoding"] or "cp1252").name
         if not declared or detected in _WITH_BOM:
             return detected
@@ -119,19 +133,6 @@ def _open_bytes(path: Path, is_gzipped: bool) -> Iterator[BinaryIO]:
             yield cast(BinaryIO, file)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UnreadableError(f"its gzip data is damaged or cut short ({error})") from None
-
-
-def find_lost_accent(path: Path, encoding: str) -> str | None:
-    """Return the first word in which an earlier program put U+FFFD for what it could not decode."""
-    if not encoding.startswith("utf"):
-        return None
-    with _open_bytes(path, _is_gzipped(path)) as file, suppress(UnicodeError):
-        blocks = iter(lambda: file.read(BLOCK), b"")
-        suspects = (block for block in blocks if encoding != "utf-8" or not block.isascii())
-        for text in codecs.iterdecode(suspects, encoding, "ignore"):
-            if word := find_damaged_word(text):
-                return word
-    return None
 
 
 def find_damaged_word(text: str) -> str | None:

@@ -10,7 +10,7 @@ from audit_assets.ingest.formats.headers import HeaderMatcher
 from audit_assets.ingest.formats.json_files import JsonFile
 from audit_assets.ingest.formats.parquet import ParquetFile
 from audit_assets.ingest.formats.records import Reader
-from audit_assets.ingest.formats.text import LOST_ACCENTS, find_lost_accent
+from audit_assets.ingest.formats.text import LOST_ACCENTS
 from audit_assets.ingest.landing.archives import Archive, ArchiveError
 from audit_assets.ingest.landing.files import find_format
 from audit_assets.ingest.loader.batches import Pending
@@ -46,7 +46,8 @@ class FileOpener:
             remedy, setting = error.remedy, error.setting
             raise UnreadableError(error.problem, remedy=remedy, setting=setting) from None
         reader = self._choose_reader(item, path)
-        if word := find_lost_accent(path, reader.conventions.get("encoding", "")):
+        text = reader.file if isinstance(reader, DelimitedFile | JsonFile) else None
+        if text and (word := text.find_lost_accent()):
             reader.conventions[LOST_ACCENTS] = word
         return reader
 
