@@ -7,6 +7,7 @@ from datetime import date
 
 from audit_assets.checks import verdicts
 from audit_assets.checks.advice import write_advice
+from audit_assets.checks.by_key import audit_touched_keys
 from audit_assets.checks.offending_files import find_offending_files
 from audit_assets.checks.probes import (
     Probe,
@@ -19,7 +20,7 @@ from audit_assets.engines.base import Engine
 from audit_assets.engines.changes import Replace
 from audit_assets.errors import QueryError
 from audit_assets.outcomes import RuleResult, Verdict
-from audit_assets.project.model.rules import Unique
+from audit_assets.project.model.rules import FoundInBuild, Relationship, Unique
 from audit_assets.project.model.tables import Source, Table
 from audit_assets.sql.quoting import quote
 from audit_assets.state.ledger import ProbeResult
@@ -68,7 +69,12 @@ def audit(
         for rule in subject.table.rules
     ]
     active = [probe for probe in probes if not probe.exempt]
-    findings = _run_probes(engine, subject, active, previous, store_warnings)
+    findings = {}
+    for probe in active:
+        if found := audit_touched_keys(engine, subject, probe, previous):
+            findings[probe.rule.name] = found
+    others = [probe for probe in active if probe.rule.name not in findings]
+    findings |= _run_probes(engine, subject, others, previous, store_warnings)
     results = verdicts.check_without_queries(subject)
     evidence = []
     for probe in probes:
@@ -178,11 +184,13 @@ def _count(
         try:
             if probe.condition is not None:
                 failures = counts[f"{probe.where} and {probe.condition}"]
-            elif _is_surely_unique(engine, subject, probe, only_new):
+            elif _is_surely_clean(engine, subject, probe, counts[probe.where], only_new):
                 failures = 0
             else:
                 failures = engine.count(f"({probe.offenders(subject, only_new=only_new)})")
             found = ProbeResult(probe.fingerprint, failures, counts[probe.where], only_new)
+            if probe.rule.by_key:
+                found = replace(found, outside_writes=subject.count_outside_writes(probe.rule))
             if failures and probe.non_finite:
                 offenders = probe.offenders(subject, only_new=only_new)
                 odd = f"(select 1 as one from ({offenders}) as audited where {probe.non_finite})"
@@ -193,8 +201,16 @@ def _count(
     return findings
 
 
-def _is_surely_unique(engine: Engine, subject: Subject, probe: Probe, only_new: bool) -> bool:
+def _is_surely_clean(
+    engine: Engine, subject: Subject, probe: Probe, rows: int, only_new: bool
+) -> bool:
+    """Try to prove that a probe's query would find nothing among that many rows."""
     test = probe.rule.test
+    if isinstance(test, FoundInBuild):
+        return test.select is None
+    if isinstance(test, Unique | Relationship) and not rows:
+        engine.describe(f"({probe.offenders(subject, only_new=only_new)})")  # It must still bind.
+        return True
     if not isinstance(test, Unique) or probe.where != "true" or probe.non_finite:
         return False
     if only_new and subject.new_rows:

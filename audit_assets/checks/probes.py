@@ -56,6 +56,12 @@ class Subject:
     """It decides what day or hour an instant has."""
     render_advice: Callable[[str, Sequence[str]], str]
     """Renders a rule's advice, given the offending values."""
+    last_read: Mapping[str, Watermark]
+    """The versions of other tables from which `narrow` follows their changes."""
+    narrow: Callable[[rules.Rule], Sequence["Subject"]]
+    """Gives the touched rows on which a `by_key` rule must hold, or none if that proves nothing."""
+    count_outside_writes: Callable[[rules.Rule], int]
+    """Grows when another program is found to have written to a table that the rule reads."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,8 @@ class Probe:
     exempt: str = ""
     non_finite: str = ""
     """True of those offenders that have NaN or an infinite value."""
+    earlier_fingerprint: str = ""
+    """For a `by_key` rule: its fingerprint on the subject's `last_read` versions."""
 
     def offenders(self, subject: Subject, *, only_new: bool) -> str:
         if self.condition is None:
@@ -156,12 +164,14 @@ def build_rule_probe(
     if non_finite and not _tolerates_by_delivery(subject.table, rule):
         # What passed before these values were looked for is audited again.
         definition = fingerprint(definition, "finite")
-    versions = [
-        format_for_hash(subject.watermark_of(key)) for key in rule.reads if key != subject.table.key
-    ]
     can_change_alone = any(
         a.find_outside_read(["this", *rule.reads]) or a.find_volatility() for a in analyses
     )
+
+    def fingerprint_on(watermark_of: Callable[[str], Watermark | None]) -> str:
+        others = (key for key in rule.reads if key != subject.table.key)
+        versions = [format_for_hash(watermark_of(key)) for key in others]
+        return "" if can_change_alone else definition + fingerprint(versions)
 
     def render(template: str, this: str = subject.relation) -> str:
         return subject.render(template, this, proven.startswith(definition))
@@ -214,7 +224,7 @@ def build_rule_probe(
     return Probe(
         get_check_name(rule),
         rule,
-        "" if can_change_alone else definition + fingerprint(versions),
+        fingerprint_on(subject.watermark_of),
         where,
         condition,
         query,
@@ -223,7 +233,22 @@ def build_rule_probe(
         shows,
         exempt,
         non_finite,
+        fingerprint_on(subject.last_read.get) if rule.by_key else "",
     )
+
+
+def select_offenders_by_key(narrowed: Subject, rule: rules.Rule) -> str:
+    """Write a `by_key` rule that passed its last audit as SQL, on a subject that `narrow` gave."""
+
+    def render(template: str) -> str:
+        return narrowed.render(template, narrowed.relation, True)
+
+    if isinstance(test := rule.test, rules.SqlCheck):
+        return f"select * from {subquery(render(test.sql))} as found"
+    assert isinstance(test, rules.Reconciles)
+    other = narrowed.relation_of(test.to)
+    assert other is not None
+    return _select_disagreements(test.measures, narrowed.relation, other, render)
 
 
 def _select_unloaded(subject: Subject) -> str:

@@ -28,6 +28,8 @@ class Engine(ABC):
     default_strategy: Literal["merge", "delete+insert"] = "merge"
     can_hold = False
     """Whether scratch tables are much cheaper than stored ones, and `hold` keeps them."""
+    has_write_stamps = False
+    """Whether `write_stamp` can tell anything."""
     local: "DuckDBPyConnection"
     """A DuckDB on this machine, where files are parsed and DataFrames are read."""
 
@@ -108,6 +110,13 @@ class Engine(ABC):
     def thaw(self, table: str) -> None:
         """Have such a table read, and described, as it is at each moment."""
         return
+
+    def write_stamp(self, table: str) -> str | None:
+        """Return a text that changes when anyone writes to a table, without reading its rows.
+
+        It may change without a write. None if it cannot be told.
+        """
+        return None
 
     def digest(self, relation: str) -> str:
         """Count and hash the rows, in any order. Only one kind of engine gives the same text."""

@@ -23,6 +23,8 @@ class Candidate:
     new_rows: str | None = None
     """The rows that the published table lacks. None if any row may be new."""
     replaced_by: tuple[str, ...] = ()
+    old_rows: str | None = None
+    """Those published rows that a model's patch removes, if it removes by key."""
     bindings: Bindings = FULL_BUILD
     """What `changes()` and `touched()` gave the build."""
     is_unchanged: bool = False

@@ -1,7 +1,7 @@
 """The gate: builds a candidate, audits it and publishes it. No other path writes a table."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -14,6 +14,8 @@ from audit_assets.engines.changes import Change, Comment, Drop, Replace, View
 from audit_assets.engines.zone_rules import require_same_zone_rules
 from audit_assets.errors import FileRefusedError
 from audit_assets.outcomes import READABLE, Outcome, RuleResult, RuleScope, Status, Verdict
+from audit_assets.pipeline.by_key.slices import Slicer
+from audit_assets.pipeline.by_key.stamps import count_outside_write, stamp_table
 from audit_assets.pipeline.candidate import Candidate
 from audit_assets.pipeline.context import RunContext
 from audit_assets.pipeline.models.candidate import build_model_candidate
@@ -81,7 +83,7 @@ def pass_gate(run: RunContext, candidate: Candidate) -> Outcome:
     before = run.state(table.key)
     audited = audit(
         run.engine,
-        _subject(run, candidate),
+        _subject(run, candidate, {}),
         {} if isinstance(table, WatchedTable) else before.findings,
         today=run.today,
         store_warnings=run.invocation.store_failures,
@@ -159,20 +161,24 @@ def escalate_warning(run: RunContext, result: RuleResult) -> RuleResult:
     return result
 
 
-def _subject(run: RunContext, candidate: Candidate) -> Subject:
-    table = candidate.table
+def _subject(run: RunContext, candidate: Candidate, sliced: Mapping[str, str]) -> Subject:
+    """The tables in `sliced` have only the rows that are given there."""
+    table, slicer = candidate.table, Slicer(run, candidate)
+
+    def rows_of(key: str) -> str:
+        return sliced.get(key) or run.relation(key)
 
     def render(template: str, this: str, as_built: bool) -> str:
         bindings = replace(
             candidate.bindings if as_built else FULL_BUILD,
             is_incremental=False,
-            relation=lambda key: this if key == table.key else run.relation(key),
+            relation=lambda key: this if key == table.key else rows_of(key),
         )
         return render_snippet(run.project, table, template, run.invocation, bindings)
 
     return Subject(
         table,
-        candidate.relation,
+        sliced.get(table.key, candidate.relation),
         candidate.state.columns,
         candidate.state.rows,
         candidate.new_rows,
@@ -180,10 +186,13 @@ def _subject(run: RunContext, candidate: Candidate) -> Subject:
         candidate.state.is_connected,
         candidate.replaced_by,
         render,
-        lambda key: run.relation(key) if run.state(key).is_connected else None,
+        lambda key: rows_of(key) if run.state(key).is_connected else None,
         lambda key: run.state(key).mark,
         run.project.timezone,
         lambda text, values: render_advice(run.project, table, run.invocation, text, values),
+        run.state(table.key).consumed,
+        lambda rule: [_subject(run, candidate, version) for version in slicer.cut(rule)],
+        lambda rule: sum(run.state(key).outside_writes for key in (table.key, *rule.reads)),
     )
 
 
@@ -236,7 +245,7 @@ def _publish(run: RunContext, candidate: Candidate, audited: Audit) -> None:
     key = candidate.table.key
     before, rejection = run.state(key), run.ledger.rejections.get(key)
     state = _with_newest_event(run, candidate, replace(candidate.state, findings=audited.findings))
-    state, comments = _with_docs(candidate, state)
+    state, comments = _with_docs(candidate, count_outside_write(run, key, state))
     if isinstance(candidate.table, Model):
         state = replace(state, code_parts=candidate.table.code_parts)
     wanted = {finding.stored_in for finding in audited.findings.values()}
@@ -254,6 +263,7 @@ def _publish(run: RunContext, candidate: Candidate, audited: Audit) -> None:
     if rejection:
         records.append(rejection_record(key, None))
     run.ledger.commit([*candidate.changes, *comments, *outdated, *audited.evidence], records)
+    stamp_table(run, key)
 
 
 def _with_newest_event(run: RunContext, candidate: Candidate, state: TableState) -> TableState:

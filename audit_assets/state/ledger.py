@@ -63,6 +63,10 @@ class ProbeResult:
     error: str = ""
     non_finite: int = 0
     """How many of the failures have NaN or an infinite value."""
+    shortcuts: int = 0
+    """For a `by_key` rule: how many audits in a row, up to this one, read only the touched keys."""
+    outside_writes: int = 0
+    """For a `by_key` rule: the sum of the `outside_writes` of the tables that it read."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +138,10 @@ class TableState:
     """For a watched table: how many rows fewer each of its last versions had."""
     basis: Basis | None = None
     """For a model: what its rows were made of. For format 1 it is inferred when a run starts."""
+    write_stamp: str | None = None
+    """For a table that a `by_key` rule reads: the engine's stamp just after the last publish."""
+    outside_writes: int = 0
+    """How often such a table was found with another stamp, or with none."""
 
 
 @dataclass(frozen=True)

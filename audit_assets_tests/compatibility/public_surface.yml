@@ -369,15 +369,15 @@ keys of the test relationships: [advice, allow_null, arguments, column_name, con
 keys of the test expression: [advice, allow_null, arguments, column_name, config, description, error_if,
   expression, name, reason, severity, store_failures, waiver, warn_if, where]
 
-keys of the test reconciles: [advice, arguments, column_name, config, description, error_if, measures,
-  name, reason, severity, store_failures, to, waiver, warn_if, where]
+keys of the test reconciles: [advice, arguments, by_key, column_name, config, description, error_if,
+  measures, name, reason, severity, store_failures, to, waiver, warn_if, where]
 
 values of severity: [error, warn]
 
 keys of a measure: [here, there]
 
 keys of a SQL check's config: [advice, description, error_if, reason, severity, store_failures, table,
-  new_files_only, waiver, warn_if]
+  by_key, new_files_only, waiver, warn_if]
 
 names in templates: [adapter, affected_keys, as_of, changes, config, env_var, exceptions, execute,
   flags, is_affected, is_incremental, log, model, ref, return, source, target, this, timedelta,

@@ -116,7 +116,8 @@ class Node:
 
 
 class Cluster:
-    def __init__(self, root, metastore):
+    def __init__(self, root, metastore, *, large=False):
+        """A `large` worker has the memory, and the optimizing compiler, for millions of rows."""
         self.root, self.metastore = root, metastore
         port = free_port()
         shared = {
@@ -128,8 +129,10 @@ class Cluster:
         self.coordinator = Node(
             root, "coordinator", port, ("-Xmx1G", *QUICK_START), shared | leading
         )
-        working = {"coordinator": "false", "query.max-memory-per-node": "1300MB"}
-        self.worker = Node(root, "worker", free_port(), ("-Xmx2G", *QUICK_START), shared | working)
+        options = ("-Xmx8G", "-XX:+UseParallelGC") if large else ("-Xmx2G", *QUICK_START)
+        memory = "4500MB" if large else "1300MB"
+        working = {"coordinator": "false", "query.max-memory-per-node": memory}
+        self.worker = Node(root, "worker", free_port(), options, shared | working)
 
     def start(self):
         (self.root / "plugin").mkdir()
@@ -197,10 +200,10 @@ class Cluster:
 
 
 @contextmanager
-def started(metastore):
+def started(metastore, *, large=False):
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trino-")))
-        cluster = Cluster(root, metastore)
+        cluster = Cluster(root, metastore, large=large)
         stack.callback(cluster.stop)
         cluster.start()
         running.append(cluster)

@@ -37,7 +37,8 @@ def check_parents(new: HistoryInput) -> tuple[HistoryInput, list[RuleResult]]:
             keyed = f"(select * from {rows} as keyed where {quote(test.column)} is not null)"
             parent = new.relation if is_own else new.relation_of(test.to)
             total = new.engine.count(keyed)
-            found = total - new.engine.count(f"({select_orphans(test, keyed, parent)})")
+            if total:
+                found = total - new.engine.count(f"({select_orphans(test, keyed, parent)})")
         # After a retraction, parents are missing for a recorded reason.
         earlier = () if state.retractions > new.published.retractions else counts.get(name, ())
         # It is tied to the version: a file that comes after `accept` moves the day.

@@ -1,5 +1,6 @@
 {{ config(
     table='silver.orders',
+    by_key='order_id',
     severity='warn',
     store_failures=true,
     reason="An order with items takes its value from them.",

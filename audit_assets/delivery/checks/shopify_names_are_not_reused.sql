@@ -1,5 +1,6 @@
 {{ config(
     table='bronze.orders',
+    by_key='order_id',
     description="A Shopify order has one time of purchase in every export.",
     advice="Each store numbers its orders from #1001, so these are probably orders of two stores, "
         ~ "of which one would be lost. Give each store a data folder of its own.",

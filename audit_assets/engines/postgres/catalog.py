@@ -156,6 +156,22 @@ class Catalog:
         )
         return [table for (table,) in found]
 
+    def count_writes(self, name: str) -> str | None:
+        """Give a table's file, which a truncate replaces, and how many rows were ever written.
+
+        The `xact` functions count this session's writes, until it reports them to the server.
+        """
+        written = " + ".join(
+            f"pg_stat_get_{whose}tuples_{verb}(oid)"
+            for whose in ("", "xact_")
+            for verb in ("inserted", "updated", "deleted")
+        )
+        found = self._run(
+            f"select relfilenode || ':' || {written} from pg_class where oid = {_oid(name)} "
+            "and relkind = 'r' and not relhassubclass and current_setting('track_counts')::boolean"
+        )
+        return found[0][0] if found else None
+
     def estimate_rows(self, name: str) -> float:
         return float(self._run(f"select reltuples from pg_class where oid = {_oid(name)}")[0][0])
 

@@ -24,6 +24,8 @@ _AS_ARROW = ("BOOLEAN", "SMALLINT", "INTEGER", "BIGINT", "DOUBLE", "VARCHAR", "D
 
 
 class PostgresEngine(ServerEngine):
+    has_write_stamps = True
+
     def __init__(
         self, data: DataDir, project: Project, progress: Callable[[str], None], read_only: bool
     ) -> None:
@@ -92,6 +94,9 @@ class PostgresEngine(ServerEngine):
         self._known.pop(name_of(table), None)
         if copy := self._frozen.pop(name_of(table), None):
             self._session.run(f"drop table {copy.sql}")
+
+    def write_stamp(self, table: str) -> str | None:
+        return self._catalog.count_writes(name_of(table))
 
     def digest(self, relation: str) -> str:
         rows = self.translator.for_storing(f"select * from {relation} as hashed").sql

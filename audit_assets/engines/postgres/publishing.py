@@ -1,6 +1,7 @@
 """Applies changes inside one PostgreSQL transaction, without breaking readers, views or grants."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -20,11 +21,26 @@ _WORTH_AN_INDEX = 10_000
 _FEW_REPEATS = 100
 
 
+def _list_lookups(project: Project) -> defaultdict[str, set[str]]:
+    """By table, the columns by which checks, other models and the release find a few rows."""
+    lookups = defaultdict(set)
+    for model in project.models:
+        if model.partition_by:
+            lookups[name_of(model.key)].add(model.partition_by)
+    for table in project.tables.values():
+        for rule in table.rules:
+            if rule.by_key:
+                for key in (table.key, *rule.reads):
+                    lookups[name_of(key)].add(rule.by_key)
+    return lookups
+
+
 class Publisher:
     def __init__(self, session: Session, translator: Translator, project: Project) -> None:
         self._session, self._run, self._translator = session, session.run, translator
         self._catalog = Catalog(session)
         self._own_views = {fold_case(m.key) for m in project.models if m.materialized == "view"}
+        self._lookups = _list_lookups(project)
 
     def apply(self, change: Change) -> None:
         name = name_of(change.table)
@@ -208,6 +224,8 @@ class Publisher:
         # The next model is planned before autovacuum comes by, and must know of the new keys.
         self._run(f"analyze {name}")
         self._index(name, patch.key_columns or ("_batch_id",))
+        for column in sorted(self._lookups[name] - {*patch.key_columns}):
+            self._index(name, (column,))
 
     def _index(self, name: str, key: tuple[str, ...]) -> None:
         """Let later patches, and later batches, find their rows without reading all the others."""

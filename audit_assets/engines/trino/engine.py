@@ -24,7 +24,7 @@ from audit_assets.engines.trino.client import Client
 from audit_assets.engines.trino.dialect.definition import TrinoDialect
 from audit_assets.engines.trino.dialect.types import held_as
 from audit_assets.engines.trino.drafts import Draft, Drafts, on_trino
-from audit_assets.engines.trino.lake import Lake, duckdb_type, schema_at
+from audit_assets.engines.trino.lake import Lake, duckdb_type, find_last_write, schema_at
 from audit_assets.engines.trino.metastore import Metastore, Place
 from audit_assets.engines.trino.upkeep import Upkeep
 from audit_assets.errors import BrokeError, QueryError, UsageError
@@ -46,6 +46,8 @@ class TableVersion:
 
 
 class TrinoEngine(ServerEngine):
+    has_write_stamps = True
+
     def __init__(
         self, data: DataDir, project: Project, progress: Callable[[str], None], read_only: bool
     ) -> None:
@@ -125,6 +127,10 @@ class TrinoEngine(ServerEngine):
     def thaw(self, table: str) -> None:
         self._frozen.pop(self._address.place(table), None)
         self._versions.pop(self._address.place(table), None)
+
+    def write_stamp(self, table: str) -> str | None:
+        version = self._load(self._address.place(table), None)
+        return find_last_write(version.table) if version else None
 
     def digest(self, relation: str) -> str:
         rows = self.translator.translate(f"select * from {relation} as hashed")

@@ -13,6 +13,7 @@ from pyiceberg.io.pyarrow import ArrowScan, PyArrowFileIO
 from pyiceberg.manifest import ManifestEntryStatus
 from pyiceberg.schema import Schema
 from pyiceberg.table import StaticTable, Table
+from pyiceberg.table.snapshots import Operation, ancestors_of
 from sqlalchemy.exc import DBAPIError
 
 from audit_assets.engines.trino.address import Address
@@ -52,6 +53,14 @@ def schema_at(table: Table, snapshot_id: int | None) -> Schema:
     if snapshot is None or snapshot.schema_id is None:
         return table.schema()
     return table.schemas()[snapshot.schema_id]
+
+
+def find_last_write(table: Table) -> str | None:
+    """Name the last snapshot that changed the table's rows, as a compaction does not."""
+    for snapshot in ancestors_of(table.current_snapshot(), table.metadata):
+        if snapshot.summary is None or snapshot.summary.operation != Operation.REPLACE:
+            return str(snapshot.snapshot_id)
+    return None if table.snapshots() else str(table.metadata.table_uuid)
 
 
 class Lake:

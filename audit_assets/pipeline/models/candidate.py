@@ -306,7 +306,9 @@ def _apply_patch(evaluation: Evaluation, state: TableState, delta: Delta) -> Can
     candidate = _next_version(run, model, state, old_rows, patch, would_be, delta.how, delta.notice)
     if candidate.is_unchanged:
         return candidate
-    return replace(candidate, new_rows=patch.staged, replaced_by=patch.key_columns)
+    return replace(
+        candidate, new_rows=patch.staged, replaced_by=patch.key_columns, old_rows=delta.old_rows
+    )
 
 
 def _next_version(

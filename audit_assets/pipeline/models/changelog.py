@@ -134,3 +134,18 @@ def select_changes(run: RunContext, key: str, since: Watermark) -> str:
     matches = same_key(run.project.tables[key].grain, "added", "published")
     is_added = f"exists (select 1 from {added} as added where {matches})"
     return f"(select * from {run.relation(key)} as published where {is_added})"
+
+
+def select_earlier(run: RunContext, key: str, since: Watermark, rows: str) -> str:
+    """Undo what happened since that watermark. `rows` has all present rows that were added."""
+    if isinstance(run.project.tables[key], Source):
+        return f"(select * from {rows} as loaded where _batch_id <= {since.last_batch})"
+    columns = run.state(key).columns
+    names = quote_all(columns)
+    undone = " union all ".join(
+        f"select {names}, case when _removed then 1 else -1 end as _sign from {log}"
+        for log in _logs(run, key, since)
+    )
+    both = f"select {names}, 1 as _sign from {rows} as present union all {undone}"
+    groups = run.engine.exact_grouping(columns)
+    return f"(select {names} from ({both}) as images group by {groups} having sum(_sign) > 0)"

@@ -147,3 +147,5 @@ class Rule:
     """What to do when it fails, in place of the usual advice. A declared one is a template."""
     new_files_only: bool = False
     """An SQL check on a source that leaves the files alone that are loaded already."""
+    by_key: str | None = None
+    """A column such that the rule never relates rows that differ in it, in any table."""

@@ -36,7 +36,7 @@ _ARGUMENTS = {
     "accepted_range": ("min_value", "max_value", "inclusive", "allow_null"),
     "relationships": ("to", "field", "allow_null"),
     "expression": ("expression", "allow_null"),
-    "reconciles": ("to", "measures"),
+    "reconciles": ("to", "measures", "by_key"),
 }
 _DBT_NAMES = {
     "dbt_utils.accepted_range": "accepted_range",
@@ -103,6 +103,12 @@ def _read_rule(node: Node, column: Column | None, tables: TableNames) -> tuple[R
         column = Column(name)
     test, subject = _read_test(kind, fields, column, tables)
     options = read_options(fields)
+    if by_key := fields.get("by_key", values.column, None):
+        options["by_key"] = by_key
+        if "where" in options:
+            fields.nodes["by_key"].report(
+                "by_key cannot be used with where. Give each measure a filter (where ...) instead."
+            )
     name = fields.get("name", values.identifier, None)
     if not fields.is_valid:
         return None

@@ -16,7 +16,7 @@ from audit_assets.project.templating.discovery import discover, find_tables, rea
 from audit_assets.project.templating.scope import ProjectInfo
 from audit_assets.project.validation.graph import Tables
 
-_KEYS = ("table", "new_files_only", *(key for key in OPTIONS if key != "where"))
+_KEYS = ("table", "new_files_only", "by_key", *(key for key in OPTIONS if key != "where"))
 
 
 def read_check(
@@ -54,5 +54,11 @@ def read_check(
                 f"new_files_only is for a check on a source, and {key} has no files."
             )
         options["new_files_only"] = True
+    if by_key := fields.get("by_key", values.column, None):
+        if "new_files_only" in options:
+            raise MistakeError(
+                "new_files_only reads no old row, so it needs no by_key. Remove one."
+            )
+        options["by_key"] = by_key
     reads = tuple(other for other in found.inputs if other != key)
     return key, Rule(file.name, SqlCheck(file.text), origin, reads=reads, **options)

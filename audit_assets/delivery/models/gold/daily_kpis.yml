@@ -9,6 +9,7 @@ models:
       - reconciles:
           name: reconciles_with_orders
           to: ref('fact_orders')
+          by_key: order_date
           measures:
             orders: {here: sum(orders), there: count(*)}
             loss_amount: sum(loss_amount)

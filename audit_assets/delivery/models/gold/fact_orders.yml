@@ -9,6 +9,7 @@ models:
       - reconciles:
           name: reconciles_with_silver
           to: ref('orders')
+          by_key: order_id
           measures:
             orders: count(*)
             order_value:

@@ -10,6 +10,7 @@ models:
       - reconciles:
           name: reconciles_with_orders
           to: ref('fact_orders')
+          by_key: order_id
           measures:
             findings:
               here: count(*)

@@ -11,6 +11,7 @@ models:
           name: reconciles_with_bronze
           description: every order that arrived is here
           to: source('orders')
+          by_key: order_id
           measures:
             rows_that_arrived:
               here: >-

@@ -1,0 +1,46 @@
+"""Proves that an aggregate of some rows, and that of the other rows, add up to that of all rows."""
+
+from collections.abc import Iterator
+
+from audit_assets.sql.syntax import Node, arguments_of, fold, kind_of, parse, table_name
+
+
+def list_totalled(aggregate: str) -> list[str] | None:
+    """Give the table that each sum and count in it runs over, or "" where that is not one name.
+
+    None unless it is made of nothing but sums and counts, added to or taken from each other.
+    """
+    if (statement := parse(f"select (\n{aggregate}\n)")) is None:
+        return None
+    found = list(_find_in_query(statement.root, may_be_null=True))
+    return None if None in found else [table or "" for table in found]
+
+
+def _find_in_query(query: Node, *, may_be_null: bool) -> Iterator[str | None]:
+    clauses = ("modifiers", "group_sets", "having", "qualify")
+    if kind_of(query) != "SELECT_NODE" or any(query[clause] for clause in clauses):
+        yield None
+        return
+    rows = query["from_table"]
+    table = fold(table_name(rows)) if kind_of(rows) == "BASE_TABLE" else ""
+    for item in query["select_list"]:
+        yield from _find(item, table, may_be_null=may_be_null)
+
+
+def _find(node: Node, table: str, *, may_be_null: bool) -> Iterator[str | None]:
+    """The sum of no rows is null, which would hide whatever is added to it."""
+    is_plain_call = kind_of(node) == "FUNCTION" and not node["distinct"]
+    name = fold(node["function_name"]) if is_plain_call else ""
+    if node.get("subquery_type") == "SCALAR":
+        yield from _find_in_query(node["subquery"]["node"], may_be_null=may_be_null)
+    elif node["type"] == "OPERATOR_COALESCE" and _is_zero(node["children"][1:]):
+        yield from _find(node["children"][0], table, may_be_null=True)
+    elif name in ("+", "-"):
+        for part in arguments_of(node):
+            yield from _find(part, table, may_be_null=False)
+    else:
+        yield table if name in ("count", "count_star") or (name == "sum" and may_be_null) else None
+
+
+def _is_zero(values: list[Node]) -> bool:
+    return [value.get("literal") for value in values] == [{"kind": "INTEGER", "text": "0"}]
