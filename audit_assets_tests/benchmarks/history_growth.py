@@ -27,7 +27,7 @@ from audit_assets_tests.workspace import Workspace
 
 HISTORIES = (50, 500)
 TARGET = 1.5
-WARM_UPS = ("day 1, which is audited whole and builds any indexes", "day 2")
+WARM_UPS = ("day 1, which builds any indexes", "day 2")
 TIMED_DAYS = 3
 
 

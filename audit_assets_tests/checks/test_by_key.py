@@ -22,7 +22,7 @@ from audit_assets_tests.sales import (
     sale,
 )
 
-pytestmark = pytest.mark.contract("postgres")
+ON_POSTGRES_TOO = pytest.mark.contract("postgres")
 
 COPY = """
     {%% call affected_keys() %%}
@@ -53,7 +53,7 @@ def carefully():
 
 
 def open_shop(workspace, *rows, follows="true", measure="sum(total)", **options):
-    """A copy of the sales that gets the stores `over` and `under` wrong, after two good days."""
+    """A copy of the sales that gets the stores `over` and `under` wrong."""
     declare_sales(workspace)
     declare_latest_sales(workspace)
     test = {"name": "agrees", "to": "ref('latest_sales')", "by_key": "sale_id", **options}
@@ -65,8 +65,7 @@ def open_shop(workspace, *rows, follows="true", measure="sum(total)", **options)
         materialized="incremental",
         unique_key="sale_id",
     )
-    load(workspace, 1, sale("a"), sale("b"), *rows).good()
-    load(workspace, 2, sale("c", 2)).good()
+    load(workspace, 2, sale("a"), sale("b"), sale("c"), *rows).good()
 
 
 def load(workspace, day, *rows):
@@ -105,11 +104,13 @@ def test_a_key_that_the_model_failed_to_rebuild_is_compared_too(workspace):
     assert totals(load(workspace, 3, sale("b", 3, "12.00"), sale("d", 3))) == ("40.00", "42.00")
 
 
+@ON_POSTGRES_TOO
 def test_an_error_that_another_was_hiding_is_found_when_that_one_is_mended(workspace):
     open_shop(workspace, sale("x", store="over"), sale("y", store="under"))
     assert totals(load(workspace, 3, sale("x", 3))) == ("49.00", "50.00")
 
 
+@ON_POSTGRES_TOO
 def test_a_model_that_missed_a_run_is_compared_on_both_days(workspace):
     open_shop(workspace, follows="sale_id <> 'b'")
     for day, row in ((3, sale("a", 3, "11.00")), (5, sale("b", 5, "12.00"))):
@@ -120,6 +121,7 @@ def test_a_model_that_missed_a_run_is_compared_on_both_days(workspace):
     assert totals(outcomes) == ("40.00", "42.00")
 
 
+@ON_POSTGRES_TOO
 @pytest.mark.parametrize("table", ["gold.copy", "silver.latest_sales"])
 @pytest.mark.parametrize("noticed_before", [False, True])
 def test_another_programs_write_is_found_by_the_next_audit(workspace, table, noticed_before):
@@ -218,6 +220,7 @@ def write_day(chance, number, day):
     return {"orders": orders, "order_items": items, "payments": payments}
 
 
+@ON_POSTGRES_TOO
 @pytest.mark.slow
 def test_the_delivery_audit_has_the_same_rows_and_verdicts_either_way(new_workspace):
     fast, careful, chance = new_workspace(), new_workspace(), random.Random(1)

@@ -19,7 +19,9 @@ def count_outside_write(run: RunContext, key: str, state: TableState) -> TableSt
     """Give the state that is about to be published, with one more if the table may have had one."""
     if not _needs_stamp(run, key, state) or is_as_published(run, key):
         return state
-    return replace(state, write_stamp=None, outside_writes=state.outside_writes + 1)
+    # No earlier audit counts for a new epoch in any case.
+    is_missed = state.mark.epoch == run.state(key).mark.epoch
+    return replace(state, write_stamp=None, outside_writes=state.outside_writes + is_missed)
 
 
 def stamp_table(run: RunContext, key: str) -> None:

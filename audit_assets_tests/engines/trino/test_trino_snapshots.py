@@ -75,6 +75,7 @@ def test_upkeep_compacts_and_expires_all_but_what_releases_name(workspace, engin
 
     engine.maintain(kept)
     assert engine.pin("gold.n") == pins[-1]
+    assert engine.write_stamp("gold.n") == str(pins[-1]["snapshot_id"])
     assert engine.rows("select n from gold.n order by n") == everything
     assert [read(engine, pin) for pin in kept] == [[("old",)], [(2,), (3,)], everything]
     with pytest.raises(BrokeError, match="is gone"):
