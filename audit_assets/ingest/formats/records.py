@@ -2,7 +2,7 @@
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +17,35 @@ class Record(NamedTuple):
     layout: Layout
     problem: str | None = None
     """Why the cells cannot be matched with the layout."""
+
+
+class CellColumn(NamedTuple):
+    """Cells of one kind, held as plain texts, which cost far less to make and to keep."""
+
+    texts: Sequence[str | None]
+    kind: type[str] | None
+    """Such as `Number`. None if all the cells are None."""
+
+    def get_cell(self, row: int) -> Cell:
+        text = self.texts[row]
+        return self.kind(text) if self.kind and text is not None else None
+
+
+@dataclass(frozen=True)
+class RecordBlock:
+    """Records that follow each other and have no problem, held a column at a time."""
+
+    lines: range
+    columns: Sequence[CellColumn]
+    layout: Layout
+
+    def get_record(self, line: int) -> Record:
+        row = line - self.lines.start
+        return Record(line, [column.get_cell(row) for column in self.columns], self.layout)
+
+
+def list_records(run: Record | RecordBlock) -> Iterable[Record]:
+    return map(run.get_record, run.lines) if isinstance(run, RecordBlock) else (run,)
 
 
 @dataclass(frozen=True)
@@ -54,8 +83,12 @@ class Reader(ABC):
     def records(self) -> Generator[Record, None, None]:
         """The records after the header, from the first, each time it is called."""
 
+    def runs(self) -> Generator[Record | RecordBlock, None, None]:
+        """As `records`, but a reader may give many at a time."""
+        return self.records()
+
     def filled_records(self) -> Generator[Record, None, None]:
-        """The same, but a reader may leave out blank lines."""
+        """As `records`, but a reader may leave out blank lines."""
         return self.records()
 
     def notes(self) -> Generator[Record, None, None]:

@@ -6,15 +6,17 @@ column at a time. All text between such rows goes to the XML parser, so none is 
 
 import io
 import re
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import compress, repeat
 from operator import eq, length_hint
+from typing import NamedTuple, TypeVar
 from xml.etree.ElementTree import Element, fromstring
 
 from openpyxl.utils import get_column_letter
 
 from audit_assets.ingest.formats import sheet_cells, workbooks
+from audit_assets.ingest.formats.records import CellColumn
 from audit_assets.ingest.formats.scans import WIDEST_FOR_SQL
 from audit_assets.ingest.formats.spreadsheet_xml import LAST_ROW, WorkbookXml, unescape_text
 from audit_assets.ingest.formats.xml_stream import get_tag, stream_elements
@@ -36,6 +38,30 @@ _FORMULA = (
 )
 _ATTRIBUTE = re.compile(r'(\w)="(\w+)"')
 _NUMERIC = re.compile(r"[0-9.eE+-]+")
+_Column = CellColumn | list[Cell]
+"""A list if the cells are not all of one kind."""
+_T = TypeVar("_T")
+
+
+class FilledRows(NamedTuple):
+    """Rows that follow each other. None is blank, and no cell holds only blanks."""
+
+    columns: Sequence[CellColumn]
+
+    @property
+    def height(self) -> int:
+        return len(self.columns[0].texts)
+
+
+Rows = list[Cell] | FilledRows
+"""One row or many."""
+
+
+def list_rows(rows: Rows) -> Iterable[list[Cell]]:
+    if not isinstance(rows, FilledRows):
+        return (rows,)
+    cells = zip(*map(_list_cells, rows.columns), strict=True)
+    return map(sheet_cells.trim_row, map(list, cells))
 
 
 class IrregularSheetError(ValueError):
@@ -50,7 +76,7 @@ class SheetBlocks:
         self._last = self._cells = self._size = 0
         """The last row's number, and upper bounds of the cells and characters up to it."""
 
-    def rows(self, title: str) -> Generator[list[Cell], None, None]:
+    def rows(self, title: str) -> Generator[Rows, None, None]:
         """Every row from the first, blank ones too."""
         with self._book.open_sheet(title) as xml:
             if not (head := _HEAD.match(rest := xml.read(_BLOCK))):
@@ -69,39 +95,40 @@ class SheetBlocks:
             if xml.read(1):
                 raise IrregularSheetError
 
-    def _read_rows(self, xml: bytes) -> Iterator[list[Cell]]:
-        for number, cells in self._split(xml.decode()):
-            if not self._last < number <= LAST_ROW:
-                raise IrregularSheetError
-            if number > self._last + 1:
-                yield from ([] for _ in range(self._last + 1, number))
-            self._last = number
-            yield sheet_cells.trim_row(cells)
-
     def _require_no_rows(self, xml: bytes) -> None:
         if list(stream_elements(io.BytesIO(xml), {"row"}, self._limits.max_line_bytes)):
             raise IrregularSheetError
 
-    def _split(self, text: str) -> Iterator[tuple[int, list[Cell]]]:
+    def _read_rows(self, xml: bytes) -> Iterator[Rows]:
         width = min(self._width, WIDEST_FOR_SQL)
         pattern = _compile_row(width, has_formulas=not self._book.is_uncalculated)
-        parts, step = pattern.split(text), pattern.groups + 1
-        between, numbers = parts[::step], list(map(int, parts[1::step]))
+        parts, step = pattern.split(xml.decode()), pattern.groups + 1
+        between = [other.strip(" \r\n") for other in parts[::step]]
+        numbers = list(map(int, parts[1::step]))
         self._parse("".join(f'<row r="1"{others}/>' for others in set(parts[2::step])))
         columns = [
             self._convert_column(at, parts[3 + 2 * at :: step], parts[4 + 2 * at :: step])
             for at in range(width)
         ]
-        longest = sum(max(map(length_hint, column), default=0) for column in columns)
-        self._count(len(numbers), width, longest)
-        rows = zip(numbers, map(list, zip(*columns, strict=True)), strict=True)
-        if not any(between):
-            yield from rows
+        self._count(len(numbers), width, sum(map(_measure_longest, columns)))
+        following = range(self._last + 1, min(self._last + len(numbers), LAST_ROW) + 1)
+        if not any(between) and numbers == list(following) and (filled := _join(columns)):
+            self._last = numbers[-1]
+            yield filled
             return
+        rows = zip(numbers, zip(*map(_list_cells, columns), strict=True), strict=True)
         for other in between:
-            yield from map(self._read_other_row, self._parse(other)) if other.strip(" \r\n") else ()
+            for element in self._parse(other) if other else ():
+                yield from self._place(*self._read_other_row(element))
             if row := next(rows, None):
-                yield row
+                yield from self._place(row[0], list(row[1]))
+
+    def _place(self, number: int, cells: list[Cell]) -> Iterator[list[Cell]]:
+        if not self._last < number <= LAST_ROW:
+            raise IrregularSheetError
+        yield from ([] for _ in range(self._last + 1, number))
+        self._last = number
+        yield sheet_cells.trim_row(cells)
 
     def _parse(self, xml: str) -> Element:
         """Parse what stands among the rows. It fails if that opens a comment, or ends the rows."""
@@ -127,35 +154,77 @@ class SheetBlocks:
         if is_too_much or longest > limits.max_line_bytes:
             raise IrregularSheetError
 
-    def _convert_column(self, at: int, styles: list[str], texts: list[str]) -> list[Cell]:
+    def _convert_column(self, at: int, styles: list[str], texts: list[str]) -> _Column:
         """Convert a column's cells, given their attributes and texts, or None for an empty cell."""
-        groups: dict[str | None, Iterator[Cell]] = {None: repeat(None)}
-        for style in set(styles) - groups.keys():
-            groups[style] = self._convert(
-                at, style, list(compress(texts, map(eq, styles, repeat(style))))
-            )
-        return [next(groups[style]) for style in styles]
+        groups = {
+            style: self._convert(at, style, list(compress(texts, map(eq, styles, repeat(style)))))
+            for style in set(styles) - {None}
+        }
+        alike = {style: g for style, g in groups.items() if isinstance(g, CellColumn)}
+        kinds = {group.kind for group in alike.values()}
+        if len(alike) == len(groups) and len(kinds) <= 1:
+            merged = _interleave(styles, {style: group.texts for style, group in alike.items()})
+            return CellColumn(merged, next(iter(kinds), None))
+        return _interleave(styles, {style: _list_cells(group) for style, group in groups.items()})
 
-    def _convert(self, at: int, attributes: str, texts: list[str]) -> Iterator[Cell]:
+    def _convert(self, at: int, attributes: str, texts: list[str]) -> _Column:
         """Convert the cells of a column that have the same style and type."""
         book, data_type = self._book, self._types.get(at, sheet_cells.TEXT)
         found = dict(_ATTRIBUTE.findall(attributes))
-        style, kind, cells = found.get("s", "0"), found.get("t", "n"), None
+        style, kind, column = found.get("s", "0"), found.get("t", "n"), None
         if not _NUMERIC.fullmatch("".join(texts)):
             # The parser resolves entities, and refuses what XML forbids.
             parsed = fromstring(f"<c><t>{'</t><t>'.join(texts)}</t></c>")
             texts = [element.text or "" for element in parsed]
         elif kind == "n" and workbooks.shows_date(mask := book.get_mask(style)):
             if not workbooks.shows_duration(mask):
-                cells = sheet_cells.convert_dates(texts, book.epoch)
+                column = sheet_cells.convert_dates(texts, book.epoch)
         elif kind == "n" and data_type.name in ("integer", "decimal"):
-            cells = sheet_cells.convert_amounts(texts)
-        if kind == "s":
-            return book.get_strings(texts)
-        if kind == "inlineStr":
-            return map(unescape_text, texts)
+            column = sheet_cells.convert_amounts(texts)
+        if kind in ("s", "inlineStr"):
+            strings = book.get_strings(texts) if kind == "s" else map(unescape_text, texts)
+            return CellColumn(list(strings), str)
+        if column:
+            return column
         values = (book.read_value(kind, style, text) for text in texts)
-        return cells or (sheet_cells.convert_cell(value, data_type, book.epoch) for value in values)
+        cells = [sheet_cells.convert_cell(value, data_type, book.epoch) for value in values]
+        [first, *others] = set(map(type, cells))
+        return (
+            cells
+            if others or not issubclass(first, str)
+            else CellColumn(list(map(str, cells)), first)
+        )
+
+
+def _interleave(styles: Sequence[str], groups: Mapping[str, Iterable[_T]]) -> list[_T | None]:
+    """Put each style's cells back in their rows."""
+    sources: dict[str | None, Iterator[_T | None]] = {None: repeat(None)}
+    sources.update((style, iter(cells)) for style, cells in groups.items())
+    return [next(sources[style]) for style in styles]
+
+
+def _list_cells(column: _Column) -> Sequence[Cell]:
+    if not isinstance(column, CellColumn):
+        return column
+    return [column.get_cell(row) for row in range(len(column.texts))]
+
+
+def _measure_longest(column: _Column) -> int:
+    return max(
+        map(length_hint, column.texts if isinstance(column, CellColumn) else column), default=0
+    )
+
+
+def _join(columns: Sequence[_Column]) -> FilledRows | None:
+    """Return the columns as one block, unless a row may be blank or a column is of mixed kinds."""
+    alike = [column for column in columns if isinstance(column, CellColumn)]
+    if len(alike) < len(columns) or not any(c.kind and all(c.texts) for c in alike):
+        return None
+    if any("" in c.texts or any(map(str.isspace, filter(None, c.texts))) for c in alike):
+        return None
+    while not alike[-1].kind:
+        alike.pop()
+    return FilledRows(alike)
 
 
 @lru_cache(maxsize=16)

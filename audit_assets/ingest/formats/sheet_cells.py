@@ -1,13 +1,14 @@
 """Turns what a workbook stores in a cell into the text that a person sees there."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime, time
 from decimal import Decimal
 
 import numpy as np
 from openpyxl.utils.datetime import from_excel
 
+from audit_assets.ingest.formats.records import CellColumn
 from audit_assets.ingest.formats.workbooks import NumberCell, StoredValue
 from audit_assets.ingest.values.cells import Cell, ErrorCell, Number
 from audit_assets.ingest.values.columns import TEMPORAL
@@ -38,7 +39,7 @@ def convert_cell(value: StoredValue, data_type: DataType, epoch: datetime) -> Ce
     return str(value)
 
 
-def convert_dates(texts: Sequence[str], epoch: datetime) -> Iterator[Cell] | None:
+def convert_dates(texts: Sequence[str], epoch: datetime) -> CellColumn | None:
     """Convert many day numbers that are formatted as dates. None if one is out of the ordinary."""
     values = np.fromiter(map(float, texts), float)
     if not _LIKELY_SERIALS[0] < values.min() <= values.max() < _LIKELY_SERIALS[1]:
@@ -48,15 +49,15 @@ def convert_dates(texts: Sequence[str], epoch: datetime) -> Iterator[Cell] | Non
     moments = np.datetime64(epoch, "us") + milliseconds.astype("timedelta64[ms]")
     written = b"|".join(moments.astype("S26").tolist()).decode()
     short = written.replace("T00:00:00.000000", "").replace(".000000", "").replace("T", " ")
-    return map(DateCell, short.split("|"))
+    return CellColumn(short.split("|"), DateCell)
 
 
-def convert_amounts(texts: Sequence[str]) -> Iterator[Cell] | None:
+def convert_amounts(texts: Sequence[str]) -> CellColumn | None:
     """Convert many numbers for an integer or decimal column. None if one may need rounding."""
     shown = [f"{value:.15g}" for value in map(float, texts)]
     joined = " ".join(shown)
     is_plain = not ("e" in joined or "inf" in joined or _SEVEN_PLACES.search(joined))
-    return map(Number, shown) if is_plain else None
+    return CellColumn(shown, Number) if is_plain else None
 
 
 def trim_row(cells: list[Cell]) -> list[Cell]:

@@ -1,9 +1,8 @@
 """Reads the sheet of an Excel workbook that holds the table, with cells as a person sees them."""
 
-import re
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from openpyxl.utils import get_column_letter
@@ -13,12 +12,20 @@ from audit_assets.ingest.formats.headers import (
     HEADER_SEARCH_ROWS,
     NO_HEADER,
     HeaderMatcher,
+    Layout,
     fold_name,
 )
-from audit_assets.ingest.formats.records import Reader, Record
-from audit_assets.ingest.formats.sheet_blocks import SheetBlocks
-from audit_assets.ingest.formats.sheet_cells import TEXT, DateCell, convert_cell, trim_row
+from audit_assets.ingest.formats.records import (
+    CellColumn,
+    Reader,
+    Record,
+    RecordBlock,
+    list_records,
+)
+from audit_assets.ingest.formats.sheet_blocks import FilledRows, Rows, SheetBlocks, list_rows
+from audit_assets.ingest.formats.sheet_cells import TEXT, convert_cell, trim_row
 from audit_assets.ingest.formats.spreadsheet_xml import DAMAGE, WorkbookXml, open_xlsx
+from audit_assets.ingest.formats.swapped_dates import SwappedDateCheck
 from audit_assets.ingest.formats.text import LOST_ACCENTS, find_damaged_word
 from audit_assets.ingest.formats.workbooks import (
     Workbook,
@@ -30,30 +37,8 @@ from audit_assets.ingest.values.cells import Cell, ErrorCell, drop_blanks, show
 from audit_assets.ingest.values.columns import TEMPORAL
 from audit_assets.project.model.tables import DataType, Source
 
-_YEAR_LAST = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d\d", re.ASCII)
 _BYTES_OF_A_CELL, _BYTES_OF_A_MERGE = 8, 256
-_Rows = list[list[Cell]]
-
-
-class _SwappedDateCheck:
-    """Detects day-first dates in a month-first Excel, which swaps 03/04 and leaves 25/03 text."""
-
-    def __init__(self) -> None:
-        self._left_as_text: tuple[int, str] | None = None
-        self._could_swap = self.is_cleared = False
-
-    def note(self, row: int, cell: Cell) -> None:
-        if isinstance(cell, DateCell):
-            self.is_cleared |= cell[8:10] > "12"
-            self._could_swap |= cell[8:10] != cell[5:7]
-        elif isinstance(cell, str) and (written := _YEAR_LAST.match(cell)):
-            if max(map(int, written.groups())) > 12:
-                self._left_as_text = self._left_as_text or (row, cell)
-            else:
-                self.is_cleared = True  # Excel would have converted this one too.
-
-    def find_swapped(self) -> tuple[int, str] | None:
-        return self._left_as_text if self._could_swap and not self.is_cleared else None
+_TopRows = list[list[Cell]]
 
 
 class WorkbookFile(Reader):
@@ -101,20 +86,23 @@ class WorkbookFile(Reader):
         return row if position is None else f"{row} (cell {get_column_letter(position + 1)}{line})"
 
     def records(self) -> Generator[Record, None, None]:
-        dates = {at: _SwappedDateCheck() for at, t in self._types.items() if t.name in TEMPORAL}
-        with closing(self._read_records()) as records:
-            for record in records:
-                values = drop_blanks(record.cells) if self._marker else {}
-                if values and self.begins_notes(values[min(values)]):
-                    self.notes_line = record.line
-                    break
-                if LOST_ACCENTS not in self.conventions:
-                    self._note_lost_accents(record.cells)
-                if dates and record.cells:
-                    for at, seen in dates.items():
-                        seen.note(record.line, record.cells[at])
-                    dates = {at: seen for at, seen in dates.items() if not seen.is_cleared}
-                yield record
+        with closing(self.runs()) as runs:
+            yield from chain.from_iterable(map(list_records, runs))
+
+    def runs(self) -> Generator[Record | RecordBlock, None, None]:
+        dates = {at: SwappedDateCheck() for at, t in self._types.items() if t.name in TEMPORAL}
+        with closing(self._read_runs()) as runs:
+            for run in chain.from_iterable(map(self._split_if_notable, runs)):
+                if isinstance(run, Record):
+                    values = drop_blanks(run.cells) if self._marker else {}
+                    if values and self.begins_notes(values[min(values)]):
+                        self.notes_line = run.line
+                        break
+                    if LOST_ACCENTS not in self.conventions:
+                        self._note_lost_accents(run.cells)
+                for at, seen in dates.items():
+                    seen.note(run, at)
+                yield run
         for at, seen in dates.items():
             if found := seen.find_swapped():
                 raise UnreadableError(
@@ -127,27 +115,47 @@ class WorkbookFile(Reader):
 
     def notes(self) -> Generator[Record, None, None]:
         if self.notes_line:
-            with closing(self._read_records()) as records:
+            with closing(self._read_runs()) as runs:
+                records = chain.from_iterable(map(list_records, runs))
                 yield from (record for record in records if record.line >= self.notes_line)
 
-    def _read_records(self) -> Generator[Record, None, None]:
+    def _split_if_notable(self, run: Record | RecordBlock) -> Iterable[Record | RecordBlock]:
+        """Split a block into its records if notes may begin in it, or the first lost accent."""
+        if isinstance(run, Record) or self._marker:
+            return list_records(run)
+        texts = ("".join(filter(None, c.texts)) for c in run.columns if c.kind is str)
+        is_notable = LOST_ACCENTS not in self.conventions and any(map(find_damaged_word, texts))
+        return list_records(run) if is_notable else (run,)
+
+    def _read_runs(self) -> Generator[Record | RecordBlock, None, None]:
         if not (layout := self.layout):
             return
-        count = 0
-        with self._open() as book, closing(self._rows(book)) as rows:
-            for number, cells in islice(enumerate(rows, start=1), self._header_row, None):
-                if not cells:
-                    yield Record(number, cells, layout, "is blank")
-                elif self._has_no_header and len(cells) > len(layout.names):
-                    yield Record(
-                        number, cells, layout, "has more cells than the source has columns"
-                    )
-                else:
-                    if len(cells) > len(layout.names):
-                        unnamed = ("",) * (len(cells) - len(self._names))
-                        layout = self._matcher.layout(self._names + unnamed)
-                    require_few_cells(count := count + len(layout.names), self._limits)
-                    yield Record(number, cells + [None] * (len(layout.names) - len(cells)), layout)
+        number = count = 0
+        with self._open() as book, closing(self._rows(book)) as runs:
+            for run in runs:
+                width, is_below = len(layout.names), number >= self._header_row
+                if isinstance(run, FilledRows) and is_below and len(run.columns) <= width:
+                    require_few_cells(count := count + width * run.height, self._limits)
+                    empty = [CellColumn([None] * run.height, None)] * (width - len(run.columns))
+                    lines = range(number + 1, (number := number + run.height) + 1)
+                    yield RecordBlock(lines, [*run.columns, *empty], layout)
+                    continue
+                for cells in list_rows(run):
+                    if (number := number + 1) > self._header_row:
+                        record = self._make_record(number, cells, layout)
+                        layout = record.layout
+                        count += 0 if record.problem else len(layout.names)
+                        require_few_cells(count, self._limits)
+                        yield record
+
+    def _make_record(self, number: int, cells: list[Cell], layout: Layout) -> Record:
+        if not cells:
+            return Record(number, cells, layout, "is blank")
+        if len(cells) > len(layout.names):
+            if self._has_no_header:
+                return Record(number, cells, layout, "has more cells than the source has columns")
+            layout = self._matcher.layout(self._names + ("",) * (len(cells) - len(self._names)))
+        return Record(number, cells + [None] * (len(layout.names) - len(cells)), layout)
 
     def _note_lost_accents(self, cells: Sequence[Cell]) -> None:
         if word := find_damaged_word(" ".join([cell for cell in cells if type(cell) is str])):
@@ -158,7 +166,7 @@ class WorkbookFile(Reader):
             return nullcontext(WorkbookXls(self._path, self._limits))
         return open_xlsx(self._path, self._limits, self._strings)
 
-    def _choose_sheet(self, book: Workbook, declared: str | None) -> tuple[str, _Rows]:
+    def _choose_sheet(self, book: Workbook, declared: str | None) -> tuple[str, _TopRows]:
         sheets = list(book.sheets)
         if declared:
             named = [sheet for sheet in sheets if sheet == declared]
@@ -167,7 +175,7 @@ class WorkbookFile(Reader):
                 titles = ", ".join(map(show, sheets))
                 raise UnreadableError(f"no sheet {show(declared)} among {titles}", setting="sheet")
             sheets = named
-        tops: dict[str, _Rows] = {sheet: [] for sheet in sheets}
+        tops: dict[str, _TopRows] = {sheet: [] for sheet in sheets}
         held = 0
         for sheet, top in tops.items():
             with closing(self._cells(book, sheet)) as rows:
@@ -198,12 +206,12 @@ class WorkbookFile(Reader):
             raise UnreadableError(f"no header in the first {HEADER_SEARCH_ROWS} rows")
         return title, tops[title]
 
-    def _find_header(self, rows: _Rows) -> int | None:
+    def _find_header(self, rows: _TopRows) -> int | None:
         ranks = {at: self._matcher.rank(row) for at, row in enumerate(rows) if row}
         certain = (at for at, rank in ranks.items() if self._matcher.is_certain(rank))
         return next(certain, max(ranks, key=lambda at: ranks[at], default=None))
 
-    def _rows(self, book: Workbook) -> Generator[list[Cell], None, None]:
+    def _rows(self, book: Workbook) -> Generator[Rows, None, None]:
         merged: dict[int, set[tuple[int, int]]] = {}
         downwards = (merge for merge in book.merges(self._sheet) if merge.bottom > merge.top)
         for count, merge in enumerate(downwards):
@@ -213,7 +221,7 @@ class WorkbookFile(Reader):
         with closing(self._cells_in_blocks(book)) as rows:
             if not merged:
                 yield from rows
-            for number, cells in enumerate(rows, start=1):
+            for number, cells in enumerate(chain.from_iterable(map(list_rows, rows)), start=1):
                 # A cell that is merged downwards shows its value on each of its rows.
                 for at, last in merged.get(number, ()) if number > self._header_row else ():
                     carried[at] = (last, cells[at] if at < len(cells) else None)
@@ -227,18 +235,18 @@ class WorkbookFile(Reader):
                         cells[at] = value
                 yield trim_row(cells)
 
-    def _cells_in_blocks(self, book: Workbook) -> Generator[list[Cell], None, None]:
+    def _cells_in_blocks(self, book: Workbook) -> Generator[Rows, None, None]:
         """Give what `_cells` gives. At any doubt that takes over, and it alone reports damage."""
         done = 0
         if isinstance(book, WorkbookXml):
             blocks = SheetBlocks(book, self._types, self._limits)
             with suppress(LimitError, *DAMAGE), closing(blocks.rows(self._sheet)) as rows:
-                for cells in rows:
-                    yield cells
-                    done += 1
+                for run in rows:
+                    yield run
+                    done += run.height if isinstance(run, FilledRows) else 1
                 return
-        with closing(self._cells(book, self._sheet)) as rows:
-            yield from islice(rows, done, None)
+        with closing(self._cells(book, self._sheet)) as parsed:
+            yield from islice(parsed, done, None)
 
     def _cells(self, book: Workbook, sheet: str) -> Generator[list[Cell], None, None]:
         limits, count, size = self._limits, 0, 0

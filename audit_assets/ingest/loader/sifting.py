@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from audit_assets.ingest.formats.json_files import JsonFile
 from audit_assets.ingest.formats.json_shapes import ShapeFinder
-from audit_assets.ingest.formats.records import Record
+from audit_assets.ingest.formats.records import Record, RecordBlock, list_records
 from audit_assets.ingest.loader.batches import Destination
 from audit_assets.ingest.loader.file_load import FileLoad, LoadContext
 
@@ -29,21 +29,22 @@ class Sifter:
 
     def sift(self, load: FileLoad) -> Generator[Record, None, None]:
         reader, first_rows = load.reader, max(_FIRST_ROWS, _ROWS_WORTH_AN_IMPORT - self._taken)
-        self._is_splitting = isinstance(reader, JsonFile)
+        self._is_splitting, taken = isinstance(reader, JsonFile), 0
+        runs: Generator[Record | RecordBlock, None, None]
         if isinstance(reader, JsonFile):
             shapes = ShapeFinder(self._context.source, self._context.matcher)
-            numbers = self._sift_json(load, reader, shapes, first_rows)
-            records = reader.pick_records(numbers, shapes)
+            runs = reader.pick_records(self._sift_json(load, reader, shapes, first_rows), shapes)
         else:
-            records = reader.records()
-        with closing(records):
-            for taken, record in enumerate(records, start=1):
-                yield record
-                self._taken += 1
+            runs = reader.runs()
+        with closing(runs):
+            for run in runs:
+                for record in list_records(run):
+                    yield record
+                    taken, self._taken = taken + 1, self._taken + 1
                 if taken >= first_rows and not self._is_splitting:
                     from audit_assets.ingest.loader.record_chunks import insert_records
 
-                    yield from insert_records(self._con, self._to, load, records)
+                    yield from insert_records(self._con, self._to, load, runs)
 
     def _sift_json(
         self, load: FileLoad, reader: JsonFile, shapes: ShapeFinder, first_rows: int

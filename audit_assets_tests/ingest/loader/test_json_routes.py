@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 
 from audit_assets.ingest.formats import json_files, json_splitting
+from audit_assets.ingest.loader import file_load
 from audit_assets.project.model.formats import Limits
 from audit_assets.project.model.rules import Threshold
 from audit_assets_tests.ingest.loader.routes import compare_with_python, observe
@@ -151,6 +152,7 @@ def test_a_randomly_damaged_file_is_read_alike(read, monkeypatch, seed):
         chunk_bytes=rng.choice([10_000, 2**24]),
         max_rejected=rng.choice([None, ANY_NUMBER, ANY_NUMBER]),
         aliases=rng.choice([None, {"note": ("customer.note",)}, {"note": ("tags.k[0]",)}]),
+        keeps_text=rng.random() < 0.3,
     )
 
 
@@ -194,6 +196,17 @@ def test_a_decimal_mark_that_shows_late_is_settled_alike(read, late):
 def test_records_in_pages_are_typed_by_the_engine_and_keep_their_numbers(read):
     page = f'{{"orders": [{",".join(make_objects(40))}]}}'
     assert compare_with_python(read, f"[{page},{page}]", COLUMNS, "a.json").taken == 6
+
+
+def test_reading_stops_at_the_same_line_in_a_file_of_many_bad_rows(read, monkeypatch):
+    monkeypatch.setattr(file_load, "_FAULTS_WORTH_COUNTING", 20)
+    monkeypatch.setattr(file_load, "_FAULTS_WORTH_LISTING", 20)
+    amounts = ['"1,5"', '"1.5"', *['"2,5"', '"x"'] * 50]
+    content = write_file("a.jsonl", [f'{{"id":"A","amount":{amount}}}' for amount in amounts])
+    limit = Threshold(Decimal(40), is_percent=True)
+    columns = "id text, amount decimal(12,2)"
+    outcome = compare_with_python(read, content, columns, "a.jsonl", max_rejected=limit)
+    assert "at least 20, which reaches max_rejected" in outcome.loaded
 
 
 def test_a_small_file_is_left_to_python(read):

@@ -108,9 +108,11 @@ def test_each_odd_cell_in_each_column_is_read_alike(read, switches):
 def test_a_randomly_damaged_sheet_is_read_alike(read, seed):
     rng = random.Random(seed)
     rows, rate = make_rows(120, seed), rng.choice([0.01, 0.03, 0.2])
-    for number, row in enumerate(rows):
+    for number in range(len(rows)):
         if rng.random() < rate:
-            row[rng.randrange(8)] = rng.choice(ODD_CELLS)
+            at, cell = rng.randrange(8), rng.choice(ODD_CELLS)
+            for below in rows[number : number + rng.choice([1, 20])]:  # Enough to fill a block.
+                below[at] = cell
         if rng.random() < rate / 3:
             rows[number] = rng.choice(ODD_ROWS)
     merges = rng.choice(["", "", '<mergeCells><mergeCell ref="B70:B72"/></mergeCells>'])
@@ -120,6 +122,7 @@ def test_a_randomly_damaged_sheet_is_read_alike(read, seed):
         chunk_bytes=rng.choice([50_000, 2**24]),
         max_rejected=rng.choice([None, ANY_NUMBER, ANY_NUMBER]),
         ends_before=rng.choice([None, None, "Fonte"]),
+        keeps_text=rng.random() < 0.3,
     )
 
 
