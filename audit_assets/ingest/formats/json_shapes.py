@@ -13,14 +13,15 @@ from typing import Any
 
 from audit_assets.ingest.formats.errors import UnreadableError
 from audit_assets.ingest.formats.headers import HeaderMatcher, Layout, fold_name
+from audit_assets.ingest.formats.json_values import JsonObject
 from audit_assets.ingest.formats.records import Shape
 from audit_assets.ingest.formats.scans import WIDEST_FOR_SQL
 from audit_assets.ingest.values.cells import Number
 from audit_assets.ingest.values.columns import NUMERIC
 from audit_assets.project.model.tables import Column, Source
 
-_LONGEST_PATTERN = 100_000
-"""RE2 refuses to compile a pattern of a few times this length."""
+_LONGEST_PATTERN = 30_000
+"""About seventy keys. For longer ones RE2 lacks memory, and is no quicker than Python."""
 _SPACE = r"[ \t\r\n]*"
 _HEX = "[0-9a-fA-F]"
 _CHARACTER = rf"00[2-9a-fA-F]{_HEX}|0[1-9a-fA-F]{_HEX}{{2}}|[1-9a-cefA-CEF]{_HEX}{{3}}"
@@ -37,7 +38,6 @@ _SAME_VALUE = rf"{_INTEGER}|-?(?:0|[1-9]\d{{0,8}})\.\d{{1,6}}0{{0,20}}|-?[1-9]\d
 """Both have at most 15 digits around a point, which is what a double keeps."""
 _SAME_DOUBLE = rf"{_INTEGER}|-?(?:0|[1-9]\d{{0,17}})\.\d{{1,25}}(?:[eE][-+]?\d\d?)?"
 _SCALAR = f"null|true|false|{_STRING}|{_SAME_TEXT}"
-_NESTING = 2
 
 
 def _nest(depth: int) -> str:
@@ -63,12 +63,17 @@ class ShapeFinder:
         self._source, self._matcher = source, matcher
         self._keys: tuple[str, ...] = ()
         self._last_keys: tuple[str, ...] = ()
-        self._examples: dict[str, Any] = {}
-        """The last value of each key that was not null or empty."""
+        self._has_numbers: dict[str, bool] = {}
+        """Whether the last value of each key, other than a null or an empty one, was a number."""
+        self._depths: dict[str, int] = {}
 
     def note(self, record: Sequence[tuple[str, Any]]) -> None:
         """Take in a record that has some declared column."""
-        self._examples.update([pair for pair in record if pair[1]])
+        for key, value in record:
+            if isinstance(value, list):
+                self._depths[key] = max(self._depths.get(key, 0), _measure_depth(value))
+            elif value:
+                self._has_numbers[key] = isinstance(value, Number)
         if (keys := tuple([key for key, _ in record])) != self._last_keys:
             self._last_keys = keys
             self._keys = keys if self._source.layouts else _merge(self._keys, keys)
@@ -80,8 +85,7 @@ class ShapeFinder:
         numbers = frozenset(
             at
             for at, column in columns.items()
-            if _get_type(column) in NUMERIC
-            and isinstance(self._examples.get(self._keys[at]), Number)
+            if _get_type(column) in NUMERIC and self._has_numbers.get(self._keys[at])
         )
         # Which of the source's layouts reads a record depends on the keys that the record has.
         may_lack = "" if self._source.layouts else "?"
@@ -115,8 +119,13 @@ class ShapeFinder:
             return f'null|""|{_SAME_DOUBLE if _get_type(column) == "double" else _SAME_VALUE}'
         if _get_type(column) in NUMERIC:
             return f"null|{_STRING}"
-        is_nested = isinstance(self._examples.get(key), list)
-        return _nest(min(_NESTING, settings.limits.max_json_depth - 1) if is_nested else 0)
+        return _nest(min(self._depths.get(key, 0), settings.limits.max_json_depth - 1))
+
+
+def _measure_depth(value: list[Any]) -> int:
+    """Return 2 for a list or an object that holds another, and otherwise 1."""
+    items = (item for _, item in value) if isinstance(value, JsonObject) else value
+    return 1 + any(isinstance(item, list) for item in items)
 
 
 def _get_type(column: Column | None) -> str:

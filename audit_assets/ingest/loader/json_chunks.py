@@ -64,17 +64,15 @@ def insert_json(
 
 
 class _JsonChunk(Chunk):
-    def __init__(
-        self, load: FileLoad, first: int, texts: pa.ChunkedArray, shapes: ShapeFinder
-    ) -> None:
+    def __init__(self, load: FileLoad, first: int, texts: pa.Array, shapes: ShapeFinder) -> None:
         super().__init__(load, range(first, first + len(texts)))
         self._texts, self._shapes = texts, shapes
-        self._matches: dict[str, pa.ChunkedArray] = {}
+        self._matches: dict[str, pa.Array] = {}
 
     def find_shape(self) -> JsonShape | None:
         return self._shapes.find_shape()
 
-    def match(self, shape: JsonShape) -> pa.ChunkedArray:
+    def match(self, shape: JsonShape) -> pa.Array:
         """Return whether each record has this shape."""
         if shape.pattern not in self._matches:
             found = pc.match_substring_regex(self._texts.cast(pa.binary()), shape.pattern)
@@ -92,7 +90,8 @@ class _JsonChunk(Chunk):
         return (table if pc.all(fits).as_py() else table.filter(fits)), query
 
 
-def _gather(runs: Iterator[pa.Array], skip: int) -> Iterator[pa.ChunkedArray]:
+def _gather(runs: Iterator[pa.Array], skip: int) -> Iterator[pa.Array]:
+    """Join runs into arrays, since pyarrow compiles a pattern anew for each array."""
     gathered, size = [], 0
     for run in runs:
         run, skip = run[skip:], max(skip - len(run), 0)
@@ -100,7 +99,7 @@ def _gather(runs: Iterator[pa.Array], skip: int) -> Iterator[pa.ChunkedArray]:
             gathered.append(run)
             size += run.nbytes + _BYTES_OF_A_RECORD * len(run)
         if size >= _CHUNK_BYTES:
-            yield pa.chunked_array(gathered)
-            gathered, size = [], 0
+            joined, gathered, size = pa.concat_arrays(gathered), [], 0
+            yield joined
     if gathered:
-        yield pa.chunked_array(gathered)
+        yield pa.concat_arrays(gathered)

@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+from dataclasses import replace
 from decimal import Decimal
 
 import pytest
@@ -10,7 +11,10 @@ import pytest
 from audit_assets.ingest.formats import json_files, json_splitting
 from audit_assets.ingest.loader import file_load
 from audit_assets.project.model.formats import Limits
+from audit_assets.project.model.layouts import ExportLayout
 from audit_assets.project.model.rules import Threshold
+from audit_assets_tests.ingest import conftest
+from audit_assets_tests.ingest.harness import source_of
 from audit_assets_tests.ingest.loader.routes import compare_with_python, observe
 
 COLUMNS = "id text, n integer, amount decimal(20,4), x double, ok boolean, at timestamp, note text?"
@@ -207,6 +211,17 @@ def test_reading_stops_at_the_same_line_in_a_file_of_many_bad_rows(read, monkeyp
     columns = "id text, amount decimal(12,2)"
     outcome = compare_with_python(read, content, columns, "a.jsonl", max_rejected=limit)
     assert "at least 20, which reaches max_rejected" in outcome.loaded
+
+
+def test_the_last_record_s_layout_is_reported_whichever_route_it_took(read, monkeypatch):
+    layouts = (ExportLayout("shop", {"amount": ("total",)}),)
+    monkeypatch.setattr(
+        conftest, "source_of", lambda *given: replace(source_of(*given), layouts=layouts)
+    )
+    plain, shop = ['{"id":"A","amount":1,"total":2}'] * 30, ['{"id":"A","total":3}'] * 30
+    for objects in (plain + shop, plain + shop[:1] + plain, shop + plain[:1] + shop):
+        content = write_file("a.jsonl", objects)
+        assert compare_with_python(read, content, "id text, amount integer", "a.jsonl").taken < 30
 
 
 def test_a_small_file_is_left_to_python(read):
