@@ -6,7 +6,7 @@ from audit_assets.sql.syntax import Node, arguments_of, fold, kind_of, parse, ta
 
 
 def list_totalled(aggregate: str) -> list[str] | None:
-    """Give the table that each sum and count in it runs over, or "" where that is not one name.
+    """Give the table whose rows each sum and count in it runs over, or "" if none is named.
 
     None unless it is made of nothing but sums and counts, added to or taken from each other.
     """
@@ -22,6 +22,8 @@ def _find_in_query(query: Node, *, may_be_null: bool) -> Iterator[str | None]:
         yield None
         return
     rows = query["from_table"]
+    while rows.get("join_type") in ("INNER", "LEFT"):  # Each row has one of the left table.
+        rows = rows["left"]
     table = fold(table_name(rows)) if kind_of(rows) == "BASE_TABLE" else ""
     for item in query["select_list"]:
         yield from _find(item, table, may_be_null=may_be_null)

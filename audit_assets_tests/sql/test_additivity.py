@@ -10,7 +10,8 @@ from audit_assets.sql.additivity import list_totalled
         ("SUM(a) filter (where b) -- money", [""]),
         ("count(a) - coalesce(sum(b), 0)", ["", ""]),
         ("(select count(*) from T where a in (select a from u)) + count(*)", ["t", ""]),
-        ("coalesce((select sum(a) from t join u using (k)), 0)", [""]),
+        ("coalesce((select sum(a) from t left join u using (k)), 0)", ["t"]),
+        ("(select count(*) from t right join u using (k))", [""]),
     ],
 )
 def test_sums_and_counts_add_up(aggregate, tables):

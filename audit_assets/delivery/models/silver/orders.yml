@@ -14,9 +14,12 @@ models:
           by_key: order_id
           measures:
             rows_that_arrived:
+              # With `in`, PostgreSQL would look up every order of the table in Bronze's index.
               here: >-
-                (select count(*) from {{ changes(source('orders')) }} as arrived
-                 where order_id in (select order_id from {{ this }} as kept))
+                (select (select count(*) from {{ changes(source('orders')) }} as arrived) - count(*)
+                 from {{ changes(source('orders')) }} as arrived
+                 left join {{ this }} as kept on kept.order_id = arrived.order_id
+                 where kept.order_id is null)
               there: (select count(*) from {{ changes(source('orders')) }} as arrived)
     columns:
       - {name: order_id, description: The shop's own id of the order.}
