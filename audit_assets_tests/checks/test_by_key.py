@@ -9,6 +9,7 @@ import pytest
 from audit_assets.engines.duckdb.engine import DuckDBEngine
 from audit_assets.engines.opening import open_engine
 from audit_assets.errors import DeclarationError
+from audit_assets.outcomes import Status
 from audit_assets.pipeline import recovery
 from audit_assets.pipeline.by_key import slices, stamps
 from audit_assets.sql.quoting import relation
@@ -130,6 +131,16 @@ def test_another_programs_write_is_found_by_the_next_audit(workspace, table, not
     if noticed_before:
         workspace.run().good()
     assert sorted(totals(load(workspace, 3, sale("d", 3)))) == ["30.00", "40.00"]
+
+
+@ON_POSTGRES_TOO
+def test_a_plan_foresees_both_verdicts_and_leaves_the_shortcut_open(workspace):
+    open_shop(workspace)
+    for store, status in (("over", Status.BLOCKED), ("north", Status.PUBLISHED)):
+        land_sales(workspace, 3, sale("a", 3, "15.00", store))
+        assert workspace.plan().outcomes["gold.copy"].status is status
+    workspace.run().good()
+    assert shortcuts(workspace) == 1
 
 
 def test_every_seventh_audit_is_whole(workspace):
