@@ -81,7 +81,7 @@ def show(cost: Cost, measure: str) -> str:
 
 
 def table(readings: Sequence[Reading]) -> str:
-    """The costs, and the product's ratio to whichever of dbt and SQLMesh does better in that row."""
+    """Costs, and the product's ratio to whichever of dbt and SQLMesh does better in that row."""
     names = list(dict.fromkeys(reading.contender for reading in readings))
     peers = [name for name in names if name in (Dbt.name, SqlMesh.name)]
     has_ratios = Product.name in names and bool(peers)
