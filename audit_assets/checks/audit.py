@@ -208,7 +208,7 @@ def _is_surely_clean(
     test = probe.rule.test
     if isinstance(test, FoundInBuild):
         return test.select is None
-    if isinstance(test, Unique | Relationship) and not rows:
+    if isinstance(test, Unique | Relationship) and probe.where == "true" and not rows:
         engine.describe(f"({probe.offenders(subject, only_new=only_new)})")  # It must still bind.
         return True
     if not isinstance(test, Unique) or probe.where != "true" or probe.non_finite:

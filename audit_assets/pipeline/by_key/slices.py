@@ -100,11 +100,9 @@ class Slicer:
             f"from ({every}) as touched group by {name}"
         )
         if staged not in self._summaries:
-            summary = (
-                f"sum(_rows), count(*) = count({name}), bool_and(coalesce(_is_patched, false))"
-            )
             (self._summaries[staged],) = self.run.engine.rows(
-                f"select {summary} from {staged} as k"
+                f"select sum(_rows), count(*) = count({name}), "
+                f"bool_and(coalesce(_is_patched, false)) from {staged} as touched"
             )
         rows, has_no_null, are_patched = self._summaries[staged]
         is_usable = has_no_null and (rows or 0) <= largest * LARGEST_SHARE
