@@ -2,7 +2,17 @@
 
 from collections.abc import Iterator
 
-from audit_assets.sql.syntax import Node, arguments_of, fold, kind_of, parse, table_name
+from audit_assets.sql.functions import Trait, traits_of
+from audit_assets.sql.syntax import (
+    Node,
+    arguments_of,
+    fold,
+    is_query,
+    kind_of,
+    parse,
+    table_name,
+    walk,
+)
 
 
 def list_totalled(aggregate: str) -> list[str] | None:
@@ -12,15 +22,31 @@ def list_totalled(aggregate: str) -> list[str] | None:
     """
     if (statement := parse(f"select (\n{aggregate}\n)")) is None:
         return None
+    nodes = list(walk(statement.root))
+    if not all(map(_is_plain, nodes)):
+        return None
     found = list(_find_in_query(statement.root, may_be_null=True))
-    return None if None in found else [table or "" for table in found]
+    aggregates = sum(Trait.AGGREGATES in traits_of(node) for node in nodes)
+    return None if None in found or len(found) != aggregates else [name or "" for name in found]
+
+
+def _is_plain(node: Node) -> bool:
+    """Whether a query does no more than join and filter whole tables. Other nodes are plain."""
+    if not is_query(node):
+        return True
+    clauses = ("modifiers", "group_sets", "having", "qualify", "sample")
+    if kind_of(node) != "SELECT_NODE" or any(map(node.get, clauses)) or node["cte_map"]["map"]:
+        return False
+    return _joins_tables(node["from_table"])
+
+
+def _joins_tables(rows: Node) -> bool:
+    if kind_of(rows) == "JOIN" and rows["ref_type"] != "POSITIONAL":
+        return _joins_tables(rows["left"]) and _joins_tables(rows["right"])
+    return kind_of(rows) in ("BASE_TABLE", "EMPTY") and not rows["sample"]
 
 
 def _find_in_query(query: Node, *, may_be_null: bool) -> Iterator[str | None]:
-    clauses = ("modifiers", "group_sets", "having", "qualify")
-    if kind_of(query) != "SELECT_NODE" or any(query[clause] for clause in clauses):
-        yield None
-        return
     rows = query["from_table"]
     while rows.get("join_type") in ("INNER", "LEFT"):  # Each row has one of the left table.
         rows = rows["left"]

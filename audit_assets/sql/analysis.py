@@ -191,7 +191,7 @@ class Analysis:
         references = (node for node in self._nodes("COLUMN_REF") if id(node) not in passed_on)
         used = {fold(name) for node in references for name in node["column_names"]}
         in_expressions = (n for s in self._nodes("SUBQUERY") if "class" in s for n in walk(s))
-        if any(map(_is_stamp, in_expressions)) or any(map(_renames_columns, self._nodes())):
+        if any(map(_is_stamp, in_expressions)) or any(map(renames_columns, self._nodes())):
             return
         for item in items:
             if (
@@ -272,7 +272,7 @@ def _is_stamp(node: Node) -> bool:
     return is_name and _spell(node).removesuffix("()") in _TIME_STAMPS
 
 
-def _renames_columns(node: Node) -> bool:
+def renames_columns(node: Node) -> bool:
     """Whether a column may be used here under another name than its own, or under none."""
     fields = ("columns", "rename_list", "column_name_alias", "aliases")
     return kind_of(node) == "POSITIONAL_REFERENCE" or any(map(node.get, fields))

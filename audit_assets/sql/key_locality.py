@@ -6,7 +6,7 @@ Which keys a changed row reaches through a join is for the model's `affected_key
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from audit_assets.sql.analysis import UNPARSED, describe_combination
+from audit_assets.sql.analysis import UNPARSED, describe_combination, renames_columns
 from audit_assets.sql.functions import Trait, traits_of
 from audit_assets.sql.rowwise import list_tables_reached
 from audit_assets.sql.syntax import (
@@ -39,6 +39,38 @@ def find_key_crossing(select: str, key: Sequence[str], changing: Collection[str]
         if is_changing and (crossing := _find_crossing(query, spellings)):
             return crossing
     return None
+
+
+def keeps_column_apart(select: str, column: str, tables: Collection[str]) -> bool:
+    """Whether a select gives rows for these tables just if it does for some one value of `column`.
+
+    A model's key is what it selects under that name. Here it is a column of the tables read, so
+    nothing else may take its name, or stand in its place in a set operation.
+    """
+    if (statement := parse(select)) is None or find_key_crossing(select, [column], tables):
+        return False
+
+    def is_the_column(node: Node) -> bool:
+        return kind_of(node) == "COLUMN_REF" and signature(node) == fold(column)
+
+    for part in _list_united(statement.root):
+        for node in walk(part):
+            replaced = [fold(item["key"]) for item in node.get("replace_list", ())]
+            if renames_columns(node) or fold(column) in replaced:
+                return False
+            if node.get("alias") and (fold(node["alias"]) == fold(column)) != is_the_column(node):
+                return False
+            if kind_of(node) == "SET_OPERATION_NODE":
+                selects = (side for side in node["children"] if kind_of(side) == "SELECT_NODE")
+                if not all(is_the_column(side["select_list"][0]) for side in selects):
+                    return False
+    return True
+
+
+def _list_united(query: Node) -> list[Node]:
+    if query.get("setop_type") != "UNION" or query["cte_map"]["map"]:
+        return [query]
+    return [part for side in query["children"] for part in _list_united(side)]
 
 
 def _find_crossing(query: Node, spellings: list[set[Any]]) -> str | None:

@@ -12,6 +12,7 @@ from audit_assets.errors import DeclarationError
 from audit_assets.outcomes import Status
 from audit_assets.pipeline import recovery
 from audit_assets.pipeline.by_key import slices, stamps
+from audit_assets.sql.key_locality import keeps_column_apart
 from audit_assets.sql.quoting import relation
 from audit_assets.state.ledger import read_ledger
 from audit_assets_tests.engines.shared_shop import ask
@@ -131,6 +132,35 @@ def test_another_programs_write_is_found_by_the_next_audit(workspace, table, not
     if noticed_before:
         workspace.run().good()
     assert sorted(totals(load(workspace, 3, sale("d", 3)))) == ["30.00", "40.00"]
+
+
+@ON_POSTGRES_TOO
+def test_another_programs_change_of_a_column_is_found_too(workspace):
+    open_shop(workspace)
+    alter = "alter table gold.copy"
+    write_as_another(workspace, f"{alter} drop total; {alter} add total numeric(13,2)")
+    assert totals(load(workspace, 3, sale("d", 3))) == ("10.00", "40.00")
+
+
+@pytest.mark.parametrize(
+    ("select", "is_apart"),
+    [
+        ("select k from t group by k having count(*) > 1", True),
+        ("select t.K as k from t except select k from u", True),
+        ("select a from t where a < 0 union all select b from u union select 1", True),
+        ("select upper(k) as k from t group by upper(k) having count(*) > 1", False),
+        ("select k from (select a as k from t) as s group by k", False),
+        ("select k from (select a from t) as s (k) group by k", False),
+        ("select k from (select * replace (a as k) from t) as s group by k", False),
+        ("select k as a from t qualify count(*) over (partition by a) > 1", False),
+        ("select a from t where b < 0 intersect select a from t where b > 9", False),
+        ("select k from t except select a from u", False),
+        ("select k from (select k from t union all select a from u) as s group by k", False),
+        ("with s as (select a as k from t) select k from s group by k union select 1", False),
+    ],
+)
+def test_a_check_is_proved_only_on_the_tables_own_column(select, is_apart):
+    assert keeps_column_apart(select, "k", ["t", "u"]) is is_apart
 
 
 @ON_POSTGRES_TOO

@@ -27,6 +27,12 @@ def test_sums_and_counts_add_up(aggregate, tables):
         "(select count(*) from t group by a)",
         "(select count(*) from t having count(*) > 1)",
         "(select count(*) from t union select 1)",
+        "(select count(*) from (select distinct a from t) as s)",
+        "(with s as (select a from t limit 1) select count(*) from s)",
+        "(select count(*) from t join (select max(a) as a from t) as s using (a))",
+        "sum(a) filter (where a > (select avg(a) from t))",
+        "count(*) filter (where a in (select row_number() over () from t))",
+        "count(*) filter (where a in (select a from t limit 1))",
     ],
 )
 def test_nothing_else_does(aggregate):

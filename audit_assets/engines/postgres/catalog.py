@@ -157,7 +157,7 @@ class Catalog:
         return [table for (table,) in found]
 
     def count_writes(self, name: str) -> str | None:
-        """Give a table's file, which a truncate replaces, and how many rows were ever written.
+        """Give a table's file, which a truncate replaces, its columns and its count of writes.
 
         The `xact` functions count this session's writes, until it reports them to the server.
         """
@@ -166,8 +166,13 @@ class Catalog:
             for whose in ("", "xact_")
             for verb in ("inserted", "updated", "deleted")
         )
+        columns = (
+            "select md5(array_agg((attname, atttypid, atttypmod) order by attnum)::text) "
+            "from pg_attribute where attrelid = pg_class.oid"
+        )
         found = self._run(
-            f"select relfilenode || ':' || {written} from pg_class where oid = {_oid(name)} "
+            f"select concat_ws(':', relfilenode, ({columns}), {written}) "
+            f"from pg_class where oid = {_oid(name)} "
             "and relkind = 'r' and not relhassubclass and current_setting('track_counts')::boolean"
         )
         return found[0][0] if found else None

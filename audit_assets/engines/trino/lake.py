@@ -56,10 +56,10 @@ def schema_at(table: Table, snapshot_id: int | None) -> Schema:
 
 
 def find_last_write(table: Table) -> str | None:
-    """Name the last snapshot that changed the table's rows, as a compaction does not."""
+    """Name the last snapshot that changed the rows, as a compaction does not, and the schema."""
     for snapshot in ancestors_of(table.current_snapshot(), table.metadata):
         if snapshot.summary is None or snapshot.summary.operation != Operation.REPLACE:
-            return str(snapshot.snapshot_id)
+            return f"{snapshot.snapshot_id}:{table.metadata.current_schema_id}"
     return None if table.snapshots() else str(table.metadata.table_uuid)
 
 

@@ -11,7 +11,7 @@ from audit_assets.project.model.invocation import bind_placeholders, name_change
 from audit_assets.project.model.rules import Rule, SqlCheck
 from audit_assets.project.templating.templates import list_snippets, render_snippet
 from audit_assets.sql.additivity import list_totalled
-from audit_assets.sql.key_locality import find_key_crossing
+from audit_assets.sql.key_locality import keeps_column_apart
 
 Version = Literal["now", "before"]
 
@@ -28,8 +28,8 @@ def list_versions_to_audit(
         for template in list_snippets(rule)
     ]
     if isinstance(rule.test, SqlCheck):
-        crossing = find_key_crossing(texts[0], (rule.by_key,), [*map(name_whole, keys)])
-        return () if crossing else ("now",)
+        is_apart = keeps_column_apart(texts[0], rule.by_key, [*map(name_whole, keys)])
+        return ("now",) if is_apart else ()
     found = [list_totalled(text) for text in texts]
     if None in found:
         return ()
