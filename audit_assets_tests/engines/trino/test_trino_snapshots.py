@@ -73,9 +73,12 @@ def test_upkeep_compacts_and_expires_all_but_what_releases_name(workspace, engin
     everything = [(n,) for n in range(2, 10)]
     kept = [pins[0], pins[2], pins[-1]]
 
+    stamp = engine.write_stamp("gold.n")
+    assert stamp.startswith(f"{pins[-1]['snapshot_id']}:")
+
     engine.maintain(kept)
     assert engine.pin("gold.n") == pins[-1]
-    assert engine.write_stamp("gold.n") == str(pins[-1]["snapshot_id"])
+    assert engine.write_stamp("gold.n") == stamp
     assert engine.rows("select n from gold.n order by n") == everything
     assert [read(engine, pin) for pin in kept] == [[("old",)], [(2,), (3,)], everything]
     with pytest.raises(BrokeError, match="is gone"):
@@ -89,6 +92,10 @@ def test_upkeep_compacts_and_expires_all_but_what_releases_name(workspace, engin
     engine.maintain(pins[-1:])
     assert read(engine, pins[-1]) == [*everything, (10,)]
     assert len(data_files(workspace)) == 2
+
+    appended = engine.write_stamp("gold.n")
+    trino_cluster.ask(address.port, f"alter table {address.prefix}gold.n rename column n to m")
+    assert len({stamp, appended, engine.write_stamp("gold.n")}) == 3
 
 
 def test_a_draft_that_is_not_published_and_a_dropped_table_leave_no_files(workspace, engine):
