@@ -1,5 +1,6 @@
 """`audit-assets run`: one Dagster run, and what came of it."""
 
+import gc
 import json
 import time
 import traceback
@@ -26,6 +27,9 @@ from audit_assets.outcomes import Outcome
 from audit_assets.project.loading import load_project
 from audit_assets.project.model.tables import Project
 from audit_assets.settings import Settings
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+"""The ledger lives as long as the run, so looking for garbage more often would find little."""
 
 
 @command("run")
@@ -73,6 +77,7 @@ def execute(
             from audit_assets.defs.launch import launch
             from audit_assets.defs.warehouse import LoadedProject
 
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         loaded = LoadedProject(settings, project, progress, progress.say, note)
         launched = launch(loaded, {**(options or {}), "debug": is_debug()}, select)
     return RunSummary(

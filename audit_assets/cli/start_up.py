@@ -5,20 +5,16 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
-
 atexit.register(gc.freeze)  # The system takes the memory back, with no search for garbage.
 
 
 @contextmanager
 def importing() -> Iterator[None]:
     """Modules live as long as the process. Looking through them for garbage, while they load
-    and afterwards, takes a fifth of a run that has nothing to do. The ledger lives as long, so
-    collections then stay rare."""
+    and afterwards, takes a fifth of a run that has nothing to do."""
     gc.disable()
     try:
         yield
     finally:
         gc.freeze()
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         gc.enable()
