@@ -7,7 +7,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from audit_assets.ingest.formats.text import BLOCK, TextFile
+from audit_assets.ingest.formats.text import BLOCK, TextFile, has_lone_return
 
 _START_OF_ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?[ \t\r\n]*+\[[ \t\r\n]*+(?=\{)")
 _BETWEEN_OBJECTS = re.compile(rb"\}[ \t\r\n]*+,[ \t\r\n]*+\{")
@@ -45,8 +45,7 @@ class JsonSplitter:
 
     def _split_lines(self, file: BinaryIO) -> Iterator[list[bytes]]:
         while block := file.read(self._size) + file.readline(self._size):
-            has_lone_return = b"\r" in block and block.count(b"\r") != block.count(b"\r\n")
-            if has_lone_return or (not block.endswith(b"\n") and file.read(1)):
+            if has_lone_return(block) or (not block.endswith(b"\n") and file.read(1)):
                 return
             lines = block.split(b"\n")
             yield lines if lines[-1] else lines[:-1]

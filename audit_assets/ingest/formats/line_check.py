@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import BinaryIO, NamedTuple
 
-from audit_assets.ingest.formats.text import BLOCK, TextFile
+from audit_assets.ingest.formats.text import BLOCK, TextFile, has_lone_return
 from audit_assets.ingest.values.expressions import RARE
 
 ENGINE_ENCODINGS = {"utf-8": "utf-8", "cp1252": "latin-1", "iso8859-1": "latin-1"}
@@ -112,7 +112,7 @@ def _read_records(binary: BinaryIO, size: int, *, has_quoting: bool) -> bytes:
 
 def _has_doubtful_break(block: bytes, encoding: str, separator: str, width: int) -> bool:
     """Whether a quoted value has a lone carriage return, or runs over what look like records."""
-    if b"\r" in block and block.count(b"\r") != block.count(b"\r\n"):
+    if has_lone_return(block):
         return True
     # Two lines of a record's width leave a record's worth of delimiters in its quotes.
     delimiter = separator.encode()

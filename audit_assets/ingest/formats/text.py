@@ -6,7 +6,7 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
@@ -33,7 +33,8 @@ _OTHER_FORMATS = {
 class TextFile:
     def __init__(self, path: Path, settings: Format) -> None:
         self.path = path
-        self.is_gzipped = _is_gzipped(path)
+        with path.open("rb") as packed:
+            self.is_gzipped = packed.read(2) == b"\x1f\x8b"
         with self.open_bytes() as file:
             start, limit = file.read(8), settings.limits.max_unpacked_bytes
             if self.is_gzipped and file.seek(limit + 1) > limit:
@@ -47,8 +48,13 @@ class TextFile:
         self._is_ascii = not sample
         self.encoding = self._choose_encoding(sample, settings.encoding).removesuffix("-sig")
 
-    def open_bytes(self) -> AbstractContextManager[BinaryIO]:
-        return _open_bytes(self.path, self.is_gzipped)
+    @contextmanager
+    def open_bytes(self) -> Iterator[BinaryIO]:
+        try:
+            with gzip.open(self.path) if self.is_gzipped else self.path.open("rb") as file:
+                yield cast(BinaryIO, file)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise UnreadableError(f"its gzip data is damaged or cut short ({error})") from None
 
     @contextmanager
     def open_text(self) -> Iterator[TextIO]:
@@ -121,18 +127,9 @@ class TextFile:
         return line + newlines.decode(b"", final=True).count("\n")
 
 
-def _is_gzipped(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == b"\x1f\x8b"
-
-
-@contextmanager
-def _open_bytes(path: Path, is_gzipped: bool) -> Iterator[BinaryIO]:
-    try:
-        with gzip.open(path) if is_gzipped else path.open("rb") as file:
-            yield cast(BinaryIO, file)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise UnreadableError(f"its gzip data is damaged or cut short ({error})") from None
+def has_lone_return(block: bytes) -> bool:
+    """Whether it has a carriage return with no line feed, which Python takes for a line's end."""
+    return b"\r" in block and block.count(b"\r") != block.count(b"\r\n")
 
 
 def find_damaged_word(text: str) -> str | None:
