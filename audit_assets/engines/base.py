@@ -77,8 +77,8 @@ class Engine(ABC):
 
     @abstractmethod
     def export(self, select: str, folder: Path, *, split_by: str | None = None) -> None:
-        """Write Parquet into `folder`: `all.parquet`, or one file named for each value of the
-        column `split_by`, which is itself left out."""
+        """Write Parquet into `folder`: `all.parquet`, or files named for each value of the
+        column `split_by`, which is itself left out. A value's further files are numbered."""
 
     @abstractmethod
     def close(self) -> None: ...

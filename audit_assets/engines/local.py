@@ -13,6 +13,8 @@ from audit_assets.sql.quoting import literal, quote
 
 # Trying a dictionary on every column takes a fifth of the time, and only short ones pay.
 _PARQUET = "format parquet, dictionary_size_limit 1024"
+_ROWS_HELD_FOR_A_PART = 8192
+"""DuckDB's default of 524,288 would hold most tables whole in memory before writing any of it."""
 _OPERATIONAL = (
     duckdb.IOException,
     duckdb.OutOfMemoryException,
@@ -67,6 +69,7 @@ def write_parquet(
             connection.execute(f"copy ({select}) to {path} ({_PARQUET})")
             return
         parts = folder / ".parts"
+        connection.execute(f"set partitioned_write_flush_threshold = {_ROWS_HELD_FOR_A_PART}")
         options = f"{_PARQUET}, partition_by ({quote(split_by)})"
         connection.execute(f"copy ({select}) to {literal(str(parts))} ({options})")
     # Readers take a folder named key=value for one more column, so the files move out of them.

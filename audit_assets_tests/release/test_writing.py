@@ -1,9 +1,10 @@
 import json
 import shutil
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
+from audit_assets.engines import local
 from audit_assets.outcomes import RELEASE, Status
 from audit_assets.pipeline import recovery
 from audit_assets.release import parquet
@@ -116,6 +117,24 @@ def split_shop(shop, monkeypatch):
 def assert_the_release_is_the_table(shop):
     select = "select cast(dated as varchar) from gold.dated order by all"
     assert shop.released(select) == shop.rows(select)
+
+
+def test_a_day_in_several_files_is_replaced_or_kept_whole(split_shop, monkeypatch):
+    monkeypatch.setattr(local, "_ROWS_HELD_FOR_A_PART", 1)
+    shop, days = split_shop, [date(2025, 1, 1) + timedelta(n) for n in range(300)]
+    land_sales(shop, 2, *(f"s{n},{days[n % 300]} 10:00:00,north,1.00" for n in range(30_000)))
+    shop.run().good()
+    before = files(shop)
+    touched, *others = sorted(name[:10] for name in before if name.endswith(".1.parquet"))
+    assert others
+    assert_the_release_is_the_table(shop)
+    land_sales(shop, 3, f"late,{touched} 11:00:00,north,2.00")
+
+    shop.run().good()
+
+    kept = {name for name, inode in files(shop).items() if before.get(name) == inode}
+    assert kept == {name for name in before if not name.startswith(touched)}
+    assert_the_release_is_the_table(shop)
 
 
 @pytest.mark.parametrize("sold_since", ["a", "x", "xy"])
