@@ -3,7 +3,8 @@
     python -m audit_assets_tests.benchmarks.history_growth [--engine E] [--events N] [--olist]
 
 The events are synthetic, two for each order. One warehouse gets them in 50 daily files, and another
-gets 500 days of the same size. The two then take turns to load one more day. PostgreSQL has its
+gets 500 days of the same size. The two then take turns to load seven more days. The first builds
+any indexes, and is left out of the result. The seventh audits whole tables. PostgreSQL has its
 stock memory settings and fsync on. Trino has a 1 GB coordinator and an 8 GB worker.
 """
 
@@ -20,6 +21,7 @@ from statistics import median
 import duckdb
 import pytest
 
+from audit_assets.checks.by_key import FULL_AUDIT_EVERY
 from audit_assets.release.kpis import compute_totals
 from audit_assets_tests.engines import postgres_server, trino_cluster
 from audit_assets_tests.scenarios.test_olist import AS_OF, assert_the_figures, land_olist
@@ -27,8 +29,6 @@ from audit_assets_tests.workspace import Workspace
 
 HISTORIES = (50, 500)
 TARGET = 1.5
-WARM_UPS = ("day 1, which builds any indexes", "day 2")
-TIMED_DAYS = 3
 
 
 @contextmanager
@@ -117,28 +117,29 @@ def verify(shop, as_of):
 def compare(shops, server_ticks, orders):
     """`shops` has a workspace for each number of days of history."""
     names = {days: f"{2 * orders * days:,} events" for days in shops}
-    labels = [*WARM_UPS, *(f"day {len(WARM_UPS) + n + 1}" for n in range(TIMED_DAYS))]
-    day = datetime.now(UTC).date() - timedelta(len(labels))
+    day = datetime.now(UTC).date() - timedelta(FULL_AUDIT_EVERY)
     for days, shop in shops.items():
         for age in range(days):
             land_day(shop, day - timedelta(age), orders)
         timed(server_ticks, f"{names[days]}, first build", shop, day)
     samples = {days: [] for days in shops}
-    for label in labels:
+    for number in range(1, FULL_AUDIT_EVERY + 1):
         day += timedelta(1)
         for days, shop in shops.items():
             land_day(shop, day, orders)
-            samples[days].append(timed(server_ticks, f"{names[days]}, {label}", shop, day))
-    elapsed, cpu = [], []
+            samples[days].append(timed(server_ticks, f"{names[days]}, day {number}", shop, day))
+    usual, weekly = [], []
     for days, shop in shops.items():
-        seconds = [median(each) for each in zip(*samples[days][-TIMED_DAYS:], strict=True)]
-        print(f"One more day after {names[days]}, median of {TIMED_DAYS}: {describe(seconds)}")
-        elapsed.append(seconds[0])
-        cpu.append(sum(seconds[1:]))
+        _, *by_key, whole = samples[days]
+        seconds = [median(each) for each in zip(*by_key, strict=True)]
+        print(f"One more day after {names[days]}, median of {len(by_key)}: {describe(seconds)}")
+        usual.append(seconds[0])
+        weekly.append(seconds[0] * (FULL_AUDIT_EVERY - 1) + whole[0])
         verify(shop, day)
     print(
-        f"With ten times the history: {elapsed[1] / elapsed[0]:.2f} times as long, and "
-        f"{cpu[1] / cpu[0]:.2f} times the CPU (target: at most {TARGET}). The KPIs are DuckDB's."
+        f"With ten times the history: {usual[1] / usual[0]:.2f} times as long, and "
+        f"{weekly[1] / weekly[0]:.2f} times with the whole audit spread in "
+        f"(target: at most {TARGET}). The KPIs are DuckDB's."
     )
 
 
