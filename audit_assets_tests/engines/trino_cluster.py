@@ -22,6 +22,16 @@ QUICK_START = (
     "-XX:MetaspaceSize=512M",
     "-Xms1G",
 )
+# Together these spare an eighth of the CPU of short queries. The benchmark goes without them.
+SPARING_OPTIONS = (
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+    "-XX:+UseTransparentHugePages",
+)
+SPARING_PROPERTIES = {
+    "query.remote-task.enable-adaptive-request-size": "false",
+    "task.per-operator-cpu-timer-enabled": "false",
+}
 
 running = []
 """The cluster behind `targets`, for the tests that break it."""
@@ -124,12 +134,12 @@ class Cluster:
             "discovery.uri": f"http://127.0.0.1:{port}",
             "query.max-history": 20,
             "query.min-expire-age": "30s",
+            **({} if large else SPARING_PROPERTIES),
         }
+        quick = QUICK_START if large else QUICK_START + SPARING_OPTIONS
         leading = {"coordinator": "true", "node-scheduler.include-coordinator": "false"}
-        self.coordinator = Node(
-            root, "coordinator", port, ("-Xmx1G", *QUICK_START), shared | leading
-        )
-        options = ("-Xmx8G", "-XX:+UseParallelGC") if large else ("-Xmx2G", *QUICK_START)
+        self.coordinator = Node(root, "coordinator", port, ("-Xmx1G", *quick), shared | leading)
+        options = ("-Xmx8G", "-XX:+UseParallelGC") if large else ("-Xmx2G", *quick)
         memory = "4500MB" if large else "1300MB"
         working = {"coordinator": "false", "query.max-memory-per-node": memory}
         self.worker = Node(root, "worker", free_port(), options, shared | working)
