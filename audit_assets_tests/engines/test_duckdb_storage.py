@@ -2,6 +2,7 @@
 
 import pytest
 
+from audit_assets.engines.duckdb import upkeep
 from audit_assets_tests.sales import (
     declare_latest_sales,
     declare_model,
@@ -37,3 +38,22 @@ def test_a_table_with_an_id_keeps_its_collations(workspace, value, text):
     land_sales(workspace, 1, sale("a", store="north"))
     workspace.run().good()
     assert workspace.rows(f"select {text} = 'NORTH' from silver.places") == [(True,)]
+
+
+@pytest.mark.parametrize(("cache_bytes", "is_reached"), [(1, False), (2**21, True)])
+def test_shrinking_the_cache_loses_no_row_and_leaves_the_memory_limit_as_declared(
+    workspace, monkeypatch, cache_bytes, is_reached
+):
+    monkeypatch.setattr(upkeep, "_CACHE_BYTES", cache_bytes)
+    declare_sales(workspace)
+    workspace.edit("audit_project.yml", "name: shop", "name: shop\nmemory_limit: 1GiB")
+    texts = "select md5(cast(n as varchar)) as text from range(300000) as numbers (n)"
+    with workspace.opened() as run:
+        engine = run.engine
+        scratch = engine.stage("select 1 as kept")
+        staged = engine.stage(texts, becomes="silver.texts")
+        cached = engine.value("select sum(memory_usage_bytes) from duckdb_memory()")
+        assert (cached < 2 * cache_bytes) == is_reached
+        assert engine.value("select current_setting('memory_limit')") == "1.0 GiB"
+        assert engine.rows(f"from {scratch}") == [(1,)]
+        assert engine.rows(f"from {staged} order by 1") == engine.rows(f"{texts} order by 1")

@@ -123,6 +123,8 @@ class DuckDBEngine(Engine):
             self.rows(f"insert into {name} select * from ({select}) as built")
         else:
             self.rows(f"create table {name} as {select}")
+        if becomes:  # its audit reads few of the columns that building it did
+            self._trim_cache()
         return name
 
     def _columns_with_ids(self, select: str) -> str | None:
@@ -211,6 +213,9 @@ class DuckDBEngine(Engine):
     def clear_stage(self) -> None:
         while self._staged:
             self.rows(f"drop table if exists {self._staged.pop()}")
+        self._trim_cache()
+
+    def _trim_cache(self) -> None:
         with map_errors():
             trim_cache(self.local, self._memory_limit)
 
