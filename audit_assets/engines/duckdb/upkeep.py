@@ -32,8 +32,10 @@ def trim_cache(connection: duckdb.DuckDBPyConnection, memory_limit: str | None) 
     ).fetchall()
     if cached < 2 * _CACHE_BYTES:
         return
-    with suppress(duckdb.OutOfMemoryException):  # what cannot be let go stays
-        connection.execute(f"set memory_limit = '{_CACHE_BYTES}B'")
-    connection.execute(
-        f"set memory_limit = {literal(memory_limit)}" if memory_limit else "reset memory_limit"
-    )
+    try:
+        with suppress(duckdb.OutOfMemoryException):  # what cannot be let go stays
+            connection.execute(f"set memory_limit = '{_CACHE_BYTES}B'")
+    finally:
+        connection.execute(
+            f"set memory_limit = {literal(memory_limit)}" if memory_limit else "reset memory_limit"
+        )
