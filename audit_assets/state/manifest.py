@@ -50,7 +50,9 @@ class DamagedReleaseError(BrokeError):
         self.damage = damage
 
     def __str__(self) -> str:
-        return f"{self.damage} `audit-assets run` writes the release again."
+        return (
+            f"{self.damage} `audit-assets run` writes the release again, if it is the current one."
+        )
 
 
 class ReleasedCheck(BaseModel, frozen=True):
